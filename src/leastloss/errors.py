@@ -1,0 +1,31 @@
+"""The one error that bad input raises, and the phrases that its messages share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+_LONGEST_QUOTE = 60
+_LONGEST_LIST = 8
+
+
+class InputError(ValueError):
+    """The input cannot be used. The message names the place and the remedy."""
+
+
+def quoted(text: object) -> str:
+    """A user's text for a message: shortened, in quotes, with control characters spelled out."""
+    text = str(text)
+    return repr(text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "…")
+
+
+def listed(names: Iterable[object]) -> str:
+    """The first few names, quoted, and a count of the rest."""
+    every = list(names)
+    shown = ", ".join(quoted(name) for name in every[:_LONGEST_LIST])
+    return shown if len(every) <= _LONGEST_LIST else f"{shown} and {len(every) - _LONGEST_LIST:,} more"
+
+
+def suggestion(name: object, valid: Iterable[str]) -> str:
+    """A sentence that offers the nearest valid name, or the valid names when none is near."""
+    choices = {choice.casefold(): choice for choice in valid}
+    near = get_close_matches(str(name).casefold(), choices, n=1)
+    return f"Did you mean {quoted(choices[near[0]])}?" if near else f"Choose from {listed(choices.values())}."

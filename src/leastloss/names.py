@@ -1,0 +1,21 @@
+"""When two spellings name the same column, state, action or category."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+_WHOLE_FLOAT = re.compile(r"^(-?\d+)[.,]0{1,2}$")
+
+
+def key(name: object) -> str:
+    """The form in which names are compared: case, outer spaces and Unicode form do not count.
+
+    A spreadsheet or a data frame turns the code 1 into 1.0, so those are one name too. 007 stays 007.
+    """
+    return _WHOLE_FLOAT.sub(r"\1", unicodedata.normalize("NFKC", str(name)).strip().casefold())
+
+
+def find(name: object, among: Iterable[str]) -> str | None:
+    """The spelling of this name that `among` uses, if it has the name."""
+    wanted = key(name)
+    return next((candidate for candidate in among if key(candidate) == wanted), None)
