@@ -1,0 +1,1 @@
+"""Reading files and data frames, typing their cells, and writing tables."""

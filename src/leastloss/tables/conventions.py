@@ -1,0 +1,57 @@
+"""The ways in which a file may write numbers and dates, and the user's say in the matter."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from leastloss.arrays import Flags, Floats
+from leastloss.errors import InputError, listed, quoted
+
+DECIMAL_MARKS = (".", ",")
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The user's overrides for what is otherwise worked out from the file."""
+
+    encoding: str | None = None
+    decimal: str | None = None
+    dates: str | None = None
+
+    def __post_init__(self) -> None:
+        _check_choice("--decimal", self.decimal, DECIMAL_MARKS)
+        _check_choice("--dates", self.dates, DATE_ORDERS)
+        try:
+            "".encode("utf-8" if self.encoding is None else self.encoding)
+        except (LookupError, TypeError, ValueError):
+            raise InputError(
+                f"--encoding {quoted(self.encoding)} is not a known encoding. Try utf-8, cp949 or cp1252."
+            ) from None
+
+
+class Candidates(NamedTuple):
+    """What each distinct text of a column would mean under each convention."""
+
+    values: dict[str, Floats]  # NaN where the text does not fit the convention
+    against: dict[str, Flags]  # the texts that show the file not to follow the convention
+
+    @classmethod
+    def of(cls, values: dict[str, Floats]) -> "Candidates":
+        readable = cls(values, {}).readable
+        return cls(values, {convention: readable & np.isnan(read) for convention, read in values.items()})
+
+    @property
+    def readable(self) -> Flags:
+        return np.asarray(~np.isnan(list(self.values.values())).all(axis=0))
+
+    def ambiguous(self, conventions: list[str]) -> Flags:
+        """The texts to which these conventions give different values."""
+        values = [self.values[convention] for convention in conventions]
+        return np.asarray(np.fmin.reduce(values) < np.fmax.reduce(values))
+
+
+def _check_choice(flag: str, value: str | None, choices: tuple[str, ...]) -> None:
+    if value is not None and value not in choices:
+        raise InputError(f"{flag} cannot be {quoted(value)}. Choose from {listed(choices)}.")

@@ -1,0 +1,102 @@
+"""Dates as people write them, as days since 1970-01-01."""
+
+import math
+import re
+from datetime import date
+
+import numpy as np
+import polars as pl
+
+from leastloss.arrays import Floats
+from leastloss.tables.cells import Cells
+from leastloss.tables.conventions import DATE_ORDERS, Candidates
+
+_EPOCH = date(1970, 1, 1).toordinal()
+_SECONDS_A_DAY = 86_400
+_FIRST_SHORT_YEAR = 1950
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {
+    spelling: str(number)
+    for number, name in enumerate(_MONTH_NAMES.split(), 1)
+    for spelling in (name, name[:3], name[:4])
+}
+
+_WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +| *\([월화수목금토일]\)| +[월화수목금토일]요일"
+_DAY_AND_TIME = (
+    r"^(?<day>.{6,24}?)(?:(?:t|,? +)(?<before>오전|오후)? *"
+    r"(?<hour>[01]?[0-9]|2[0-3]):(?<minute>[0-5][0-9])(?::(?<second>[0-5][0-9](?:\.[0-9]+)?))?"
+    r" *(?<after>am|pm)? *(?<zone>z|utc|gmt|kst)?"
+    r"(?:(?<sign>[-+])(?<zone_hour>[01]?[0-9])(?::?(?<zone_minute>[0-5][0-9]))?)?)?$"
+)
+
+_Y, _M, _D, _NAME = r"(?P<y>[12]\d{3})", r"(?P<m>\d\d?)", r"(?P<d>\d\d?)", r"(?P<m>[a-z]{3,9})"
+_ANY_Y, _GAP, _TH = r"(?P<y>[12]\d{3}|\d\d)", r"[-/., ]+", "(?:st|nd|rd|th)?"
+_SELF_EVIDENT = [
+    re.compile(form, re.ASCII)
+    for form in (
+        rf"{_Y}(?P<gap>[-/.]) ?{_M}(?P=gap) ?{_D}\.?",
+        r"(?P<y>(?:19|20)\d\d)(?P<m>\d\d)(?P<d>\d\d)?",
+        rf"{_ANY_Y}년 *{_M}월(?: *{_D}일)?",
+        rf"{_D}{_TH}[-/. ]*{_NAME}[-/., ]*{_ANY_Y}",
+        rf"{_NAME}{_GAP}{_D}{_TH}{_GAP}{_ANY_Y}",
+        rf"{_Y}{_GAP}{_NAME}(?:{_GAP}{_D})?",
+        rf"{_NAME}{_GAP}{_Y}",
+        # 2024.1 is left out: it is also what a spreadsheet makes of 2024.10.
+        rf"{_Y}(?:[-/]|\. |\.(?=\d[\d.])){_M}\.?",
+        rf"{_M}[-/]{_Y}",
+    )
+]
+# The look-ahead leaves out version numbers such as 1.2.10.
+_THREE_PARTS = re.compile(
+    r"(?!\d\.\d\d?\.\d\d?$)(\d\d?)(?P<gap>[-/.]) ?(\d\d?)(?P=gap) ?([12]\d{3}|\d\d?)\.?", re.ASCII
+)
+
+
+def stored_days(series: pl.Series) -> Floats:
+    """Days from a column whose storage type is a date or a moment."""
+    return np.asarray(series.dt.epoch("us").to_numpy() / 1e6 / _SECONDS_A_DAY)
+
+
+def candidates(cells: Cells) -> Candidates:
+    """The column's distinct texts, read in each order of day, month and year."""
+    parts = cells.words.str.replace(_WEEKDAY, "").str.extract_groups(_DAY_AND_TIME).struct.unnest()
+    # A million moments fall on a few thousand days, and only those are parsed in Python.
+    days = Cells(parts["day"].set(~parts["day"].str.contains("[0-9]{2}"), None)).distinct
+    by_order = np.array([_days(text) for text in days.texts.to_list()]).reshape(-1, len(DATE_ORDERS))
+    seconds = by_order[days.codes].T * _SECONDS_A_DAY + parts.select(_seconds()).to_series().to_numpy()
+    return Candidates.of(dict(zip(DATE_ORDERS, seconds / _SECONDS_A_DAY, strict=True)))
+
+
+def _seconds() -> pl.Expr:
+    """Seconds from midnight in UTC."""
+    hour, minute, second, zone_hour, zone_minute = (
+        pl.col(name).cast(pl.Float64).fill_null(0)
+        for name in ("hour", "minute", "second", "zone_hour", "zone_minute")
+    )
+    half = pl.coalesce("before", "after")
+    afternoon = half.is_in(["pm", "오후"]) | (hour > 12)
+    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * afternoon.cast(pl.Float64))
+    offset = (zone_hour * 60 + zone_minute) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
+    offset = pl.when(pl.col("zone") == "kst").then(9 * 60).otherwise(offset)
+    return (hour * 60 + minute - offset) * 60 + second
+
+
+def _days(text: str) -> list[float]:
+    """The day that the text names under each order; NaN where it names none."""
+    for form in _SELF_EVIDENT:
+        if found := form.fullmatch(text):
+            return [_day(found["y"], found["m"], found.groupdict().get("d") or "1")] * len(DATE_ORDERS)
+    if found := _THREE_PARTS.fullmatch(text):
+        first, _, second, third = found.groups()
+        return [_day(third, second, first), _day(third, first, second), _day(first, second, third)]
+    return [math.nan] * len(DATE_ORDERS)
+
+
+def _day(year: str, month: str, day: str) -> float:
+    if len(year) == 1:
+        return math.nan
+    full_year = int(year) if len(year) == 4 else _FIRST_SHORT_YEAR + (int(year) - _FIRST_SHORT_YEAR) % 100
+    try:
+        return date(full_year, int(_MONTHS.get(month, month)), int(day)).toordinal() - _EPOCH
+    except ValueError:
+        return math.nan

@@ -1,0 +1,135 @@
+"""Data in memory: frames, arrays, columns and records in, and the same sort of frame out."""
+
+import sys
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from leastloss.errors import InputError, quoted
+from leastloss.tables.conventions import Reading
+from leastloss.tables.sheet import Sheet, named
+from leastloss.tables.storage import to_cells
+
+_ACCEPTED = "Give a path, a data frame, a 2-D array, a dict of columns or a list of dicts."
+
+
+def frame_sheet(source: str, data: object, expected: Collection[str], reading: Reading) -> Sheet:
+    columns = _columns(data, expected)
+    if not columns:
+        raise InputError(f"{source} has no columns. {_ACCEPTED}")
+    labels, values = zip(*columns, strict=True)
+    for label, column in columns:
+        if len(column) != len(values[0]):
+            raise InputError(
+                f"{source}: column {quoted(label)} has {len(column):,} values but {quoted(labels[0])} has "
+                f"{len(values[0]):,}. Give every column one value per row."
+            )
+    loaders = named(source, labels, [partial(to_cells, column) for column in values])
+    return Sheet(source, loaders, len(values[0]), reading)
+
+
+def like(data: object, frame: pl.DataFrame) -> Any:
+    """The frame in the library that `data` came from; with its index too, if that is pandas."""
+    if _is_pandas(data):
+        return _to_pandas(frame, data)
+    if isinstance(data, pl.DataFrame | pl.LazyFrame | np.ndarray | Sequence | Mapping):
+        return frame
+    import narwhals as nw
+
+    other: Any = nw.from_native(data, pass_through=True)
+    if isinstance(other, nw.DataFrame):
+        return nw.from_arrow(frame, backend=other.implementation).to_native()
+    return frame
+
+
+def _columns(data: Any, expected: Collection[str]) -> list[tuple[object, Any]]:
+    """Labels and values, left in the caller's storage."""
+    if isinstance(data, pl.DataFrame):
+        return [(series.name, series) for series in data]
+    if _is_pandas(data):
+        # An id is often made the index.
+        levels = [name for name in data.index.names if name in expected and name not in data.columns]
+        return [*((name, data.index.get_level_values(name)) for name in levels), *data.items()]
+    if isinstance(data, np.ndarray):
+        return _array_columns(data)
+    if isinstance(data, Mapping):
+        return [(label, _checked_column(label, values)) for label, values in data.items()]
+    if isinstance(data, list | tuple):
+        return _row_columns(data)
+    return _foreign_columns(data)
+
+
+def _array_columns(array: Any) -> list[tuple[object, Any]]:
+    if array.dtype.names and array.ndim == 1:
+        return [(name, array[name]) for name in array.dtype.names]
+    if array.ndim != 2:
+        raise InputError(f"The data has shape {array.shape}. Give a 2-D array with one row per case.")
+    array = np.asarray(array) if isinstance(array, np.matrix) else array
+    return [(f"x{index}", column) for index, column in enumerate(array.T)]
+
+
+def _checked_column(label: object, values: Any) -> Any:
+    if (
+        isinstance(values, str | bytes | Mapping | set)
+        or not hasattr(values, "__len__")
+        or not getattr(values, "ndim", 1)
+    ):
+        raise InputError(
+            f"The data: column {quoted(label)} is {quoted(values)}. Give a list of values, one per row."
+        )
+    return values
+
+
+def _row_columns(rows: Sequence[Any]) -> list[tuple[object, Any]]:
+    if all(isinstance(row, Mapping) for row in rows):
+        labels = dict.fromkeys(label for row in rows for label in row)
+        return [(label, [row.get(label) for row in rows]) for label in labels]
+    if all(isinstance(row, list | tuple) and len(row) == len(rows[0]) for row in rows):
+        return [(f"x{index}", column) for index, column in enumerate(zip(*rows, strict=True))]
+    raise InputError(f"The data is a list whose items are not rows of one sort and length. {_ACCEPTED}")
+
+
+def _foreign_columns(data: Any) -> list[tuple[object, Any]]:
+    import narwhals as nw
+
+    frame = nw.from_native(data, pass_through=True)
+    if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
+        raise InputError(f"The data is of type {type(data).__name__}, which is not a table. {_ACCEPTED}")
+    try:
+        eager = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
+        return _columns(eager.to_polars(), ())
+    except (OSError, nw.exceptions.NarwhalsError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"The data cannot be collected: {error}") from None
+
+
+def _is_pandas(data: object) -> bool:
+    # Whoever holds a pandas frame has imported pandas already.
+    return isinstance(data, getattr(sys.modules.get("pandas"), "DataFrame", ()))
+
+
+def _to_pandas(frame: pl.DataFrame, original: Any) -> Any:
+    index = original.index if len(original) == len(frame) else None
+    columns = {series.name: _pandas_values(series) for series in frame}
+    return sys.modules["pandas"].DataFrame(columns, index=index, copy=False)
+
+
+def _pandas_values(series: pl.Series) -> Any:
+    """Polars' own conversion needs pyarrow."""
+    pandas = sys.modules["pandas"]
+    if isinstance(series.dtype, pl.Enum):
+        codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        return pandas.Categorical.from_codes(codes, series.dtype.categories.to_list())
+    if series.dtype == pl.Categorical:
+        return _pandas_values(series.cast(pl.Enum(series.cast(pl.String).drop_nulls().unique().sort())))
+    if series.dtype == pl.String:
+        texts = series.drop_nulls().unique()
+        codes = series.cast(pl.Enum(texts)).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        return pandas.Series(texts.to_list(), dtype=str).array.take(codes, allow_fill=True)
+    if series.has_nulls() and (series.dtype.is_integer() or series.dtype == pl.Boolean):
+        return pandas.array(series.to_list())
+    if isinstance(series.dtype, pl.Datetime) and series.dtype.time_zone:
+        return pandas.DatetimeIndex(series.to_numpy(), tz="UTC").tz_convert(series.dtype.time_zone).array
+    return series.to_numpy(writable=True)

@@ -1,0 +1,49 @@
+"""Finding the row of column names among the first rows of a file."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence, Set
+
+from leastloss.names import key
+
+Row = Sequence[str]
+
+# Years are left out, since columns are often named after them.
+_NUMBER = re.compile(r"(?!(?:19|20)\d\d$)[-+]?\d[-\d.,/:]*")
+
+
+def find_header(rows: Sequence[Row], expected: Set[str]) -> int:
+    """The index of the header among rows that are not blank. `expected` holds keys of names."""
+    by_shape = _first_full_row(rows)
+    keys = [tuple(map(key, row)) for row in rows] if expected else []
+    # A word that recurs down a column is one of its values, even if a column is also named so.
+    seen = Counter(cell for row in set(keys) if _filled(row) > 1 for cell in enumerate(row))
+    scores = [len({name for i, name in enumerate(row) if seen[i, name] <= 1} & expected) for row in keys]
+    best = max(scores, default=0)
+    if not best or scores[by_shape] == best:
+        return by_shape
+    named = [index for index, score in enumerate(scores) if score == best]
+    index = max(named, key=lambda index: _filled(rows[index]))
+    is_title = _filled(rows[index]) == 1 and len({len(row) for row in rows[by_shape:]}) == 1
+    return by_shape if is_title and _filled(rows[by_shape]) > 1 else index
+
+
+def _first_full_row(rows: Sequence[Row]) -> int:
+    """The first row as wide and as full as the table's rows usually are, unless that row is data."""
+    widths = Counter(map(len, rows))
+    width = max(widths, key=lambda width: width * widths[width])
+    fills = sorted(_filled(row) for row in rows if len(row) == width)
+    usual_fill = fills[3 * len(fills) // 4]
+    # An index written by pandas or R has no name.
+    index = next(
+        index for index, row in enumerate(rows) if len(row) == width and 1 + _filled(row[1:]) >= usual_fill
+    )
+    below = rows[index + 1 :]
+    heads_a_table = 3 * sum(len(row) == width for row in below) > 2 * len(below)
+    if index == 0 or (heads_a_table and not any(_NUMBER.fullmatch(cell.strip()) for cell in rows[index])):
+        return index
+    return max(range(index), key=lambda above: _filled(rows[above]))
+
+
+def _filled(row: Row) -> int:
+    return sum(bool(cell.strip()) for cell in row)

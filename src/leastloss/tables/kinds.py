@@ -1,0 +1,93 @@
+"""Inferring whether a column holds numbers, dates, categories or prose."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import polars as pl
+
+from leastloss.arrays import Flags
+from leastloss.tables import dates, numbers
+from leastloss.tables.cells import Cells, matches
+from leastloss.tables.conventions import Candidates
+
+Kind = Literal["number", "category", "date", "text"]
+
+_MOST_CODES = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A column's cells and what can be learned from them alone, each worked out at most once."""
+
+    cells: Cells
+
+    @cached_property
+    def as_numbers(self) -> Candidates:
+        return numbers.candidates(self.cells)
+
+    @cached_property
+    def as_dates(self) -> Candidates:
+        return dates.candidates(self.cells)
+
+    @cached_property
+    def kind(self) -> Kind:
+        cells = self.cells
+        if cells.declared_category or cells.dtype in (pl.Boolean, pl.Categorical, pl.Enum):
+            return "category"
+        if cells.dtype.is_numeric():
+            return "number"
+        if cells.dtype in (pl.Date, pl.Datetime):
+            return "date"
+        if cells.plain is not None:
+            return "category" if _is_zero_padded(cells.series) else "number"
+        return self._written_kind()
+
+    def _written_kind(self) -> Kind:
+        cells = self.cells
+        if cells.missing.all():
+            return "number"
+        if matches(cells.words, "true|false")[~cells.missing].all():
+            return "category"
+        if _nearly_all(cells, readable := self.as_numbers.readable):
+            is_padded = _is_zero_padded(cells.words.gather(cells.distinct.codes))
+            return "category" if is_padded or _is_scale(cells, readable) else "number"
+        if _nearly_all(cells, self.as_dates.readable):
+            return "date"
+        return "text" if _is_prose(cells) else "category"
+
+
+def _nearly_all(cells: Cells, readable: Flags) -> bool:
+    """Whether the other cells are strays, to be reported by row, and not a sign of another kind."""
+    others = ~readable & ~cells.missing
+    good, strays = cells.distinct.counts[readable].sum(), cells.distinct.counts[others].sum()
+    few_cells = strays <= max(1, min(good / 2, 2 + good / 10))
+    few_words = others.sum() <= 3 and readable.sum() > _MOST_CODES  # such as "refused" among incomes
+    return bool(good and (few_cells or few_words))
+
+
+def _is_scale(cells: Cells, readable: Flags) -> bool:
+    """Whether this is a short list of codes, some of them words: 0, 1, 2, 3+."""
+    counts = cells.distinct.counts
+    recurs = counts[~readable & ~cells.missing].max(initial=0) >= max(2, counts.sum() / 1000)
+    are_codes = readable.sum() <= _MOST_CODES and matches(cells.words, r"-?\d{1,3}(?:\.0)?")[readable].all()
+    return bool(recurs and are_codes)
+
+
+def _is_zero_padded(texts: pl.Series) -> bool:
+    """Whether these are codes such as 007. A rare 0500 among shorter amounts is only a slip."""
+    padded = texts.filter(texts.str.starts_with("0"))
+    padded = padded.filter(matches(padded, "0[0-9]+"))
+    if padded.is_empty() or texts.str.contains("[0-9][.,][0-9]").any():
+        return False
+    widths = texts.filter(matches(texts, "[0-9]+")).str.len_bytes()
+    return 20 * len(padded) >= len(widths) or bool((padded.str.len_bytes() == widths.min()).any())
+
+
+def _is_prose(cells: Cells) -> bool:
+    """Whether the cells are several words long and mostly distinct, or too long and many to be labels."""
+    texts = cells.words.filter(~cells.missing)
+    # Chinese and Japanese have no spaces; their words average about two characters.
+    words = texts.head(2000).str.count_matches(r"[\p{Han}\p{Hiragana}\p{Katakana}]{1,2}|\S+").to_numpy()
+    mostly_distinct = 2 * len(texts) > cells.distinct.counts[~cells.missing].sum()
+    return bool((mostly_distinct and words.mean() > 2.5) or (len(texts) > 200 and words.mean() > 5))

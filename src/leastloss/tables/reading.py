@@ -1,0 +1,113 @@
+"""From whatever holds the user's rows to a table."""
+
+import gzip
+import os
+import re
+import sys
+import zlib
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from leastloss.errors import InputError
+from leastloss.tables.delimited import read_delimited
+from leastloss.tables.frames import frame_sheet
+from leastloss.tables.sheet import Sheet
+from leastloss.tables.table import Reading, Table
+
+# Latin-1 takes any bytes, so reaching it means that none of the others fit.
+_ENCODINGS = ["utf-8", "cp949", "cp1252", "latin-1"]
+_BYTE_ORDER_MARKS = b"\xef\xbb\xbf\xff\xfe\0"
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_CONTROL_CHARACTER = re.compile("[\0-\x08\x0e-\x19]")
+_NO_OVERRIDES = Reading()
+
+
+def read_table(data: object, expected: Collection[str] = (), reading: Reading = _NO_OVERRIDES) -> Table:
+    """A table from a path ("-" for standard input), several paths, a frame, an array, columns or records.
+
+    `expected` holds names that columns are likely to have; they tell the header from titles above it.
+    """
+    if isinstance(data, Table):
+        return data
+    paths: Sequence[Any] = data if isinstance(data, list | tuple) and data else [data]
+    if all(isinstance(path, str | os.PathLike) for path in paths):
+        return Table([_file_sheet(os.fsdecode(path), expected, reading) for path in paths])
+    return Table([frame_sheet("the data", data, expected, reading)])
+
+
+def _file_sheet(path: str, expected: Collection[str], reading: Reading) -> Sheet:
+    source = "standard input" if path == "-" else path
+    data = _unzipped(source, _contents(source, path))
+    if data.startswith(b"PAR1") and b"\0" in data:
+        return frame_sheet(source, _parquet(source, data), expected, reading)
+    if data.startswith(_WORKBOOK_STARTS):
+        raise InputError(f"{source} is a workbook or a zip archive. Save the table in it as CSV (UTF-8).")
+    text, encoding = _decoded(source, data, reading.encoding)
+    sheet = read_delimited(
+        source, data if encoding == "utf-8" and data.isascii() else text.encode(), expected, reading
+    )
+    if encoding != "utf-8" and reading.encoding is None:
+        note = f"{source} was read as {encoding}. If its text looks wrong, name another with --encoding."
+        sheet.notes = (note, *sheet.notes)
+    return sheet
+
+
+def _contents(source: str, path: str) -> bytes:
+    try:
+        return sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+    except FileNotFoundError:
+        raise InputError(f"{source} does not exist. Check the name and the folder.") from None
+    except IsADirectoryError:
+        raise InputError(f"{source} is a folder. Name the files in it.") from None
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"{source} cannot be read: {reason}. Check the path and its permissions.") from None
+
+
+def _unzipped(source: str, data: bytes) -> bytes:
+    try:
+        return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+    except (OSError, EOFError, zlib.error):
+        raise InputError(f"{source} is a damaged or incomplete gzip file. Copy or export it again.") from None
+
+
+def _parquet(source: str, data: bytes) -> pl.DataFrame:
+    try:
+        return pl.read_parquet(data)
+    except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        raise InputError(
+            f"{source} is a damaged or incomplete Parquet file. Copy or export it again."
+        ) from None
+
+
+def _decoded(source: str, data: bytes, encoding: str | None) -> tuple[str, str | None]:
+    """The text, and the encoding that it was in."""
+    from bs4.dammit import UnicodeDammit
+
+    if len(data) <= 4 and not data.strip(_BYTE_ORDER_MARKS):
+        return "", "utf-8"
+    if encoding is not None:
+        return _decoded_as(source, data, encoding), encoding
+    found = UnicodeDammit(data, user_encodings=_ENCODINGS)
+    text = found.unicode_markup or ""
+    if found.original_encoding == "latin-1" or 10 * len(_CONTROL_CHARACTER.findall(text[:4096])) > len(
+        text[:4096]
+    ):
+        raise InputError(
+            f"{source} is neither Parquet nor text in UTF-8, cp949 or cp1252. "
+            "Save it as CSV (UTF-8), or name its encoding with --encoding."
+        )
+    return text, found.original_encoding
+
+
+def _decoded_as(source: str, data: bytes, encoding: str) -> str:
+    try:
+        return data.decode(encoding).removeprefix("\ufeff")
+    except UnicodeError as error:
+        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise InputError(
+            f"{source}, line {line}: the text is not valid {encoding}. Name another encoding with --encoding."
+        ) from None

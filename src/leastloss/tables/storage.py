@@ -1,0 +1,99 @@
+"""From a column as Polars, NumPy, pandas or Python stores it to cells."""
+
+import sys
+from dataclasses import replace
+from datetime import date
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from leastloss.tables.cells import Cells
+
+
+def to_cells(values: Any) -> Cells:
+    if isinstance(values, pl.Series):
+        return Cells(values)
+    if isinstance(values, np.ma.MaskedArray):
+        return _from_objects(values.tolist())
+    if isinstance(values, np.ndarray):
+        return _from_array(values)
+    if type(values).__module__.partition(".")[0] == "pandas":
+        return _from_pandas(sys.modules["pandas"].Series(values, copy=False))
+    return _from_objects(list(values))
+
+
+def _from_array(array: Any) -> Cells:
+    if array.ndim != 1 or array.dtype.kind not in "fiubMm":
+        return _from_objects(array.tolist())
+    if array.dtype.kind in "Mm":
+        return Cells(pl.Series(array.astype(f"{array.dtype.kind}8[us]")))
+    if array.dtype.kind == "f" and array.itemsize != 4:
+        return Cells(array.astype(np.float64, copy=False))
+    return Cells(pl.Series(np.ascontiguousarray(array, dtype=array.dtype.newbyteorder("="))))
+
+
+def _from_pandas(series: Any) -> Cells:
+    """Polars' own conversion needs pyarrow."""
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype):
+        return _from_array(series.to_numpy())
+    if dtype.name == "category":
+        codes = pl.Series(series.cat.codes.to_numpy()).cast(pl.Int64).replace(-1, None)
+        return replace(Cells(to_cells(dtype.categories).series.gather(codes)), declared_category=True)
+    if getattr(dtype, "tz", None):
+        return Cells(_from_array(series.dt.tz_convert(None).to_numpy()).series.dt.replace_time_zone("UTC"))
+    if dtype.kind == "f":
+        return Cells(series.to_numpy(dtype=np.float64, na_value=np.nan))
+    return _from_objects(series.astype(object).where(series.notna(), None).tolist())
+
+
+def _from_objects(values: list[Any]) -> Cells:
+    if set(map(type, values)) <= {str, type(None)}:
+        return Cells(_strings(values))
+    values = [None if _is_missing(value) else _builtin(value) for value in values]
+    types = set(map(type, values)) - {type(None)}
+    if any(issubclass(each, bytes | bytearray | complex) or _is_container(each) for each in types):
+        return Cells(pl.Series(values, dtype=pl.Object))
+    if types in ({bool}, {date}) or (types == {int} and all(abs(value or 0) < 2**63 for value in values)):
+        return Cells(pl.Series(values))
+    if types in ({float}, {int, float}):
+        return Cells(np.array(values, dtype=np.float64))
+    return _from_mixture(values)
+
+
+def _from_mixture(values: list[Any]) -> Cells:
+    """Cells as text. Numbers keep their values too: the float 1.234 is not open to interpretation."""
+    exact = [float(value) if type(value) in (int, float, Decimal) else np.nan for value in values]
+    return Cells(
+        _strings([None if value is None else _text(value) for value in values]), exact=np.array(exact)
+    )
+
+
+def _text(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def _strings(values: list[str | None]) -> pl.Series:
+    try:
+        return pl.Series(values, dtype=pl.String)
+    except UnicodeEncodeError:  # half of a surrogate pair
+        return _strings([value and value.encode(errors="replace").decode() for value in values])
+
+
+def _is_missing(value: object) -> bool:
+    if isinstance(value, Real | Decimal | np.datetime64):
+        return bool(value != value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def _builtin(value: Any) -> Any:
+    return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
+
+
+def _is_container(kind: type) -> bool:
+    return hasattr(kind, "__len__") and not issubclass(kind, str)

@@ -1,0 +1,123 @@
+"""Rows from any source, behind one interface that types their cells on request."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from leastloss.arrays import Ints
+from leastloss.errors import InputError, listed, quoted, suggestion
+from leastloss.names import key
+from leastloss.tables.cells import Categories, Cells, as_text
+from leastloss.tables.conventions import Reading
+from leastloss.tables.kinds import Column, Kind
+from leastloss.tables.sheet import Parsed, Sheet
+
+__all__ = ["Categories", "Kind", "Parsed", "Reading", "Table"]
+
+
+class Table:
+    """The rows of one or more sheets, end to end, or a selection of them.
+
+    Methods take any spelling of a column's name, and count rows from 0.
+    """
+
+    def __init__(self, sheets: Sequence[Sheet], rows: Ints | None = None) -> None:
+        for sheet in sheets[1:]:
+            _check_same_columns(sheets[0], sheet)
+        self.source = ", ".join(sheet.source for sheet in sheets)
+        self.names = tuple(sheets[0].loaders)
+        self.notes = tuple(note for sheet in sheets for note in sheet.notes)
+        self._sheets = sheets
+        self._rows = rows
+        self._starts = np.cumsum([0, *(sheet.height for sheet in sheets)])
+        self._joined: dict[str, Column] = {}
+
+    def __len__(self) -> int:
+        return int(self._starts[-1]) if self._rows is None else len(self._rows)
+
+    def find(self, name: str) -> str | None:
+        """The source's spelling of this column's name, if it has the column."""
+        return self._sheets[0].spellings.get(key(name))
+
+    def place(self, row: int) -> str:
+        """Where the row stands in its source, such as "loans.csv, line 14"."""
+        sheet, row = self._locate(row)
+        return sheet.place(row)
+
+    def cell(self, name: str, row: int) -> str:
+        """One cell as text, for messages."""
+        sheet, row = self._locate(row)
+        return sheet.column(self._spelling(sheet, name)).cells.text(row)
+
+    def series(self, name: str) -> pl.Series:
+        """The cells as the source holds them, so that an id of 007 stays 007."""
+        series = self._column(name).cells.series.alias(self._spelling(self._sheets[0], name))
+        return series if self._rows is None else series.gather(self._rows)
+
+    def kind(self, name: str) -> Kind:
+        """What the column seems to hold. A selection of rows keeps the kinds of the whole."""
+        return self._column(name).kind
+
+    def numbers(self, name: str) -> Parsed:
+        return self._select([sheet.numbers(self._spelling(sheet, name)) for sheet in self._sheets])
+
+    def dates(self, name: str) -> Parsed:
+        """Days since 1970-01-01, fractional for times; zoned times in UTC."""
+        return self._select([sheet.dates(self._spelling(sheet, name)) for sheet in self._sheets])
+
+    def categories(self, name: str) -> Categories:
+        whole = self._column(name).cells.categories
+        if self._rows is None:
+            return whole
+        codes = whole.codes[self._rows]
+        present = np.flatnonzero(np.bincount(codes + 1)[1:])
+        renumbered = np.where(codes < 0, -1, np.searchsorted(present, codes))
+        return Categories(renumbered, tuple(whole.labels[code] for code in present))
+
+    def take(self, rows: Ints) -> "Table":
+        """These rows, in this order. They keep their places, and share what has been parsed."""
+        own = np.arange(len(self)) if self._rows is None else self._rows
+        taken = Table(self._sheets, own[rows])
+        taken._joined = self._joined
+        return taken
+
+    def _spelling(self, sheet: Sheet, name: str) -> str:
+        if (spelling := sheet.spellings.get(key(name))) is None:
+            raise InputError(f"{self.source} has no column {quoted(name)}. {suggestion(name, self.names)}")
+        return spelling
+
+    def _locate(self, row: int) -> tuple[Sheet, int]:
+        row = row if self._rows is None else self._rows[row]
+        index = int(np.searchsorted(self._starts, row, side="right")) - 1
+        return self._sheets[index], int(row - self._starts[index])
+
+    def _column(self, name: str) -> Column:
+        if key(name) not in self._joined:
+            parts = [sheet.column(self._spelling(sheet, name)) for sheet in self._sheets]
+            self._joined[key(name)] = parts[0] if len(parts) == 1 else _end_to_end(parts)
+        return self._joined[key(name)]
+
+    def _select(self, parts: list[Parsed]) -> Parsed:
+        values, unreadable = parts[0]
+        if len(parts) > 1:
+            values = np.concatenate([part.values for part in parts])
+            unreadable = np.concatenate([part.unreadable + self._starts[i] for i, part in enumerate(parts)])
+        if self._rows is None:
+            return Parsed(values, unreadable)
+        return Parsed(values[self._rows], np.flatnonzero(np.isin(self._rows, unreadable)))
+
+
+def _end_to_end(columns: list[Column]) -> Column:
+    parts = [column.cells.series for column in columns]
+    alike = all(part.dtype == parts[0].dtype for part in parts)
+    return Column(Cells(pl.concat(parts if alike else map(as_text, parts))))
+
+
+def _check_same_columns(first: Sheet, second: Sheet) -> None:
+    for one, other in ((first, second), (second, first)):
+        if lacking := [name for name_key, name in one.spellings.items() if name_key not in other.spellings]:
+            raise InputError(
+                f"{other.source} lacks {listed(lacking)}, which {one.source} has. "
+                "Files that are read together need the same columns."
+            )

@@ -1,0 +1,135 @@
+"""Writing files so that a failure leaves no half-written one, and tables so that they open safely."""
+
+import gzip
+import os
+import secrets
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+
+from leastloss.errors import InputError, quoted
+
+AnyPath = str | os.PathLike[str]
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_BLOCK_ROWS = 100_000
+_FORMULA = r"^[=+\-@\t\r]"
+_NUMBER = r"^[-+]?(?:[0-9][0-9,]*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?%?$"
+_CONTROL_CHARACTER = r"[\p{Cc}\u202a-\u202e\u2066-\u2069]"
+
+
+@contextmanager
+def replacing(path: AnyPath) -> Iterator[BinaryIO]:
+    """A file that takes the path's place once it is complete. Until then any earlier file is whole."""
+    try:
+        with (
+            Path(path).open("ab")
+            if _is_stream(Path(path))
+            else _renaming(Path(os.path.realpath(path))) as file
+        ):
+            yield file
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(
+            f"{path} cannot be written: {error.strerror or error}. "
+            "Check the folder, its permissions and its free space, or choose another path."
+        ) from None
+
+
+def check_output(path: AnyPath, inputs: Iterable[AnyPath]) -> None:
+    """Refuse a path that cannot or must not be written, before any work is spent on its contents."""
+    if os.fspath(path) == "-":
+        return
+    target = Path(os.path.realpath(path))
+    try:
+        if target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
+            raise InputError(f"{path} is a folder. Name a file in it.")
+        if not target.parent.is_dir():
+            raise InputError(f"{path} cannot be written: its folder does not exist. Create the folder first.")
+        for source in inputs:
+            if target.is_file() and Path(source).exists() and target.samefile(source):
+                raise InputError(f"{path} would overwrite the input {source}. Choose another name.")
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}. Choose another path.") from None
+
+
+def write_table(frame: pl.DataFrame, path: AnyPath | None) -> None:
+    """Write in the format that the suffix names. None or "-" means CSV on standard output."""
+    if path is None or os.fspath(path) == "-":
+        _print(frame)
+        return
+    suffix, zipped = table_format(path)
+    with replacing(path) as file:
+        if suffix == ".parquet":
+            frame.write_parquet(file)
+        elif zipped:
+            with gzip.GzipFile(filename="", mode="wb", compresslevel=6, fileobj=file, mtime=0) as archive:
+                archive.writelines(_blocks(frame, _SEPARATORS[suffix]))
+        else:
+            file.writelines(_blocks(frame, _SEPARATORS[suffix]))
+
+
+def table_format(path: AnyPath) -> tuple[str, bool]:
+    """The suffix that decides a table's format, and whether it is gzipped. A path without one is CSV."""
+    name = Path(path).name.lower()
+    suffix, zipped = Path(name.removesuffix(".gz")).suffix or ".csv", name.endswith(".gz")
+    if suffix not in _SEPARATORS and (suffix != ".parquet" or zipped):
+        raise InputError(
+            f"{path}: a table cannot be written as {quoted(suffix + '.gz' * zipped)}. "
+            "End the name in .csv, .tsv, .csv.gz, .tsv.gz or .parquet."
+        )
+    return suffix, zipped
+
+
+def _is_stream(path: Path) -> bool:
+    # /dev/stdout may lead to a regular file that the shell holds open, which a rename would orphan.
+    is_descriptor = str(path) in ("/dev/stdout", "/dev/stderr") or str(path.parent) == "/dev/fd"
+    return is_descriptor or (path.exists() and not path.is_file())
+
+
+@contextmanager
+def _renaming(target: Path) -> Iterator[BinaryIO]:
+    temporary = target.with_name(f".leastloss-{secrets.token_hex(8)}.tmp")
+    try:
+        with temporary.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, temporary)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _print(frame: pl.DataFrame) -> None:
+    sys.stdout.flush()
+    for block in _blocks(frame, ",", sys.stdout.isatty()):
+        # A notebook's standard output takes only text.
+        if hasattr(sys.stdout, "buffer"):
+            sys.stdout.buffer.write(block)
+        else:
+            sys.stdout.write(block.decode())
+    sys.stdout.flush()
+
+
+def _blocks(frame: pl.DataFrame, separator: str, for_terminal: bool = False) -> Iterator[bytes]:
+    """Python does the writing, so that a closed pipe or a full disk raises its usual error."""
+    header = pl.DataFrame([frame.columns], orient="row")
+    texts = pl.selectors.string() | pl.selectors.categorical() | pl.selectors.enum()
+    for block in (header, *frame.iter_slices(_BLOCK_ROWS)):
+        safe = block.with_columns(_harmless(texts.cast(pl.String), for_terminal).name.keep())
+        yield safe.write_csv(separator=separator, include_header=False).encode()
+
+
+def _harmless(text: pl.Expr, for_terminal: bool) -> pl.Expr:
+    """Text that a spreadsheet will not run as a formula, nor a terminal as a command."""
+    is_formula = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
+    text = pl.when(is_formula).then(text.str.replace("^", "'")).otherwise(text.replace("", None))
+    return text.str.replace_all(_CONTROL_CHARACTER, "\ufffd") if for_terminal else text
