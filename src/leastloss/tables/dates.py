@@ -35,7 +35,7 @@ _SELF_EVIDENT = [
     re.compile(form, re.ASCII)
     for form in (
         rf"{_Y}(?P<gap>[-/.]) ?{_M}(?P=gap) ?{_D}\.?",
-        r"(?P<y>(?:19|20)\d\d)(?P<m>\d\d)(?P<d>\d\d)?",
+        r"(?P<y>(?:19|20)\d\d)(?P<m>\d\d)(?P<d>\d\d)?(?:\.0)?",
         rf"{_ANY_Y}년 *{_M}월(?: *{_D}일)?",
         rf"{_D}{_TH}[-/. ]*{_NAME}[-/., ]*{_ANY_Y}",
         rf"{_NAME}{_GAP}{_D}{_TH}{_GAP}{_ANY_Y}",

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from leastloss.errors import InputError, quoted
+from leastloss.names import key
 from leastloss.tables.conventions import Reading
 from leastloss.tables.sheet import Sheet, named
 from leastloss.tables.storage import to_cells
@@ -51,7 +52,8 @@ def _columns(data: Any, expected: Collection[str]) -> list[tuple[object, Any]]:
         return [(series.name, series) for series in data]
     if _is_pandas(data):
         # An id is often made the index.
-        levels = [name for name in data.index.names if name in expected and name not in data.columns]
+        wanted = set(map(key, expected)) - set(map(key, data.columns))
+        levels = [name for name in data.index.names if name is not None and key(name) in wanted]
         return [*((name, data.index.get_level_values(name)) for name in levels), *data.items()]
     if isinstance(data, np.ndarray):
         return _array_columns(data)

@@ -24,8 +24,14 @@ def find_header(rows: Sequence[Row], expected: Set[str]) -> int:
         return by_shape
     named = [index for index, score in enumerate(scores) if score == best]
     index = max(named, key=lambda index: _filled(rows[index]))
-    is_title = _filled(rows[index]) == 1 and len({len(row) for row in rows[by_shape:]}) == 1
-    return by_shape if is_title and _filled(rows[by_shape]) > 1 else index
+    return by_shape if best == 1 and _is_false_lead(rows[index], rows[by_shape:]) else index
+
+
+def _is_false_lead(row: Row, table: Sequence[Row]) -> bool:
+    """Whether a row that holds an expected name is only the title of this table, or one of its cases."""
+    is_title = _filled(row) == 1 < _filled(table[0]) and len(set(map(len, table))) == 1
+    is_case = len(row) == len(table[0]) and _has_number(row) and _filled(row) <= _filled(table[0])
+    return is_title or is_case
 
 
 def _first_full_row(rows: Sequence[Row]) -> int:
@@ -40,9 +46,13 @@ def _first_full_row(rows: Sequence[Row]) -> int:
     )
     below = rows[index + 1 :]
     heads_a_table = 3 * sum(len(row) == width for row in below) > 2 * len(below)
-    if index == 0 or (heads_a_table and not any(_NUMBER.fullmatch(cell.strip()) for cell in rows[index])):
+    if index == 0 or (heads_a_table and not _has_number(rows[index])):
         return index
     return max(range(index), key=lambda above: _filled(rows[above]))
+
+
+def _has_number(row: Row) -> bool:
+    return any(_NUMBER.fullmatch(cell.strip()) for cell in row)
 
 
 def _filled(row: Row) -> int:

@@ -21,8 +21,13 @@ def candidates(cells: Cells) -> Candidates:
     if words.is_in(["true", "false"]).to_numpy()[~cells.missing].all():
         flags = np.where(cells.missing, np.nan, (words == "true").to_numpy())
         return Candidates.of({".": flags, ",": flags})
-    bare = _bare(words.set(_in_other_currency(words, cells), ""))
-    found = Candidates.of({".": _read(bare, ".", ","), ",": _read(bare, ",", ".")})
+    bare = _bare(words.set(_in_other_currency(cells) | _lacks_percent_sign(cells), ""))
+    values = {".": _read(bare, ".", ","), ",": _read(bare, ",", ".")}
+    if cells.exact is not None:
+        rows = ~np.isnan(cells.exact)
+        for read in values.values():
+            read[cells.distinct.codes[rows]] = cells.exact[rows]
+    found = Candidates.of(values)
     found.against[","] |= words.str.contains(_POINT_CURRENCIES).to_numpy() & ~np.isnan(found.values["."])
     return found
 
@@ -43,16 +48,23 @@ def is_plain_decimal(cells: Cells, ambiguous: Flags) -> bool:
     return bool(matches(words, _BOTH_WAYS)[ambiguous].all() and not looks_grouped)
 
 
-def _in_other_currency(words: pl.Series, cells: Cells) -> pl.Series:
+def _in_other_currency(cells: Cells) -> pl.Series:
     """Amounts not in the column's usual currency. Dropping the signs would equate $5 and ₩5."""
-    signs = words.str.extract(f"({_CURRENCY})").replace({"원": "₩", "\\": "₩", "円": "¥"})
-    signs = signs.set(~words.str.contains("[0-9]"), None)
+    signs = cells.words.str.extract(f"({_CURRENCY})").replace({"원": "₩", "\\": "₩", "円": "¥"})
+    signs = signs.set(~cells.words.str.contains("[0-9]"), None)
     usual = max(
         signs.drop_nulls().unique(maintain_order=True),
         key=lambda sign: cells.distinct.counts[signs.is_in([sign]).fill_null(False).to_numpy()].sum(),
         default="",
     )
     return (signs != usual).fill_null(False)
+
+
+def _lacks_percent_sign(cells: Cells) -> pl.Series:
+    """Among percentages, a bare 15 is more likely 15% than 1,500%, but that would be a guess."""
+    is_percent, counts = cells.words.str.contains("%", literal=True), cells.distinct.counts
+    mostly_percent = 2 * counts[is_percent.to_numpy()].sum() > counts[~cells.missing].sum()
+    return ~is_percent & cells.words.str.contains("^[-+(]?[1-9]") & bool(mostly_percent)
 
 
 def _bare(words: pl.Series) -> pl.Series:

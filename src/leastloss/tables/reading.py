@@ -22,6 +22,7 @@ _ENCODINGS = ["utf-8", "cp949", "cp1252", "latin-1"]
 _BYTE_ORDER_MARKS = b"\xef\xbb\xbf\xff\xfe\0"
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _CONTROL_CHARACTER = re.compile("[\0-\x08\x0e-\x19]")
+_JSON_START = re.compile(rb'\s*(?:\[\s*)?\{\s*"')
 _NO_OVERRIDES = Reading()
 
 
@@ -45,10 +46,10 @@ def _file_sheet(path: str, expected: Collection[str], reading: Reading) -> Sheet
         return frame_sheet(source, _parquet(source, data), expected, reading)
     if data.startswith(_WORKBOOK_STARTS):
         raise InputError(f"{source} is a workbook or a zip archive. Save the table in it as CSV (UTF-8).")
-    text, encoding = _decoded(source, data, reading.encoding)
-    sheet = read_delimited(
-        source, data if encoding == "utf-8" and data.isascii() else text.encode(), expected, reading
-    )
+    text, encoding = _as_utf8(source, data, reading.encoding)
+    if _JSON_START.match(text):
+        raise InputError(f"{source} holds JSON. Save its rows as CSV or Parquet.")
+    sheet = read_delimited(source, text, expected, reading)
     if encoding != "utf-8" and reading.encoding is None:
         note = f"{source} was read as {encoding}. If its text looks wrong, name another with --encoding."
         sheet.notes = (note, *sheet.notes)
@@ -83,29 +84,31 @@ def _parquet(source: str, data: bytes) -> pl.DataFrame:
         ) from None
 
 
-def _decoded(source: str, data: bytes, encoding: str | None) -> tuple[str, str | None]:
-    """The text, and the encoding that it was in."""
+def _as_utf8(source: str, data: bytes, encoding: str | None) -> tuple[bytes, str | None]:
+    """The text in UTF-8 with no byte-order mark, and the encoding that it was in."""
     from bs4.dammit import UnicodeDammit
 
-    if len(data) <= 4 and not data.strip(_BYTE_ORDER_MARKS):
-        return "", "utf-8"
     if encoding is not None:
-        return _decoded_as(source, data, encoding), encoding
+        return _recoded(source, data, encoding), encoding
+    if not data.lstrip(_BYTE_ORDER_MARKS):  # the library logs a warning for empty text
+        return b"", "utf-8"
     found = UnicodeDammit(data, user_encodings=_ENCODINGS)
-    text = found.unicode_markup or ""
-    if found.original_encoding == "latin-1" or 10 * len(_CONTROL_CHARACTER.findall(text[:4096])) > len(
-        text[:4096]
-    ):
+    text, encoding = found.unicode_markup or "", found.original_encoding
+    if encoding == "latin-1" or _is_binary(text[:4096]):
         raise InputError(
             f"{source} is neither Parquet nor text in UTF-8, cp949 or cp1252. "
             "Save it as CSV (UTF-8), or name its encoding with --encoding."
         )
-    return text, found.original_encoding
+    return found.markup if encoding == "utf-8" else text.encode(), encoding
 
 
-def _decoded_as(source: str, data: bytes, encoding: str) -> str:
+def _is_binary(text: str) -> bool:
+    return 10 * len(_CONTROL_CHARACTER.findall(text)) > len(text)
+
+
+def _recoded(source: str, data: bytes, encoding: str) -> bytes:
     try:
-        return data.decode(encoding).removeprefix("\ufeff")
+        return data.decode(encoding).removeprefix("\ufeff").encode()
     except UnicodeError as error:
         line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise InputError(

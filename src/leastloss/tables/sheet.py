@@ -91,10 +91,7 @@ class Sheet:
         if cells.plain is not None and self._reads_plainly(cells.series):
             return Parsed(cells.plain, _NO_ROWS)
         found = self.column(name).as_numbers
-        parsed = _spread(cells, found.values[self.reading.decimal or self._decimal_mark(name, found)])
-        if cells.exact is None:
-            return parsed
-        return Parsed(np.where(np.isnan(cells.exact), parsed.values, cells.exact), parsed.unreadable)
+        return _spread(cells, found.values[self.reading.decimal or self._decimal_mark(name, found)])
 
     def _read_dates(self, name: str) -> Parsed:
         cells = self.column(name).cells

@@ -1,7 +1,6 @@
 """From a column as Polars, NumPy, pandas or Python stores it to cells."""
 
 import sys
-from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 from numbers import Real
@@ -15,7 +14,7 @@ from leastloss.tables.cells import Cells
 
 def to_cells(values: Any) -> Cells:
     if isinstance(values, pl.Series):
-        return Cells(values)
+        return Cells(values.alias(""))  # Polars takes a name such as ^a$ for a pattern
     if isinstance(values, np.ma.MaskedArray):
         return _from_objects(values.tolist())
     if isinstance(values, np.ndarray):
@@ -42,7 +41,7 @@ def _from_pandas(series: Any) -> Cells:
         return _from_array(series.to_numpy())
     if dtype.name == "category":
         codes = pl.Series(series.cat.codes.to_numpy()).cast(pl.Int64).replace(-1, None)
-        return replace(Cells(to_cells(dtype.categories).series.gather(codes)), declared_category=True)
+        return Cells(to_cells(dtype.categories).series.gather(codes), declared_category=True)
     if getattr(dtype, "tz", None):
         return Cells(_from_array(series.dt.tz_convert(None).to_numpy()).series.dt.replace_time_zone("UTC"))
     if dtype.kind == "f":

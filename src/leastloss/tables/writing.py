@@ -1,6 +1,7 @@
 """Writing files so that a failure leaves no half-written one, and tables so that they open safely."""
 
 import gzip
+import io
 import os
 import secrets
 import shutil
@@ -67,7 +68,8 @@ def write_table(frame: pl.DataFrame, path: AnyPath | None) -> None:
     suffix, zipped = table_format(path)
     with replacing(path) as file:
         if suffix == ".parquet":
-            frame.write_parquet(file)
+            frame.write_parquet(buffer := io.BytesIO())
+            file.write(buffer.getbuffer())
         elif zipped:
             with gzip.GzipFile(filename="", mode="wb", compresslevel=6, fileobj=file, mtime=0) as archive:
                 archive.writelines(_blocks(frame, _SEPARATORS[suffix]))
@@ -123,6 +125,7 @@ def _blocks(frame: pl.DataFrame, separator: str, for_terminal: bool = False) -> 
     """Python does the writing, so that a closed pipe or a full disk raises its usual error."""
     header = pl.DataFrame([frame.columns], orient="row")
     texts = pl.selectors.string() | pl.selectors.categorical() | pl.selectors.enum()
+    frame = frame.with_columns(pl.selectors.duration().dt.to_string("polars"))
     for block in (header, *frame.iter_slices(_BLOCK_ROWS)):
         safe = block.with_columns(_harmless(texts.cast(pl.String), for_terminal).name.keep())
         yield safe.write_csv(separator=separator, include_header=False).encode()

@@ -1,0 +1,109 @@
+import unicodedata
+from datetime import date, datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from leastloss.tables.reading import read_table
+
+AMOUNTS = [str(amount) for amount in range(100, 3100, 100)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "cells"),
+    [
+        ("number", ["1", "2.5", "NA", "?", ""]),
+        ("number", ["1,200", "₩3,400", "5"]),
+        ("number", ["1.200", "980"]),
+        ("number", ["10", "20", "abc"]),
+        ("number", ["10", "20", "30", "40", "12o0", "abc"]),
+        ("number", AMOUNTS + ["refused"] * 20),
+        ("number", [*AMOUNTS, "0500", "0"]),
+        ("number", ["0", "0.5", "0.25"]),
+        ("number", ["", None, " "]),
+        ("category", ["0", "1", "2", "3+"] * 2 + ["0"] * 50),
+        ("category", ["007", "123", "8"]),
+        ("category", ["02134", *map(str, range(10_000, 10_050))]),
+        ("category", ["007", "012", "x"]),
+        ("category", ["true", "False", ""]),
+        ("category", ["A1", "B2", "C3", "4"]),
+        ("category", ["NA", "EU", "NA", "NA"]),
+        ("category", ["Kim Minsu", "Lee Seoyeon", "Park Jihun"]),
+        ("category", ["no checking account at all", "less than 200 marks"] * 5),
+        ("date", ["2024-01-31", "2024-02-01", "NA", "soon"]),
+        ("date", ["01.02.2024", "03.04.2024"]),
+        ("text", ["win a free prize now", "see you at lunch", "ok then"]),
+        ("text", ["무료 대출 지금 신청", "점심 같이 먹을래"]),
+        ("text", ["免费领取现金大奖", "明天一起吃午饭吗"]),
+    ],
+)
+def test_kinds(column, kind, cells):
+    assert column(cells).kind("x") == kind
+
+
+def test_kinds_and_values_do_not_depend_on_the_format(tmp_path):
+    frame = pl.DataFrame(
+        {
+            "count": [1, None, 3],
+            "rate": [0.125, 2.0, None],
+            "price": [Decimal("1.50"), Decimal("2.00"), None],
+            "blank": [None, None, None],
+            "flag": [True, False, None],
+            "code": ["007", "012", None],
+            "day": [date(2024, 1, 31), None, date(1969, 1, 1)],
+            "moment": [datetime(2024, 1, 31, 6, 1, 2), None, datetime(2024, 2, 1)],
+        }
+    )
+    frame.write_csv(tmp_path / "a.csv")
+    frame.write_parquet(tmp_path / "a.parquet")
+    for data in (tmp_path / "a.csv", tmp_path / "a.parquet", pd.read_csv(tmp_path / "a.csv", dtype=str)):
+        table = read_table(data)
+        assert list(map(table.kind, table.names)) == ["number"] * 4 + ["category"] * 2 + ["date"] * 2
+        for name in table.names:
+            read = type(table).dates if table.kind(name) == "date" else type(table).numbers
+            np.testing.assert_equal(read(table, name), read(read_table(frame), name))
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        pd.Categorical([1, 2]),
+        pl.Series(["1", "2"], dtype=pl.Categorical),
+        pl.Series(["1", "2"], dtype=pl.Enum(["2", "1"])),
+    ],
+)
+def test_a_declared_category_is_one(column, cells):
+    table = column(cells)
+    assert (table.kind("x"), table.categories("x").labels) == ("category", ("1", "2"))
+    assert table.numbers("x").values.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("cells", "codes", "labels"),
+    [
+        (["Van", "car ", "CAR", " ", None, "NA"], [2, 0, 0, -1, -1, 1], ("car", "NA", "Van")),
+        ([unicodedata.normalize("NFD", "대출"), "대출\0"], [0, 0], ("대출",)),
+        (["1", "1.0", "01"], [1, 1, 0], ("01", "1")),
+        (
+            np.array([1.0, 2.5, np.nan, -0.0, 0.0, 1e15]),
+            [1, 3, -1, 0, 0, 2],
+            ("0", "1", "1000000000000000", "2.5"),
+        ),
+        (np.array([0.1], dtype=np.float32), [0], ("0.1",)),
+        ([1, "1", 1.0, True], [0, 0, 0, 1], ("1", "true")),
+        ([True, False, None], [1, 0, -1], ("false", "true")),
+        ([2**53 + 1, None, 2**70], [1, -1, 0], (str(2**70), str(2**53 + 1))),
+        (
+            pl.Series([datetime(2024, 1, 31), datetime(2024, 1, 31, 6)]),
+            [0, 1],
+            ("2024-01-31", "2024-01-31 06:00:00"),
+        ),
+        ([None, None], [-1, -1], ()),
+    ],
+)
+def test_categories(column, cells, codes, labels):
+    found = column(cells).categories("x")
+    assert (found.codes.tolist(), found.labels) == (codes, labels)
