@@ -106,6 +106,7 @@ def test_a_header_alone_gives_no_rows(read, text):
         ("a,b,c\n1,2,3\n\n4,5\n,,,\n", "line 4: .* has 2"),
         ("a,b\n1,2\n1,000,3\n4,5\n", "line 3: .* has 3"),
         ("a,b\n1,000,\n", "line 2: .* has 3"),
+        ("a,b\n1,000,", "line 2: .* has 3"),
         ("a,b\n1,2,3\n4,5,6\n", "line 2: .* has 3"),
         ("a,b\nx,y,z\n", "line 2: .* has 3"),
         ('a,b\n1,2\n3,"x\n4,5\n', "line 3: a quote is not closed"),
@@ -150,3 +151,10 @@ def test_whatever_a_csv_writer_wrote_is_read_back(read, rows, separator):
 
 def test_group_names_above_the_header_are_passed_over(read):
     assert read("Who,,Money,\nid,name,amount,rate\n1,a,2,3\n").names == ("id", "name", "amount", "rate")
+
+
+@pytest.mark.parametrize(
+    ("text", "names"), [("a;b|c;d\n", ("a", "b|c", "d")), ("a,b;c\0d,e\n", ("a", "b;c\0d", "e"))]
+)
+def test_rival_separators_go_to_the_detector(read, text, names):
+    assert read(text + "\n" * 10).names == names

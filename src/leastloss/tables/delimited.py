@@ -87,8 +87,9 @@ def _read_exactly(rows: Iterator[Record], width: int) -> pl.DataFrame:
 
 def _read_clean(text: bytes, layout: Layout) -> pl.DataFrame | None:
     """The rows as Polars reads them, or None unless that is sure to be right."""
-    if text.endswith((b"\n\n", b"\n\r\n")):
-        text = text.rstrip(b"\r\n")
+    # Without a final line end, Polars overlooks an extra cell at the end of the last row.
+    if text.endswith((b"\n\n", b"\n\r\n", layout.separator.encode())):
+        text = text.rstrip(b"\r\n") + b"\n"
     has_quotes = b'"' in text
     if (has_quotes or b"\r" in text) and not _is_well_formed(text, layout.separator):
         return None

@@ -63,8 +63,11 @@ def _break_tie(text: bytes, tied: list[Layout]) -> Layout:
         tied = [layout for layout in tied if layout.separator != ","]
     if len(tied) == 1:
         return tied[0]
-    from clevercsv import Detector
+    from clevercsv import Detector, Error
 
     sample = text[line_start(text, tied[0].header.line) :][:_DETECTOR_BYTES].decode(errors="ignore")
-    dialect = Detector().detect(sample, delimiters=[layout.separator for layout in tied])
+    try:
+        dialect = Detector().detect(sample, delimiters=[layout.separator for layout in tied])
+    except Error:  # such as a NUL in a cell
+        dialect = None
     return next((layout for layout in tied if dialect and layout.separator == dialect.delimiter), tied[0])

@@ -1,6 +1,5 @@
 """Rows of an exported file that are not cases: a second header, and a last row of totals."""
 
-
 import numpy as np
 import polars as pl
 
