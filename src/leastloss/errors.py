@@ -29,3 +29,8 @@ def suggestion(name: object, valid: Iterable[str]) -> str:
     choices = {choice.casefold(): choice for choice in valid}
     near = get_close_matches(str(name).casefold(), choices, n=1)
     return f"Did you mean {quoted(choices[near[0]])}?" if near else f"Choose from {listed(choices.values())}."
+
+
+def counted(count: float, noun: str) -> str:
+    """A count with its noun, such as "1 row" or "1,200 rows"."""
+    return f"{count:,.0f} {noun}" + "s" * bool(round(count) != 1)

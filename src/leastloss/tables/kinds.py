@@ -17,7 +17,7 @@ _MOST_CODES = 12
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class Inference:
     """A column's cells and what can be learned from them alone, each worked out at most once."""
 
     cells: Cells

@@ -39,6 +39,11 @@ def read_table(data: object, expected: Collection[str] = (), reading: Reading = 
     return Table([frame_sheet("the data", data, expected, reading)])
 
 
+def read_text(path: str) -> str:
+    """A text file's contents, in any encoding that a table may have."""
+    return _as_utf8(path, _contents(path, path), None)[0].decode()
+
+
 def _file_sheet(path: str, expected: Collection[str], reading: Reading) -> Sheet:
     source = "standard input" if path == "-" else path
     data = _unzipped(source, _contents(source, path))

@@ -18,6 +18,7 @@ ENOUGH_BLANKS = 5
 """From this many blank cells in training, a blank is evidence."""
 LARGEST_NUMBER = 1e300
 """Beyond it, the difference of two cells could overflow."""
+LOOKS_LIKE_AN_ID = "looks like an id"
 
 _ID_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|no|nr|key|index|idx|row|serial)\.?$|^id[\W_]|^unnamed\b)|[a-z](?:Id|ID)$|번호$|^[순연]번$"
@@ -92,7 +93,7 @@ def learn_columns(
         if np.isnan(cells).all() or (cells == cells[0]).all():
             left_out[name] = "is the same in every row"
         elif name not in stated and _is_id(column, cells, states, alone=len(names) == 1):
-            left_out[name] = "looks like an id"
+            left_out[name] = LOOKS_LIKE_AN_ID
         else:
             columns.append(column)
     return tuple(columns), left_out

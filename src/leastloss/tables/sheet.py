@@ -1,7 +1,7 @@
 """The columns of one file or frame, read under the one convention that it follows."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from leastloss.names import key
 from leastloss.tables import dates, numbers
 from leastloss.tables.cells import Cells, tidy
 from leastloss.tables.conventions import Candidates, Reading
-from leastloss.tables.kinds import Column
+from leastloss.tables.kinds import Inference
 
 Loader = Callable[[], Cells]
 
@@ -48,7 +48,7 @@ class Sheet:
     notes: tuple[str, ...] = ()
     line: Callable[[int], int] | None = None  # a row's line, in a text file
     favours_point: bool = True  # false where the separator leaves the comma free to mark decimals
-    _columns: dict[str, Column] = field(default_factory=dict)
+    _columns: dict[str, Inference] = field(default_factory=dict)
     _numbers: dict[str, Parsed] = field(default_factory=dict)
     _dates: dict[str, Parsed] = field(default_factory=dict)
 
@@ -59,7 +59,11 @@ class Sheet:
     def place(self, row: int) -> str:
         return f"{self.source}, line {self.line(row)}" if self.line else f"{self.source}, row {row + 1}"
 
-    def column(self, name: str) -> Column:
+    def renamed(self, names: dict[str, str]) -> "Sheet":
+        loaders = {names[name]: loader for name, loader in self.loaders.items()}
+        return replace(self, loaders=loaders, _columns={}, _numbers={}, _dates={})
+
+    def column(self, name: str) -> Inference:
         if not _is_flat(self._load(name).cells):
             raise InputError(
                 f"{self.source}: column {quoted(name)} holds lists, bytes or other objects. "
@@ -77,9 +81,9 @@ class Sheet:
             self._dates[name] = self._read_dates(name)
         return self._dates[name]
 
-    def _load(self, name: str) -> Column:
+    def _load(self, name: str) -> Inference:
         if name not in self._columns:
-            self._columns[name] = Column(self.loaders[name]())
+            self._columns[name] = Inference(self.loaders[name]())
         return self._columns[name]
 
     def _read_numbers(self, name: str) -> Parsed:
@@ -172,7 +176,7 @@ class Sheet:
             if column.cells.plain is not None and (rows := numbers.shows_point(column.cells.series)).any()
         ]
 
-    def _text_columns(self) -> list[tuple[str, Column]]:
+    def _text_columns(self) -> list[tuple[str, Inference]]:
         return [
             (name, self._load(name)) for name in self.loaders if self._load(name).cells.dtype == pl.String
         ]

@@ -5,7 +5,7 @@ import polars as pl
 
 from leastloss.errors import InputError, quoted
 from leastloss.names import key
-from leastloss.tables.kinds import Column
+from leastloss.tables.kinds import Inference
 from leastloss.tables.sheet import Sheet
 
 _TOTAL_LABELS = {"total", "totals", "grandtotal", "sum", "합계", "총계", "총합계", "계"}
@@ -39,7 +39,7 @@ def refuse_totals(sheet: Sheet, frame: pl.DataFrame) -> None:
         )
 
 
-def _ends_in_its_sum(column: Column) -> bool:
+def _ends_in_its_sum(column: Inference) -> bool:
     """Under either decimal mark, and up to the rounding of the cells."""
     values = np.array(list(column.as_numbers.values.values()))[:, column.cells.distinct.codes]
     with np.errstate(all="ignore"):

@@ -10,7 +10,7 @@ from leastloss.errors import InputError, listed, quoted, suggestion
 from leastloss.names import key
 from leastloss.tables.cells import Categories, Cells, as_text
 from leastloss.tables.conventions import Reading
-from leastloss.tables.kinds import Column, Kind
+from leastloss.tables.kinds import Inference, Kind
 from leastloss.tables.sheet import Parsed, Sheet
 
 __all__ = ["Categories", "Kind", "Parsed", "Reading", "Table"]
@@ -31,7 +31,7 @@ class Table:
         self._sheets = sheets
         self._rows = rows
         self._starts = np.cumsum([0, *(sheet.height for sheet in sheets)])
-        self._joined: dict[str, Column] = {}
+        self._joined: dict[str, Inference] = {}
 
     def __len__(self) -> int:
         return int(self._starts[-1]) if self._rows is None else len(self._rows)
@@ -82,6 +82,11 @@ class Table:
         taken._joined = self._joined
         return taken
 
+    def renamed(self, names: Sequence[str]) -> "Table":
+        """The same columns, in order, under other names."""
+        sheets = [sheet.renamed(dict(zip(self.names, names, strict=True))) for sheet in self._sheets]
+        return Table(sheets, self._rows)
+
     def _spelling(self, sheet: Sheet, name: str) -> str:
         if (spelling := sheet.spellings.get(key(name))) is None:
             raise InputError(f"{self.source} has no column {quoted(name)}. {suggestion(name, self.names)}")
@@ -92,7 +97,7 @@ class Table:
         index = int(np.searchsorted(self._starts, row, side="right")) - 1
         return self._sheets[index], int(row - self._starts[index])
 
-    def _column(self, name: str) -> Column:
+    def _column(self, name: str) -> Inference:
         if key(name) not in self._joined:
             parts = [sheet.column(self._spelling(sheet, name)) for sheet in self._sheets]
             self._joined[key(name)] = parts[0] if len(parts) == 1 else _end_to_end(parts)
@@ -108,10 +113,10 @@ class Table:
         return Parsed(values[self._rows], np.flatnonzero(np.isin(self._rows, unreadable)))
 
 
-def _end_to_end(columns: list[Column]) -> Column:
+def _end_to_end(columns: list[Inference]) -> Inference:
     parts = [column.cells.series for column in columns]
     alike = all(part.dtype == parts[0].dtype for part in parts)
-    return Column(Cells(pl.concat(parts if alike else map(as_text, parts))))
+    return Inference(Cells(pl.concat(parts if alike else map(as_text, parts))))
 
 
 def _check_same_columns(first: Sheet, second: Sheet) -> None:

@@ -1,0 +1,3 @@
+from leastloss.cli import main
+
+main()

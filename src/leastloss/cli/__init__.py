@@ -1,0 +1,59 @@
+"""The `leastloss` command. Each command is a call or two of the library."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from leastloss.cli import deciding, demo, fitting
+from leastloss.cli.console import BAD_INPUT, complain, progress_bars
+from leastloss.errors import InputError
+
+app = typer.Typer(
+    help="From evidence and costs to the action of least expected loss.",
+    epilog="Exit status: 0 done; 2 bad input, and no file written; 3 done, but some rows have no action.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in (demo.demo, fitting.init, fitting.fit, deciding.decide, fitting.evaluate):
+    app.command()(_command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"leastloss {version('leastloss')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
+) -> None:
+    pass
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit."""
+    try:
+        with progress_bars():
+            try:
+                app(arguments, prog_name="leastloss")
+            finally:
+                sys.stdout.flush()
+    except InputError as error:
+        complain(f"Error: {error}")
+        sys.exit(BAD_INPUT)
+    except OSError as error:
+        # Files report their own faults, so this is standard output. Python would flush it again on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            complain(
+                f"Error: the output cannot be written: {error.strerror}. Free some space, or send it elsewhere."
+            )
+        sys.exit(1)

@@ -1,0 +1,63 @@
+"""Results go to standard output; notes and progress go to standard error."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from leastloss import progress
+from leastloss.report.layout import harmless
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+BAD_INPUT = 2
+SOME_ROWS_UNDECIDED = 3
+
+
+def say(text: str) -> None:
+    """UTF-8 in a pipe or a file; on a terminal, whatever it can show."""
+    encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
+    sys.stdout.buffer.write(f"{text}\n".encode(encoding, "backslashreplace"))
+    sys.stdout.flush()
+
+
+def complain(text: str) -> None:
+    print(harmless(text), file=sys.stderr)
+
+
+def note(notes: Iterable[str]) -> None:
+    for text in notes:
+        complain(f"Note: {text}")
+
+
+@contextmanager
+def progress_bars() -> Iterator[None]:
+    """A bar for any work of several steps, on a terminal only. It is wiped when the work ends."""
+    bar: Progress | None = None
+
+    def show(label: str, done: int, total: int) -> None:
+        nonlocal bar
+        if bar is None and done < total and total > 1 and sys.stderr.isatty():
+            bar = _new_bar()
+            bar.add_task(label, total=total)
+            bar.start()
+        if bar is not None:
+            bar.update(bar.task_ids[0], completed=done)
+            if done == total:
+                bar.stop()
+                bar = None
+
+    try:
+        with progress.listening(show):
+            yield
+    finally:
+        show("", 0, 0)
+
+
+def _new_bar() -> "Progress":
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TimeElapsedColumn
+
+    columns = (SpinnerColumn(), "{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    return Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)

@@ -1,0 +1,82 @@
+"""The whole job, on the German credit data that ships in the package."""
+
+from importlib.resources import files
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+
+from leastloss.cli.console import say
+from leastloss.cli.options import Json
+from leastloss.errors import InputError
+from leastloss.policy.policy import Policy
+from leastloss.policy.problem import Problem
+from leastloss.report.layout import as_json, percent, table
+from leastloss.tables.writing import replacing, write_table
+
+_APPLICANTS = 6
+_CREDIT = "German credit: 1,000 loans, by Hans Hofmann (1994), doi:10.24432/C5NC77, CC BY 4.0."
+
+
+def demo(
+    output: Annotated[
+        str | None,
+        typer.Option("--output", "-o", metavar="FOLDER", help="Keep the files here, to try changes."),
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Run the whole job on the German credit data."""
+    with TemporaryDirectory() as scratch:
+        folder = Path(output or scratch)
+        _lay_out(folder)
+        fitted = Problem.load(folder / "credit.toml").fit(folder / "loans.csv")
+        fitted.save(folder / "credit.policy")
+        decisions = Policy.load(folder / "credit.policy").decide(folder / "applicants.csv")
+        write_table(decisions, folder / "decisions.csv")
+        problem = (folder / "credit.toml").read_text(encoding="utf-8", errors="replace")
+    if json:
+        say(as_json(fitted.evaluation))
+        return
+    say(f"{_CREDIT}\n\n$ cat credit.toml\n{problem}")
+    say(f"$ leastloss fit credit.toml loans.csv -o credit.policy\n{fitted.evaluation}\n")
+    say("$ leastloss decide credit.policy applicants.csv -o decisions.csv")
+    shown = decisions.drop("note").head(_APPLICANTS)
+    say(
+        "\n".join(
+            table([shown.columns, *(list(map(_cell, shown.columns, row)) for row in shown.rows())], (0, 1))
+        )
+    )
+    say("\nThe applicants are the first few loans, less their outcomes.")
+    say(
+        f"The files are in {output}."
+        if output
+        else "To keep the files and try changes: leastloss demo -o FOLDER"
+    )
+
+
+def _lay_out(folder: Path) -> None:
+    """Files already there are the user's changes, and stay as they are."""
+    shipped = files("leastloss") / "data"
+    loans = (shipped / "german_credit.csv").read_bytes()
+    contents = {
+        "credit.toml": (shipped / "credit.toml").read_bytes(),
+        "loans.csv": loans,
+        "applicants.csv": b"".join(
+            line.rpartition(b",")[0] + b"\n" for line in loans.splitlines()[: _APPLICANTS + 1]
+        ),
+    }
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"The folder {folder} cannot be made: {error.strerror}. Choose another.") from None
+    for name, text in contents.items():
+        if not (folder / name).exists():
+            with replacing(folder / name) as file:
+                file.write(text)
+
+
+def _cell(column: str, value: object) -> str:
+    if isinstance(value, float):
+        return percent(value) if column.startswith("p_") else f"{value:,.3f}"
+    return "" if value is None else str(value)

@@ -1,0 +1,1 @@
+"""Models: each turns the cells of a row into evidence for the states."""

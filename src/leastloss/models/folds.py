@@ -1,0 +1,105 @@
+"""Which rows are held out together.
+
+A fold is an array of held-out weights, one per row. Mostly a row is in it whole or not at all, but a
+row that stands for many is shared out among the folds, just as those many rows would be.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from leastloss.arrays import Flags, Floats, Ints
+from leastloss.models.training import Training
+
+FOLDS = 5
+_SEED = 0
+# Copies that make up more of the data than this are a common kind of row, not one case repeated.
+_LARGEST_SHARE_OF_COPIES = 0.1
+
+
+class Units(NamedTuple):
+    """The independent cases behind the rows."""
+
+    codes: Ints
+    """A code per row, from 0 in order of first appearance; rows of one unit share it."""
+    whole: Flags
+    """Per unit: it is one case however much it weighs. Otherwise it is a row of that many cases."""
+
+
+def units(rows: Training) -> Units:
+    """The user's groups; or else each row, with copies joined where they cannot be chance."""
+    if rows.groups is not None:
+        codes = _by_first_appearance(rows.groups)
+        return Units(codes, np.ones(codes.max() + 1, bool))
+    copy, log_chance = _copies(rows)
+    total = rows.weights.sum()
+    share = np.bincount(copy, rows.weights)[copy] / total
+    joined = (log_chance + np.log(total) < 0) & (share <= _LARGEST_SHARE_OF_COPIES)
+    codes = _by_first_appearance(np.where(joined, copy, len(rows) + np.arange(len(rows))))
+    return Units(codes, np.bincount(codes, joined) > 0)
+
+
+def folds(rows: Training, enough_rows: float, enough_of_each_state: float) -> list[Floats]:
+    """The folds to hold out in turn: as many as it takes to hold out enough, or else all.
+
+    There are none if the rows cannot be parted at all.
+    """
+    every = [_latest(rows, rows.times)] if rows.times is not None else _dealt(rows)
+    chosen, held = [], np.zeros(rows.state_count)
+    for fold in every:
+        if fold.any() and (rows.weights > fold).any():
+            chosen.append(fold)
+            held += np.bincount(rows.states, fold, rows.state_count)
+            if held.sum() >= enough_rows and held.min() >= enough_of_each_state:
+                break
+    return chosen
+
+
+def _copies(rows: Training) -> tuple[Ints, Floats]:
+    """A code that equal rows share, and the log chance of each row if columns were independent."""
+    copy, log_chance = np.zeros(len(rows), np.int64), np.zeros(len(rows))
+    for column in rows.cells:
+        distinct, codes = np.unique(column, return_inverse=True)
+        log_chance += np.log(np.bincount(codes, rows.weights) / rows.weights.sum())[codes]
+        if copy.max() > np.iinfo(np.int64).max // (2 * len(distinct)):
+            copy = np.unique(copy, return_inverse=True)[1]
+        copy = copy * len(distinct) + codes
+    return np.unique(copy, return_inverse=True)[1], log_chance
+
+
+def _by_first_appearance(codes: Ints) -> Ints:
+    """Codes renumbered so that they say nothing of a column's values or the order of names."""
+    _, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[inverse]
+
+
+def _dealt(rows: Training) -> list[Floats]:
+    """Shuffle the units, line them up state by state, and deal them out like cards."""
+    codes, whole = units(rows)
+    weights = np.bincount(codes, rows.weights)
+    cards = np.where(whole, 1, np.maximum(np.floor(weights), 1))
+    state = _by_first_appearance(rows.states)[np.unique(codes, return_index=True)[1]]
+    order = np.lexsort((np.random.default_rng(_SEED).permutation(len(cards)), state))
+    end = np.empty(len(cards))
+    end[order] = np.cumsum(cards[order])
+
+    def share(fold: int) -> Floats:
+        # Of the cards numbered 0 to n - 1, this fold gets ceil((n - fold) / FOLDS).
+        got: Floats = np.ceil((end - fold) / FOLDS) - np.ceil((end - cards - fold) / FOLDS)
+        return got / cards
+
+    return [rows.weights * share(fold)[codes] for fold in range(FOLDS)]
+
+
+def _latest(rows: Training, times: Floats) -> Floats:
+    """About the latest fifth. A moment is never split, and a group goes by its last row."""
+    if rows.groups is not None:
+        last = np.full(rows.groups.max() + 1, -np.inf)
+        np.maximum.at(last, rows.groups, times)
+        times = last[rows.groups]
+    moments, codes = np.unique(times, return_inverse=True)
+    if len(moments) == 1:
+        return np.zeros(len(rows))
+    earlier = np.cumsum(np.bincount(codes, rows.weights))[:-1] / rows.weights.sum()
+    held: Floats = rows.weights * (codes > np.abs(earlier - (1 - 1 / FOLDS)).argmin())
+    return held

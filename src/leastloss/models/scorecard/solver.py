@@ -1,0 +1,123 @@
+"""The most probable tables: least log loss plus the penalty of their priors, by L-BFGS.
+
+The search runs in coordinates where each table's own curvature, prior included, is about the identity.
+Only the overlap between tables is then left to find, which takes tens of passes over the rows, not hundreds.
+"""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import minimize
+
+from leastloss import threads
+from leastloss.arrays import Floats
+from leastloss.models.scorecard import kernels
+from leastloss.models.scorecard.draft import Draft, Term
+
+_INTERCEPT_PRECISION = 0.01  # all but flat; it keeps a state that a fold lacks finite
+_TOLERANCE = 1e-4  # the share of the loss that is left to gain, as the gradient foretells it
+_MOST_PASSES = 300
+_LOOKUPS_PER_BLOCK = 100_000  # fewer are not worth handing to a thread
+_MOST_BLOCKS = 16
+
+
+class _Frame(NamedTuple):
+    """Coordinates u for one table, in which its prior is standard normal and its curvature diagonal."""
+
+    rotation: Any
+    """coefficients = spreads × (rotation @ u)"""
+    basis: Any
+    """table = basis @ u"""
+    means: Floats
+    """Each curve's mean over the rows. The intercept makes up for these, which parts it from the tables."""
+    curvatures: Floats
+
+
+def solve(draft: Draft) -> Draft:
+    """The draft with its best coefficients, found from its present ones."""
+    traces, sizes, directions = draft.curvature
+    tallies = draft.shape.tally(draft.positions, traces)
+    frames = [_frame(term, tally) for term, tally in zip(draft.terms, tallies, strict=True)]
+    means = np.concatenate([frame.means for frame in frames])
+    curvatures = np.concatenate([frame.curvatures for frame in frames])
+    basis = sparse.block_diag([*(f.basis for f in frames), np.zeros((kernels.PADDING, 0))], format="csr")
+    transposed, contrasts = basis.T.tocsr(), draft.contrasts @ directions
+    scale = np.vstack([1 + np.outer(curvatures, sizes), traces.sum() * sizes + _INTERCEPT_PRECISION]) ** -0.5
+    left_to_gain = np.inf
+
+    def objective(point: Floats) -> tuple[float, Floats]:
+        nonlocal left_to_gain
+        unscaled = point.reshape(scale.shape) * scale
+        u, intercept = unscaled[:-1], unscaled[-1] - means @ unscaled[:-1]
+        loss, by_entry, by_intercept = _log_loss(draft, (basis @ u).T.copy(), intercept, contrasts)
+        loss += (np.vdot(u, u) + _INTERCEPT_PRECISION * intercept @ intercept) / 2
+        by_intercept += _INTERCEPT_PRECISION * intercept
+        gradient = (
+            np.vstack([transposed @ by_entry.T - np.outer(means, by_intercept) + u, by_intercept]) * scale
+        )
+        left_to_gain = np.vdot(gradient, gradient) / 2 / loss
+        return loss, gradient.ravel()
+
+    def stop_when_near(_: Floats) -> None:
+        # SciPy's own test takes the largest slope, which would depend on the order of columns and states.
+        if left_to_gain < _TOLERANCE:
+            raise StopIteration
+
+    u = np.vstack(
+        [
+            f.rotation.T @ (t.coefficients / t.spreads[:, None])
+            for f, t in zip(frames, draft.terms, strict=True)
+        ]
+    )
+    start = np.vstack([u, draft.intercept + means @ u]) @ directions / scale
+    options: Any = {"ftol": 0, "gtol": 1e-12, "maxfun": _MOST_PASSES}
+    found = minimize(
+        objective, start.ravel(), jac=True, method="L-BFGS-B", callback=stop_when_near, options=options
+    )
+    solved = (found.x.reshape(scale.shape) * scale) @ directions.T
+    parts = np.split(solved[:-1], np.cumsum([len(frame.means) for frame in frames[:-1]]))
+    terms = tuple(_solved(*each, sizes) for each in zip(draft.terms, frames, parts, strict=True))
+    return replace(draft, terms=terms, intercept=solved[-1] - means @ solved[:-1])
+
+
+def _frame(term: Term, tally: Floats) -> _Frame:
+    """`tally` is the curvature that falls to each entry."""
+    basis = term.basis * term.spreads
+    means = tally @ basis / tally.sum()
+    if sparse.issparse(basis):
+        return _Frame(sparse.eye_array(len(means)), basis, means, tally @ basis**2)
+    centred = basis - means
+    curvatures, rotation = np.linalg.eigh(centred.T @ (tally[:, None] * centred))
+    return _Frame(rotation, basis @ rotation, means @ rotation, np.maximum(curvatures, 0))
+
+
+def _solved(term: Term, frame: _Frame, u: Floats, sizes: Floats) -> Term:
+    information = np.outer(frame.curvatures, sizes)
+    freedom = frame.rotation**2 @ (information / (1 + information)).sum(axis=1)
+    return replace(term, coefficients=term.spreads[:, None] * (frame.rotation @ u), freedom=freedom)
+
+
+def _log_loss(
+    draft: Draft, entries: Floats, intercept: Floats, contrasts: Floats
+) -> tuple[float, Floats, Floats]:
+    """The log loss of the rows, and its gradient in the entries and in the intercept. All three add."""
+    rows, layout = draft.rows, draft.shape.layout
+    count = np.clip(len(rows) * len(layout) * len(entries) // _LOOKUPS_PER_BLOCK, 1, _MOST_BLOCKS)
+
+    def of_block(block: slice) -> tuple[float, Floats, Floats]:
+        return kernels.log_loss(
+            entries,
+            intercept,
+            layout,
+            draft.positions,
+            block.start,
+            contrasts,
+            rows.states[block],
+            rows.weights[block],
+        )
+
+    parts = threads.run(of_block, threads.blocks(len(rows), -(-len(rows) // count)))
+    loss, by_entry, by_intercept = (sum(each) for each in zip(*parts, strict=True))
+    return loss, by_entry, by_intercept

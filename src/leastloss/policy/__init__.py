@@ -1,0 +1,1 @@
+"""Problems, the policies fitted to them, and how well those do."""

@@ -1,0 +1,112 @@
+"""The policy file: a zip of `policy.json` and the arrays that it names. It holds no code and no rows."""
+
+import io
+import math
+import os
+import zipfile
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from leastloss.arrays import Floats
+from leastloss.errors import InputError
+from leastloss.models.model import MODELS
+from leastloss.policy.evaluation import Evaluation
+from leastloss.policy.policy import Policy
+from leastloss.policy.problem import Problem
+from leastloss.tables.schema import Column
+from leastloss.tables.table import Kind
+from leastloss.tables.writing import replacing
+
+FORMAT = 1
+MOST_BYTES = 2**30
+_INDEX = "policy.json"
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    msgspec.MsgspecError,
+    EOFError,
+    LookupError,
+    ValueError,
+    TypeError,
+    RuntimeError,
+)
+
+
+@dataclass(frozen=True)
+class _Header:
+    format: int
+
+
+@dataclass(frozen=True)
+class _Index(_Header):
+    problem: dict[str, Any]
+    states: tuple[str, ...]
+    counts: tuple[float, ...]
+    columns: tuple[Column, ...]
+    model: Any
+    formula_kinds: dict[str, Kind]
+    digest: str
+    notes: tuple[str, ...]
+    evaluation: Evaluation | None
+
+
+def save(policy: Policy, path: str | os.PathLike[str]) -> None:
+    """Equal policies give equal bytes: members carry no time."""
+    members: dict[str, bytes] = {}
+
+    def stored(array: Floats) -> dict[str, Any]:
+        members[name := f"{len(members)}.f64"] = array.astype("<f8").tobytes()
+        return {"member": name, "shape": array.shape}
+
+    shared = {name: getattr(policy, name) for name in _Index.__annotations__}
+    index = _Index(FORMAT, **shared | {"problem": policy.problem.to_keys(), "counts": policy.counts.tolist()})
+    text = msgspec.json.format(msgspec.json.encode(index, enc_hook=stored), indent=1)
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, contents in {_INDEX: text, **members}.items():
+            archive.writestr(zipfile.ZipInfo(name), contents, zipfile.ZIP_DEFLATED)
+    with replacing(path) as file:
+        file.write(packed.getbuffer())
+
+
+def load(path: str | os.PathLike[str]) -> Policy:
+    source = os.fspath(path)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return _unpack(archive, source)
+    except InputError:
+        raise
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise InputError(f"{source} cannot be read: {error.strerror}. Name a file that fit wrote.") from None
+    except (OSError, *_DAMAGE):
+        raise InputError(
+            f"{source} is damaged, or is not a policy file. Copy it again, or make one with leastloss fit."
+        ) from None
+
+
+def _unpack(archive: zipfile.ZipFile, source: str) -> Policy:
+    if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
+        raise InputError(
+            f"{source} unpacks to over {MOST_BYTES:,} bytes, which no policy does. Fit it again."
+        )
+    text = archive.read(_INDEX)
+    if (found := msgspec.json.decode(text, type=_Header).format) != FORMAT:
+        raise InputError(
+            f"{source} has format {found}, and this leastloss reads format {FORMAT}. Upgrade leastloss."
+        )
+
+    def array(_: type, stored: dict[str, Any]) -> Floats:
+        return np.frombuffer(archive.read(stored["member"]), "<f8").reshape(stored["shape"]).astype(float)
+
+    index = msgspec.json.decode(text, type=_Index)
+    problem = Problem.from_keys(index.problem, source)
+    model = msgspec.convert(index.model, MODELS[problem.model], dec_hook=array)
+    model.check(tuple(len(column.categories) for column in index.columns), len(index.states))
+    if len(index.counts) != len(index.states) or not all(0 < count < math.inf for count in index.counts):
+        raise ValueError("the counts do not fit the states")
+    shared = {name: getattr(index, name) for name in _Index.__annotations__}
+    return Policy(**shared | {"problem": problem, "model": model, "counts": np.array(index.counts)})

@@ -1,0 +1,109 @@
+"""What is said about single rows, and which rows can have no action."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from leastloss.arrays import Flags, Floats, Ints
+from leastloss.errors import quoted
+from leastloss.tables.schema import LARGEST_NUMBER, UNSEEN, Column, faulty_rows, measures
+from leastloss.tables.table import Kind, Table
+from leastloss.threads import kernel
+
+
+class Notes:
+    """Collects the notes of one table's rows."""
+
+    def __init__(self, rows: int) -> None:
+        self.stopped: Flags = np.zeros(rows, bool)
+        """The rows that get no action."""
+        self._said: list[tuple[Ints, str | list[str]]] = []
+        self._stops: list[tuple[int, str]] = []
+
+    def add(self, rows: Ints, text: str | list[str]) -> None:
+        """One text for all these rows, or a text for each."""
+        if len(rows):
+            self._said.append((rows, text))
+
+    def stop(self, rows: Ints, text: str | list[str]) -> None:
+        """As `add`, for a reason why the rows get no action."""
+        if len(rows):
+            self.stopped[rows] = True
+            self._stops.append((int(rows[0]), text if isinstance(text, str) else text[0]))
+            self._said.append((rows, text))
+
+    @property
+    def first_stop(self) -> tuple[int, str]:
+        """The first row without an action, and why."""
+        return min(self._stops, key=lambda stop: stop[0])
+
+    def faults(self, table: Table, name: str, kind: Kind) -> None:
+        """Stop the rows whose cell is neither blank nor a usable number or date."""
+        rows = faulty_rows(measures(table, name, kind))
+        what = "a date" if kind == "date" else "a finite number"
+        self.stop(rows, [f"{name} is {cell}, not {what}" for cell in _cells(table, name, rows)])
+
+    def oddities(self, table: Table, column: Column, cells: Floats) -> None:
+        """Say where a column's cells are unlike those of training."""
+        name, (low, high) = column.name, usual_range(column)
+        if column.kind == "category":
+            rows = np.flatnonzero(cells == UNSEEN)
+            self.add(
+                rows,
+                [f"{name} is {cell}, unseen in training: no evidence" for cell in _cells(table, name, rows)],
+            )
+        else:
+            self.faults(table, name, column.kind)
+            far = ((cells < low) | (cells > high)) & (np.abs(cells) <= LARGEST_NUMBER)
+            self.add(np.flatnonzero(far), f"{name} is far beyond its range in training")
+        if not column.blank_is_evidence:
+            self.add(
+                np.setdiff1d(np.flatnonzero(np.isnan(cells)), column.read(table).unreadable),
+                f"{name} is blank: no evidence",
+            )
+
+    def series(self) -> pl.Series:
+        """Each row's notes, joined; null where there are none."""
+        notes = pl.repeat(None, len(self.stopped), dtype=pl.String, eager=True).alias("note")
+        if not self._said:
+            return notes
+        said = pl.concat(
+            pl.DataFrame({"row": rows.astype(np.int64), "note": text}) for rows, text in self._said
+        )
+        joined = (
+            said.group_by("row").agg(pl.col("note").unique(maintain_order=True).str.join("; ")).sort("row")
+        )
+        return notes.scatter(joined["row"], joined["note"])
+
+
+def usual_range(column: Column) -> tuple[float, float]:
+    """The cells that need no note: seen categories, or numbers within a span's width of the span."""
+    if column.span is None:
+        return (0.0 if column.kind == "category" else -LARGEST_NUMBER), LARGEST_NUMBER
+    low, high = column.span
+    return max(2 * low - high, -LARGEST_NUMBER), min(2 * high - low, LARGEST_NUMBER)
+
+
+def screen(columns: Sequence[Column]) -> Floats:
+    """What `odd_columns` needs of each column: its usual range, and whether a blank is usual."""
+    return np.array([(*usual_range(each), each.blank_is_evidence) for each in columns], float).reshape(-1, 3)
+
+
+@kernel
+def odd_columns(cells: Floats, usual: Floats) -> Flags:
+    """Which columns have a cell that needs a note. Most have none, and are then not looked at again."""
+    odd = np.zeros(len(cells), np.bool_)
+    for j in range(len(cells)):
+        low, high, no_blanks, count = usual[j, 0], usual[j, 1], usual[j, 2] == 0, 0
+        for i in range(cells.shape[1]):
+            cell = cells[j, i]
+            count += (cell < low) | (cell > high) | (np.isnan(cell) & no_blanks)
+        odd[j] = count > 0
+    return odd
+
+
+def _cells(table: Table, name: str, rows: Ints) -> list[str]:
+    codes, labels = table.take(rows).categories(name) if len(rows) else ((), ())
+    texts = [quoted(label) for label in labels]
+    return [texts[code] for code in codes]

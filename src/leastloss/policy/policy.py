@@ -1,0 +1,145 @@
+"""A problem with its model: it decides, and it is what gets saved."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from leastloss.arrays import Floats
+from leastloss.errors import InputError, quoted
+from leastloss.models.model import Model
+from leastloss.names import find
+from leastloss.policy import entries
+from leastloss.policy.deciding import Decisions, decide_rows
+from leastloss.policy.evaluation import Evaluation, HeldOut, evaluation
+from leastloss.policy.labelled import labelled
+from leastloss.policy.losses import Losses
+from leastloss.policy.notes import Notes
+from leastloss.policy.problem import Problem
+from leastloss.tables.frames import like
+from leastloss.tables.reading import read_table
+from leastloss.tables.schema import Column
+from leastloss.tables.table import Kind, Reading, Table
+from leastloss.theory.belief import Belief, by_state
+
+_SAME_ROWS = (
+    "These are the rows that the policy was fitted on, so the figures flatter it. "
+    "The held-out ones that fit gave are the honest ones."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Policy:
+    """Made by `Problem.fit` or `Policy.load`. Immutable, and safe to share between threads."""
+
+    problem: Problem
+    states: tuple[str, ...]
+    counts: Floats = field(repr=False)
+    """How many training rows had each state."""
+    columns: tuple[Column, ...] = field(repr=False)
+    """The columns that give evidence."""
+    model: Model = field(repr=False)
+    formula_kinds: dict[str, Kind] = field(repr=False)
+    """The kind of each column that a formula reads, by the key of its name."""
+    digest: str = field(repr=False)
+    """Of the training rows, to know them again."""
+    notes: tuple[str, ...] = field(repr=False)
+    """What fitting had to say of the data."""
+    evaluation: Evaluation | None = field(default=None, repr=False)
+    """The loss on rows held out from fitting."""
+
+    @cached_property
+    def losses(self) -> Losses:
+        return self.problem.losses_over(self.states)
+
+    @property
+    def actions(self) -> tuple[str, ...]:
+        return self.losses.actions
+
+    @cached_property
+    def prior(self) -> Belief:
+        """The stated prior, or else the training rows' own rates."""
+        stated, rates = self.problem.prior, (self.counts / self.counts.sum()).tolist()
+        rates = rates if stated is None else by_state(stated, self.states, self.problem.place("[prior]"))
+        return Belief(dict(zip(self.states, rates, strict=True)))
+
+    def decide(self, data: object, *, keep: Sequence[str] | str = (), reading: Reading | None = None) -> Any:
+        """A decision per row, in order: pandas for pandas, and Polars for Polars or a path.
+
+        A row that cannot be decided has no action, and its `note` says why. `keep` names columns to copy.
+        """
+        table = self.read(data, reading)
+        copied = self._copied(table, entries.names(keep, "keep"))
+        decided, _, notes = self._decide(table)
+        sign = self.losses.sign
+        actions = pl.Series("action", self.actions, pl.Enum(self.actions))
+        own = [
+            actions.gather(pl.Series(decided.actions).replace(-1, None)),
+            _numbers("expected_loss" if sign > 0 else "expected_gain", sign * decided.expected_loss + 0.0),
+            _numbers("margin", decided.margins),
+            *(_numbers(f"p_{state}", p) for state, p in zip(self.states, decided.posterior, strict=True)),
+            notes.series(),
+        ]
+        for series in copied:
+            if find(series.name, (each.name for each in own)):
+                raise InputError(
+                    f"{table.source}: the decisions have a column {quoted(series.name)} too. Rename yours."
+                )
+        return like(data, pl.DataFrame([*copied, *own]))
+
+    def evaluate(self, data: object, *, reading: Reading | None = None) -> Evaluation:
+        """The policy's loss on labelled rows that it was not fitted on."""
+        rows = labelled(self.problem, self.read(data, reading), self.states)
+        decided, losses, notes = self._decide(rows.table)
+        training = rows.training(self.columns)
+        if training.digest() == self.digest:
+            rows = replace(rows, notes=(_SAME_ROWS, *rows.notes))
+        held = HeldOut(np.arange(len(training)), rows.weights, decided.posterior, "given")
+        return evaluation(self, rows, training, held, losses, notes)
+
+    def read(self, data: object, reading: Reading | None = None) -> Table:
+        """The data as a table, its header found by the names that this policy knows."""
+        expected = [
+            *(column.name for column in self.columns),
+            *self.problem.roles.values(),
+            *self.formula_kinds,
+        ]
+        return read_table(data, expected, reading or Reading())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the policy file. Any earlier file stays whole until the new one is complete."""
+        from leastloss.policy import file
+
+        file.save(self, path)
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> "Policy":
+        from leastloss.policy import file
+
+        return file.load(path)
+
+    def _decide(self, table: Table) -> tuple[Decisions, Floats, Notes]:
+        notes = Notes(len(table))
+        losses = self.losses.tables(self.states, table, self.formula_kinds, notes)
+        return (
+            decide_rows(table, self.columns, self.model, self.prior.probabilities, losses, notes),
+            losses,
+            notes,
+        )
+
+    def _copied(self, table: Table, keep: Sequence[str]) -> list[pl.Series]:
+        """The id, or else the row's number, and then the columns to keep."""
+        first = (
+            table.series(self.problem.id)
+            if self.problem.id
+            else pl.Series("row", np.arange(1, len(table) + 1))
+        )
+        return list({series.name: series for series in (first, *map(table.series, keep))}.values())
+
+
+def _numbers(name: str, values: Floats) -> pl.Series:
+    return pl.Series(name, values, nan_to_null=True)

@@ -1,0 +1,1 @@
+"""Summaries as text and JSON. The figures are worked out elsewhere."""

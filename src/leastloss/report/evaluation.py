@@ -1,0 +1,130 @@
+"""An evaluation as text."""
+
+from collections.abc import Callable
+
+from leastloss.errors import counted, quoted
+from leastloss.policy.evaluation import Evaluation, Saving
+from leastloss.policy.summary import as_text
+from leastloss.report.layout import amounts, paragraph, percent, sections, table
+from leastloss.report.rule import rule_lines
+
+Format = Callable[[float], str]
+
+_MOST_STATES_ACROSS = 8
+_UNSEEN = "that played no part in fitting, tuning or calibrating the model that decided them"
+_METHODS = {
+    "folds": f"Measured on {{rows}} {_UNSEEN}.",
+    "groups": f"Measured on {{rows}}, held out by group, {_UNSEEN}.",
+    "latest": f"Measured on the latest {{rows}}, which{_UNSEEN.removeprefix('that')}.",
+    "given": "Measured on the {rows} given.",
+}
+
+
+@as_text.register
+def _with_notes(summary: Evaluation) -> str:
+    notes = [line for note in summary.notes for line in paragraph(note)]
+    return sections([evaluation_text(summary)], ["Notes", *notes] if notes else [])
+
+
+def evaluation_text(summary: Evaluation) -> str:
+    """All but the notes, which the commands send to standard error."""
+    shown = amounts([*summary.interval, summary.baselines["constant"]])
+    return sections(
+        [line for note in summary.reading for line in paragraph(note, "")],
+        rule_lines(summary.rule),
+        _loss(summary, shown),
+        _savings(summary, shown),
+        _actions(summary) if len(summary.data_rates) <= _MOST_STATES_ACROSS else _states(summary),
+        _giveaways(summary),
+    )
+
+
+def _loss(summary: Evaluation, shown: Format) -> list[str]:
+    sign, noun = (-1, "gain") if summary.rule.gains else (1, "loss")
+    low, high = sorted(sign * end for end in summary.interval)
+    title = noun.capitalize() if summary.method == "given" else f"Held-out {noun}"
+    method = _METHODS[summary.method].format(rows=counted(summary.rows, "row"))
+    if summary.stated_rates:
+        method += " They are reweighted to the stated prior."
+    if summary.undecided:
+        method += f" Left out: {counted(summary.undecided, 'row')} with no action."
+    if summary.promised < summary.interval[0]:
+        verdict = "and delivers less: its probabilities are too hopeful for these rows"
+    elif summary.promised > summary.interval[1]:
+        verdict = "and does better than that"
+    else:
+        verdict = "which is within the interval"
+    return [
+        f"{title}: {shown(sign * summary.loss)} per row (95% interval {shown(low)} to {shown(high)})",
+        *paragraph(method),
+        *paragraph(f"The model promised {shown(sign * summary.promised)}, {verdict}."),
+    ]
+
+
+def _savings(summary: Evaluation, shown: Format) -> list[str]:
+    sign, noun, better = (-1, "gain", "extra gain") if summary.rule.gains else (1, "loss", "saving")
+    names = {
+        "constant": f"always {summary.constant_action}",
+        "likeliest": "acting on the likeliest state",
+        "baseline": "your baseline",
+    }
+    rows = [["Compared with", f"its {noun}", better, "95% interval", ""]]
+    for name, saving in summary.savings.items():
+        interval = "" if saving.same_actions else " to ".join(map(shown, saving.interval))
+        rows.append(
+            [
+                names[name],
+                shown(sign * summary.baselines[name]),
+                shown(saving.mean),
+                interval,
+                _verdict(name, saving),
+            ]
+        )
+    return table(rows, left=(0, 4))
+
+
+def _verdict(name: str, saving: Saving) -> str:
+    if saving.same_actions:
+        # Where all errors cost the same, the likeliest state is the policy, and not a rival to it.
+        return "the same actions" if name == "likeliest" else "no proven gain: the same actions"
+    if saving.interval[1] < 0:
+        return "no proven gain: it does better than the policy"
+    return "" if saving.proven else "no proven gain"
+
+
+def _actions(summary: Evaluation) -> list[str]:
+    rows = [["Rows by action and state", *summary.data_rates, "share of cases"]]
+    for action, counts in summary.counts.items():
+        rows.append(
+            [action, *(f"{count:,.0f}" for count in counts.values()), percent(summary.action_shares[action])]
+        )
+    rows += [[label, *map(percent, rates.values()), ""] for label, rates in _rates(summary).items()]
+    return table(rows)
+
+
+def _states(summary: Evaluation) -> list[str]:
+    """With many states, a line for each, which lists only its commonest actions."""
+    rates = _rates(summary)
+    rows = [["Rows by state", *rates, "commonest actions"]]
+    for state in summary.data_rates:
+        ranked = sorted(summary.counts.items(), key=lambda item: -item[1][state])[:3]
+        actions = ", ".join(f"{action} {counts[state]:,.0f}" for action, counts in ranked if counts[state])
+        rows.append([state, *(percent(each[state]) for each in rates.values()), actions])
+    return table(rows, left=(0, len(rates) + 1))
+
+
+def _rates(summary: Evaluation) -> dict[str, dict[str, float]]:
+    stated = {"stated prior": summary.stated_rates} if summary.stated_rates else {}
+    return {"rate in the data": summary.data_rates} | stated
+
+
+def _giveaways(summary: Evaluation) -> list[str]:
+    return [
+        line
+        for name in summary.giveaways
+        for line in paragraph(
+            f"Check column {quoted(name)}: it alone gives the state away. If it is not known at the time of "
+            "deciding, the figures above are false; add it to ignore and fit again.",
+            "",
+        )
+    ]

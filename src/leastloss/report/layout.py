@@ -1,0 +1,74 @@
+"""Numbers, tables and users' text, laid out for a terminal."""
+
+import math
+import re
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
+
+import msgspec
+from rich.cells import cell_len
+
+WIDTH = 100
+_CONTROL_CHARACTER = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def harmless(text: str) -> str:
+    """Text on one line, with whatever a terminal would obey spelled out."""
+    return _CONTROL_CHARACTER.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def paragraph(text: str, indent: str = "  ") -> list[str]:
+    return textwrap.wrap(
+        harmless(text),
+        WIDTH,
+        initial_indent=indent,
+        subsequent_indent=indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def table(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> list[str]:
+    """Aligned columns, to the right but for those in `left`. The first row is a heading, and is not indented."""
+    cells = [[harmless(cell) for cell in row] for row in rows]
+    for row in cells[1:]:
+        row[0] = "  " + row[0]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+
+    def padded(index: int, cell: str) -> str:
+        padding = " " * (widths[index] - cell_len(cell))
+        return cell + padding if index in left else padding + cell
+
+    return ["   ".join(padded(*each) for each in enumerate(row)).rstrip() for row in cells]
+
+
+def sections(*parts: Sequence[str]) -> str:
+    return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+
+def amounts(among: Iterable[float], digits: int = 3) -> Callable[[float], str]:
+    """A format that shows the largest of some amounts to this many digits, and the others to as many places."""
+    largest = max((abs(value) for value in among if math.isfinite(value)), default=0)
+    places = max(digits - 1 - math.floor(math.log10(largest)), 0) if largest else 0
+    if places > 12 or largest >= 1e15:
+        return lambda value: f"{value:.{digits}g}"
+    return lambda value: f"{round(value, places) + 0.0:,.{places}f}"
+
+
+def plain(value: float) -> str:
+    """A number as it was typed."""
+    return f"{value + 0.0:,.12g}"
+
+
+def percent(share: float) -> str:
+    """One decimal, or as many as it takes not to pass for 0% or 100%."""
+    nearest_end = min(share, 1 - share) * 100
+    if nearest_end <= 0:
+        return f"{share:.0%}"
+    if share < 1e-8:
+        return f"{share * 100:.1e}%"
+    return f"{share:.{min(max(1, 1 - math.floor(math.log10(nearest_end))), 13)}%}"
+
+
+def as_json(summary: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(summary), indent=2).decode()

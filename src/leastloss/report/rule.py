@@ -1,0 +1,57 @@
+"""The rule, read back in words."""
+
+from collections.abc import Sequence
+
+from leastloss.names import key
+from leastloss.policy.losses import Written
+from leastloss.policy.rule import Rule, Span
+from leastloss.report.layout import harmless, paragraph, percent, plain
+
+
+def rule_lines(rule: Rule) -> list[str]:
+    verb, best = ("gains", "greatest expected gain") if rule.gains else ("costs", "least expected loss")
+    lines = ["Rule"]
+    if _is_naming_the_state(rule):
+        lines += paragraph("Each action names a state, and each error costs 1.")
+    else:
+        for action, entry in rule.amounts.items():
+            lines += paragraph(f"{action} {verb} {_entry(entry)}.")
+    if rule.state is None:
+        lines += paragraph(f"Each row gets the action of {best}.")
+    else:
+        if rule.varies:
+            lines += paragraph("The thresholds differ from row to row. For a middling row:")
+        lines += ["  " + harmless(_when(span, rule.state, rule.spans)) for span in rule.spans]
+    for action in rule.never_best:
+        lines += paragraph(f"No belief makes {action} the best action. Check what it {verb}.")
+    return lines
+
+
+def _is_naming_the_state(rule: Rule) -> bool:
+    return not rule.gains and all(
+        isinstance(entry, dict)
+        and len(entry) == len(rule.amounts)
+        and all(loss == (key(state) != key(action)) for state, loss in entry.items())
+        and 0 in entry.values()
+        for action, entry in rule.amounts.items()
+    )
+
+
+def _entry(entry: Written) -> str:
+    if isinstance(entry, dict):
+        return ", ".join(f"{_amount(amount)} if {state}" for state, amount in entry.items())
+    return f"{_amount(entry)} in every state"
+
+
+def _amount(amount: float | str) -> str:
+    return " ".join(amount.split()) if isinstance(amount, str) else plain(amount)
+
+
+def _when(span: Span, state: str, spans: Sequence[Span]) -> str:
+    if len(spans) == 1:
+        return f"So always {span.action}."
+    if span is spans[0]:
+        return f"So: {span.action} when the chance of {state} is below {percent(span.high)},"
+    if span is spans[-1]:
+        return f"    {span.action} when it is above {percent(span.low)}."
+    return f"    {span.action} when it is from {percent(span.low)} to {percent(span.high)},"

@@ -1,0 +1,68 @@
+"""A commented problem file for a table. It can be fitted as it stands."""
+
+import re
+
+from leastloss.errors import counted
+from leastloss.policy.summary import as_text
+from leastloss.policy.survey import Survey
+from leastloss.report.layout import harmless, sections
+
+
+@as_text.register
+def template(survey: Survey) -> str:
+    return sections(_keys(survey), _losses(survey), _prior(survey), _columns(survey))
+
+
+def _keys(survey: Survey) -> list[str]:
+    return [
+        f"# A problem file for {harmless(survey.source)} ({counted(survey.rows, 'row')}).",
+        f"state = {_string(survey.state)}   # the column that holds the truth",
+        ('# id = "column"' if survey.id is None else f"id = {_string(survey.id)}")
+        + "   # copied to the decisions, and never evidence",
+        '# ignore = ["column"]   # not known when deciding, or not to be used',
+        '# weight = "column"   # how many rows each row stands for',
+        '# group = "column"   # rows of one customer or patient are held out together',
+        '# time = "column"   # the latest rows are held out',
+        "# baseline = \"CASE WHEN column > 24 THEN 'one action' ELSE 'another' END\"   # today's rule",
+    ]
+
+
+def _losses(survey: Survey) -> list[str]:
+    return [
+        "# One line per action, with what it costs in each state. Rename the actions and put in your own",
+        '# costs: numbers, or formulas such as "0.6 * amount". Write [gain] if they are gains.',
+        "[loss]",
+        *(
+            f"{_key(action)} = {{ "
+            + ", ".join(f"{_key(s)} = {int(s != action)}" for s in survey.rates)
+            + " }"
+            for action in survey.rates
+        ),
+        "# reject = 0.2   # an action that costs the same in every state",
+    ]
+
+
+def _prior(survey: Survey) -> list[str]:
+    return [
+        "# These are the data's own rates. If the real ones differ, remove the marks and state them.",
+        "# [prior]",
+        *(f"# {_key(state)} = {rate:.6g}" for state, rate in survey.rates.items()),
+    ]
+
+
+def _columns(survey: Survey) -> list[str]:
+    return [
+        "# How the columns are read. To change one, say a code that looks like a number, remove its mark.",
+        "[columns]",
+        *(f'# {_key(name)} = "{kind}"' for name, kind in survey.kinds.items()),
+        *(f"# Left out: {_key(name)} {reason}." for name, reason in survey.left_out.items()),
+    ]
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _string(name)
+
+
+def _string(text: str) -> str:
+    escaped = (f"\\U{ord(c):08X}" if not c.isprintable() else "\\" + c if c in '"\\' else c for c in text)
+    return '"' + "".join(escaped) + '"'

@@ -1,0 +1,123 @@
+"""Probabilities of named states, and Bayes' rule."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from numbers import Real
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from leastloss.arrays import Floats
+from leastloss.errors import InputError, quoted, suggestion
+from leastloss.names import key
+
+Value = TypeVar("Value")
+
+# Thirds typed as 0.333333 pass; 0.33 three times is more likely a slip than a rounding.
+_SUM_TOLERANCE = 1e-5
+
+
+class Belief(Mapping[Any, float]):
+    """Probabilities of states, which may be names or numbers. Immutable, and held as logarithms.
+
+    >>> round(Belief({"spam": 0.7, "ham": 0.3}).update({"spam": 0.9, "ham": 0.03})["spam"], 6)
+    0.985915
+    """
+
+    def __init__(self, probabilities: Mapping[Any, float]) -> None:
+        self._hold(tuple(probabilities), log(distribution(probabilities, "The belief")))
+
+    @classmethod
+    def from_logs(cls, states: Sequence[Any], logs: Floats) -> Self:
+        """The belief proportional to exp(logs)."""
+        if not np.isfinite(logs).any():
+            raise InputError(
+                "The evidence is impossible under every state that the belief allows. "
+                "Check the observation, the likelihoods and any prior of 0."
+            )
+        belief, shifted = cls.__new__(cls), logs - logs.max()
+        belief._hold(tuple(states), shifted - np.log(np.exp(shifted).sum()))
+        return belief
+
+    def _hold(self, states: tuple[Any, ...], logs: Floats) -> None:
+        self.states = states
+        self.logs = logs
+        self.probabilities: Floats = np.exp(logs)
+        self.logs.flags.writeable = self.probabilities.flags.writeable = False
+        self._places = {key(state): place for place, state in enumerate(states)}
+
+    def update(self, likelihood: Mapping[Any, float]) -> Self:
+        """The posterior, given the observation's probability or density under each state."""
+        values = by_state(likelihood, self.states, "The likelihood")
+        checked = [
+            number(value, f"The likelihood of {quoted(state)}", low=0)
+            for state, value in zip(self.states, values, strict=True)
+        ]
+        return self.from_logs(self.states, self.logs + log(np.array(checked)))
+
+    def __getitem__(self, state: Any) -> float:
+        if key(state) not in self._places:
+            raise KeyError(state)
+        return float(self.probabilities[self._places[key(state)]])
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.states)
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+    def __repr__(self) -> str:
+        return "Belief({" + ", ".join(f"{state!r}: {p:.6g}" for state, p in self.items()) + "})"
+
+
+def log(probabilities: Floats) -> Floats:
+    """The logarithm, where log 0 = -inf is expected and not worth a warning."""
+    with np.errstate(divide="ignore"):
+        return np.log(probabilities)
+
+
+def number(value: object, place: str, low: float = -math.inf, high: float = math.inf) -> float:
+    """The value as a finite float within the bounds."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not abs(float(value)) < math.inf:
+        raise InputError(f"{place} is {quoted(value)}. Give a finite number.")
+    if not low <= float(value) <= high:
+        bounds = f"of {low:g} or more" if high == math.inf else f"from {low:g} to {high:g}"
+        raise InputError(f"{place} is {float(value):g}. Give a number {bounds}.")
+    return float(value)
+
+
+def distribution(probabilities: Mapping[Any, float], place: str) -> Floats:
+    """The probabilities as an array, once they are known to be of distinct names and to sum to 1."""
+    check_distinct(probabilities, place)
+    values = np.array([number(p, f"{place}: {quoted(name)}", 0, 1) for name, p in probabilities.items()])
+    total = math.fsum(values)
+    if abs(total - 1) > _SUM_TOLERANCE:
+        raise InputError(f"{place}: the probabilities sum to {total:.6g}. Make them sum to 1.")
+    return values / total
+
+
+def check_distinct(entries: Mapping[Any, Any], place: str) -> None:
+    """Refuse two spellings of one name."""
+    seen: dict[str, Any] = {}
+    for name in entries:
+        if key(name) in seen:
+            raise InputError(
+                f"{place}: {quoted(seen[key(name)])} and {quoted(name)} are the same name. Keep one of them."
+            )
+        seen[key(name)] = name
+
+
+def by_state(entries: Mapping[Any, Value], states: Sequence[Any], place: str) -> list[Value]:
+    """One entry per state, in the states' order. They are matched by name, never by position."""
+    if not isinstance(entries, Mapping):
+        raise InputError(f"{place} is {quoted(entries)}. Give a value for each state by its name.")
+    check_distinct(entries, place)
+    known = {key(state) for state in states}
+    for name in entries:
+        if key(name) not in known:
+            raise InputError(f"{place}: {quoted(name)} is not a state. {suggestion(name, map(str, states))}")
+    given = {key(name): value for name, value in entries.items()}
+    for state in states:
+        if key(state) not in given:
+            raise InputError(f"{place} leaves out the state {quoted(state)}. Add a value for it.")
+    return [given[key(state)] for state in states]

@@ -1,0 +1,93 @@
+"""What each action costs in each state, and the action of least expected loss."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from leastloss.arrays import Floats
+from leastloss.errors import InputError, quoted
+from leastloss.theory.belief import Belief, by_state, check_distinct, number
+from leastloss.theory.kernels import choose
+
+Entries = Mapping[Any, float | Mapping[Any, float]]
+
+
+@dataclass(frozen=True)
+class Decision:
+    """An action, and the working behind it."""
+
+    action: Any
+    posterior: Belief
+    expected_loss: dict[Any, float]
+    """Of every action."""
+    margin: float
+    """How much more the runner-up is expected to lose."""
+
+
+class Loss:
+    """A loss for each action in each state. One number for an action holds in every state.
+
+    >>> Loss({"act": {"ill": 0, "well": 1}, "wait": {"ill": 4, "well": 0}}).decide({"ill": 0.3, "well": 0.7}).action
+    'act'
+    """
+
+    def __init__(self, entries: Entries) -> None:
+        if not isinstance(entries, Mapping) or not entries:
+            raise InputError("Give the losses by name, as {action: {state: loss}} or {action: loss}.")
+        check_distinct(entries, "The actions")
+        self.entries = {action: _checked(action, entry) for action, entry in entries.items()}
+        self.actions = tuple(entries)
+        if named := next((entry for entry in self.entries.values() if isinstance(entry, dict)), None):
+            self.table(list(named))
+
+    @classmethod
+    def from_gains(cls, entries: Entries) -> Self:
+        """The losses that are these gains with their signs turned."""
+        return cls(
+            {
+                action: {state: -gain for state, gain in entry.items()} if isinstance(entry, dict) else -entry
+                for action, entry in cls(entries).entries.items()
+            }
+        )
+
+    @classmethod
+    def zero_one(cls, states: Sequence[Any]) -> Self:
+        """The actions are the states, and each error costs 1."""
+        return cls({action: {state: float(state != action) for state in states} for action in states})
+
+    def table(self, states: Sequence[Any]) -> Floats:
+        """Actions by states, with the states in this order."""
+        return np.array(
+            [
+                by_state(entry, states, f"The action {quoted(action)}")
+                if isinstance(entry, dict)
+                else [entry] * len(states)
+                for action, entry in self.entries.items()
+            ]
+        )
+
+    def decide(self, belief: Mapping[Any, float]) -> Decision:
+        """The action of least expected loss, Σ p(state) loss(action, state). Ties go to the first."""
+        belief = belief if isinstance(belief, Belief) else Belief(belief)
+        return decision(self.actions, self.table(belief.states), belief)
+
+    def __repr__(self) -> str:
+        return f"Loss({self.entries!r})"
+
+
+def decision(actions: Sequence[Any], table: Floats, belief: Belief) -> Decision:
+    """One case's decision, by the same kernel that decides a batch."""
+    chosen, _, margins = choose(belief.probabilities[:, None].copy(), table[:, :, None].copy())
+    expected = dict(zip(actions, (table @ belief.probabilities + 0.0).tolist(), strict=True))
+    return Decision(actions[chosen[0]], belief, expected, float(margins[0]))
+
+
+def _checked(action: Any, entry: float | Mapping[Any, float]) -> float | dict[Any, float]:
+    if isinstance(entry, Mapping):
+        return {
+            state: number(value, f"The loss of {quoted(action)} in {quoted(state)}")
+            for state, value in entry.items()
+        }
+    return number(entry, f"The loss of {quoted(action)}")
