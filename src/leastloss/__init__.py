@@ -14,17 +14,7 @@ from leastloss.theory.loss import Decision, Loss
 if TYPE_CHECKING:
     from leastloss.estimator import BayesClassifier
 
-__all__ = [
-    "BayesClassifier",
-    "Belief",
-    "Decision",
-    "Evaluation",
-    "InputError",
-    "Loss",
-    "Policy",
-    "Problem",
-    "Reading",
-]
+__all__ = ["BayesClassifier", "Belief", "Decision", "Evaluation", "InputError", "Loss", "Policy", "Problem", "Reading"]
 
 
 def __getattr__(name: str) -> Any:

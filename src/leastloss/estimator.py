@@ -51,9 +51,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         For each column that gives no evidence, the reason.
     """
 
-    def __init__(
-        self, model: str = "scorecard", prior: Any = None, loss: Any = None, calibrate: bool = True
-    ) -> None:
+    def __init__(self, model: str = "scorecard", prior: Any = None, loss: Any = None, calibrate: bool = True) -> None:
         self.model = model
         self.prior = prior
         self.loss = loss
@@ -72,10 +70,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_, states = np.unique(column_or_1d(y)[kept], return_inverse=True)
         if len(self.classes_) < 2:
             raise InputError("y holds only one class with any weight. Add rows of the others.")
-        self.prior_, self._losses = (
-            self._prior(np.bincount(states, weights) / weights.sum()),
-            self._loss_table(),
-        )
+        self.prior_, self._losses = (self._prior(np.bincount(states, weights) / weights.sum()), self._loss_table())
         self._columns, self.left_out_ = learn_columns(table, table.names, {}, states, weights)
         for name, reason in self.left_out_.items():
             if reason == LOOKS_LIKE_AN_ID:
@@ -133,9 +128,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if isinstance(prior, Mapping):
             prior = by_state(prior, self.classes_.tolist(), "prior")
         if np.shape(prior) != own.shape:
-            raise InputError(
-                f"prior is {quoted(prior)}. Give a probability for each of the {len(own)} classes."
-            )
+            raise InputError(f"prior is {quoted(prior)}. Give a probability for each of the {len(own)} classes.")
         return distribution(dict(enumerate(prior)), "prior")
 
     def _loss_table(self) -> tuple[Any, Floats]:

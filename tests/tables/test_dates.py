@@ -28,9 +28,7 @@ def test_spellings(column, cell):
     np.testing.assert_equal(tuple(column([cell, None]).dates("x")), ([DAY, np.nan], []))
 
 
-@pytest.mark.parametrize(
-    "cell", ["2024-02", "2024.02", "2024년 2월", "Feb-2024", "02/2024", "202402", "2024. 2."]
-)
+@pytest.mark.parametrize("cell", ["2024-02", "2024.02", "2024년 2월", "Feb-2024", "02/2024", "202402", "2024. 2."])
 def test_a_month_is_its_first_day(column, cell):
     assert column([cell]).dates("x").values.tolist() == [DAY + 1]
 
@@ -60,13 +58,9 @@ def test_stored_dates(column):
     assert column(moments).numbers("x").unreadable.tolist() == [0]
 
 
-@pytest.mark.parametrize(
-    "cell", ["2023-02-29", "13/13/2024", "45322", "soon", "2024-01-31 25:00", "2024.1", "1.2.10"]
-)
+@pytest.mark.parametrize("cell", ["2023-02-29", "13/13/2024", "45322", "soon", "2024-01-31 25:00", "2024.1", "1.2.10"])
 def test_other_text_is_unreadable(column, cell):
-    np.testing.assert_equal(
-        tuple(column(["2024-01-31", "NA", cell]).dates("x")), ([DAY, np.nan, np.nan], [2])
-    )
+    np.testing.assert_equal(tuple(column(["2024-01-31", "NA", cell]).dates("x")), ([DAY, np.nan, np.nan], [2]))
 
 
 def test_any_date_cell_settles_the_file(read):
@@ -76,9 +70,7 @@ def test_any_date_cell_settles_the_file(read):
     assert read("x\n85.03.02\n24.01.31\n").dates("x").values.tolist() == [day(1985, 3, 2), DAY]
 
 
-@pytest.mark.parametrize(
-    "text", ["x\n01/02/2024\n", "x\n24.01.31\n", "x\n01/02/2024\n13/01/2024\n01/13/2024\n"]
-)
+@pytest.mark.parametrize("text", ["x\n01/02/2024\n", "x\n24.01.31\n", "x\n01/02/2024\n13/01/2024\n01/13/2024\n"])
 def test_an_open_choice_is_the_users(read, text):
     assert read(text).kind("x") == "date"
     with pytest.raises(InputError, match=r"loans.csv, line 2, column 'x': '[\d/.]+' .*--dates"):

@@ -153,8 +153,6 @@ def test_group_names_above_the_header_are_passed_over(read):
     assert read("Who,,Money,\nid,name,amount,rate\n1,a,2,3\n").names == ("id", "name", "amount", "rate")
 
 
-@pytest.mark.parametrize(
-    ("text", "names"), [("a;b|c;d\n", ("a", "b|c", "d")), ("a,b;c\0d,e\n", ("a", "b;c\0d", "e"))]
-)
+@pytest.mark.parametrize(("text", "names"), [("a;b|c;d\n", ("a", "b|c", "d")), ("a,b;c\0d,e\n", ("a", "b;c\0d", "e"))])
 def test_rival_separators_go_to_the_detector(read, text, names):
     assert read(text + "\n" * 10).names == names

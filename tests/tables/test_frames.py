@@ -54,14 +54,7 @@ def test_any_storage_gives_numbers_and_categories(column, cells):
 
 
 @pytest.mark.parametrize(
-    "cells",
-    [
-        pl.Series([time(6)]),
-        pl.Series([timedelta(1)]),
-        pd.to_timedelta(["1D"]),
-        pd.cut([1], [0, 2]),
-        [time(6)],
-    ],
+    "cells", [pl.Series([time(6)]), pl.Series([timedelta(1)]), pd.to_timedelta(["1D"]), pd.cut([1], [0, 2]), [time(6)]]
 )
 def test_other_scalars_are_categories(column, cells):
     assert (column(cells).kind("x"), column(cells).numbers("x").unreadable.tolist()) == ("category", [0])
@@ -70,14 +63,10 @@ def test_other_scalars_are_categories(column, cells):
 def test_pandas_moments():
     moments = pd.to_datetime(["1970-01-02 15:00", None])
     table = read_table(pd.DataFrame({"naive": moments, "zoned": moments.tz_localize("Asia/Seoul")}))
-    np.testing.assert_equal(
-        [table.dates(name).values for name in table.names], [[1.625, np.nan], [1.25, np.nan]]
-    )
+    np.testing.assert_equal([table.dates(name).values for name in table.names], [[1.625, np.nan], [1.25, np.nan]])
 
 
-@pytest.mark.parametrize(
-    "cells", [[[1]], [{"a": 1}], [b"x"], pl.Series([[1]]), pl.Series([b"x"]), np.ones((1, 2))]
-)
+@pytest.mark.parametrize("cells", [[[1]], [{"a": 1}], [b"x"], pl.Series([[1]]), pl.Series([b"x"]), np.ones((1, 2))])
 def test_nested_columns_are_refused_only_when_used(cells):
     table = read_table({"x": cells, "y": ["1,5"]})
     assert table.numbers("y").values.tolist() == [1.5]
@@ -118,10 +107,7 @@ def test_pandas_labels_and_index():
 def test_floats_are_not_copied():
     array = np.ones((5, 3))
     assert np.shares_memory(read_table(array).numbers("x1").values, array)
-    for frame in (
-        pd.DataFrame(array, columns=list("abc"), copy=False),
-        pl.DataFrame(array, schema=list("abc")),
-    ):
+    for frame in (pd.DataFrame(array, columns=list("abc"), copy=False), pl.DataFrame(array, schema=list("abc"))):
         assert np.shares_memory(read_table(frame).numbers("b").values, frame["b"].to_numpy())
 
 

@@ -34,9 +34,7 @@ def parquet(**columns):
 def test_encodings(read, text, encoding, noted, caplog):
     table = read(text.encode(encoding))
     assert [*table.names, table.cell(table.names[0], 0), "5"] == text.replace("\n", ",").split(",")[:4]
-    assert [f"read as {noted}" in note and "--encoding" in note for note in table.notes] == [True] * bool(
-        noted
-    )
+    assert [f"read as {noted}" in note and "--encoding" in note for note in table.notes] == [True] * bool(noted)
     assert not caplog.records
 
 
@@ -47,9 +45,7 @@ def test_a_stated_encoding_is_the_only_one_tried(read):
         read("a\n김\n".encode("cp949"), encoding="utf-8")
 
 
-@pytest.mark.parametrize(
-    "bad", [{"encoding": "klingon"}, {"encoding": "zip"}, {"decimal": ";"}, {"dates": "y"}]
-)
+@pytest.mark.parametrize("bad", [{"encoding": "klingon"}, {"encoding": "zip"}, {"decimal": ";"}, {"dates": "y"}])
 def test_bad_overrides_name_their_flag(bad):
     with pytest.raises(InputError, match=f"--{next(iter(bad))}"):
         Reading(**bad)
@@ -122,11 +118,7 @@ def test_files_join_by_name_and_keep_their_conventions(three_files):
     np.testing.assert_equal(three_files.dates("day").values, [12, 31, 12, 1, np.nan, 0])
     np.testing.assert_equal(tuple(three_files.categories("g")), ([1, -1, 1, 0, 2, 0], ("a", "b", "c")))
     assert [three_files.kind(name) for name in three_files.names] == ["number", "category", "date"]
-    assert [three_files.place(row) for row in (1, 2, 5)] == [
-        "a.csv, line 3",
-        "b.csv, line 2",
-        "c.parquet, row 1",
-    ]
+    assert [three_files.place(row) for row in (1, 2, 5)] == ["a.csv, line 3", "b.csv, line 2", "c.parquet, row 1"]
 
 
 def test_taken_rows_keep_their_places(three_files):

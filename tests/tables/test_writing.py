@@ -31,9 +31,7 @@ def test_other_suffixes_are_refused(tmp_path, name):
 
 def test_formulas_are_disarmed_and_numbers_left_alone(capsys):
     cells = ["=1+1", "+a", "-2+3", "@a", "\ta", "-5", "-1.5e3", "a=b", None]
-    write_table(
-        pl.DataFrame({"=x": cells, "^.*$": pl.Series(["-a"] * 9, dtype=pl.Enum(["-a"])), "n": -5}), None
-    )
+    write_table(pl.DataFrame({"=x": cells, "^.*$": pl.Series(["-a"] * 9, dtype=pl.Enum(["-a"])), "n": -5}), None)
     written = ["'=1+1", "'+a", "'-2+3", "'@a", "'\ta", "-5", "-1.5e3", "a=b", ""]
     assert capsys.readouterr().out.splitlines() == ["'=x,^.*$,n", *(f"{cell},'-a,-5" for cell in written)]
 

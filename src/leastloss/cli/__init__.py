@@ -53,7 +53,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # Files report their own faults, so this is standard output. Python would flush it again on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if not isinstance(error, BrokenPipeError):
-            complain(
-                f"Error: the output cannot be written: {error.strerror}. Free some space, or send it elsewhere."
-            )
+            complain(f"Error: the output cannot be written: {error.strerror}. Free some space, or send it elsewhere.")
         sys.exit(1)

@@ -17,13 +17,10 @@ def decide(
     data: Data,
     output: Annotated[
         str | None,
-        typer.Option(
-            "--output", "-o", metavar="OUT", help="A .csv, .tsv or .parquet file; else standard output."
-        ),
+        typer.Option("--output", "-o", metavar="OUT", help="A .csv, .tsv or .parquet file; else standard output."),
     ] = None,
     keep: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COLUMN", help="Copy this column to the output. May be repeated."),
+        list[str] | None, typer.Option(metavar="COLUMN", help="Copy this column to the output. May be repeated.")
     ] = None,
     encoding: Encoding = None,
     decimal: Decimal = None,
@@ -43,9 +40,6 @@ def decide(
         note([f"{counted(remarks, 'decided row')} had cells unlike those in training; see the note column."])
     if undecided.any():
         row = undecided.arg_max()
-        note(
-            [
-                f"No action for {counted(undecided.sum(), 'row')}. The first is {table.place(row)}: {decisions['note'][row]}."
-            ]
-        )
+        first = f"{table.place(row)}: {decisions['note'][row]}"
+        note([f"No action for {counted(undecided.sum(), 'row')}. The first is {first}."])
         raise typer.Exit(SOME_ROWS_UNDECIDED)

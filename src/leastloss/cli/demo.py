@@ -21,8 +21,7 @@ _CREDIT = "German credit: 1,000 loans, by Hans Hofmann (1994), doi:10.24432/C5NC
 
 def demo(
     output: Annotated[
-        str | None,
-        typer.Option("--output", "-o", metavar="FOLDER", help="Keep the files here, to try changes."),
+        str | None, typer.Option("--output", "-o", metavar="FOLDER", help="Keep the files here, to try changes.")
     ] = None,
     json: Json = False,
 ) -> None:
@@ -42,17 +41,9 @@ def demo(
     say(f"$ leastloss fit credit.toml loans.csv -o credit.policy\n{fitted.evaluation}\n")
     say("$ leastloss decide credit.policy applicants.csv -o decisions.csv")
     shown = decisions.drop("note").head(_APPLICANTS)
-    say(
-        "\n".join(
-            table([shown.columns, *(list(map(_cell, shown.columns, row)) for row in shown.rows())], (0, 1))
-        )
-    )
+    say("\n".join(table([shown.columns, *(list(map(_cell, shown.columns, row)) for row in shown.rows())], (0, 1))))
     say("\nThe applicants are the first few loans, less their outcomes.")
-    say(
-        f"The files are in {output}."
-        if output
-        else "To keep the files and try changes: leastloss demo -o FOLDER"
-    )
+    say(f"The files are in {output}." if output else "To keep the files and try changes: leastloss demo -o FOLDER")
 
 
 def _lay_out(folder: Path) -> None:
@@ -62,9 +53,7 @@ def _lay_out(folder: Path) -> None:
     contents = {
         "credit.toml": (shipped / "credit.toml").read_bytes(),
         "loans.csv": loans,
-        "applicants.csv": b"".join(
-            line.rpartition(b",")[0] + b"\n" for line in loans.splitlines()[: _APPLICANTS + 1]
-        ),
+        "applicants.csv": b"".join(line.rpartition(b",")[0] + b"\n" for line in loans.splitlines()[: _APPLICANTS + 1]),
     }
     try:
         folder.mkdir(parents=True, exist_ok=True)

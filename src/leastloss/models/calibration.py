@@ -24,7 +24,7 @@ class Affine(NamedTuple):
 def log_shares(counts: Floats) -> Floats:
     """The log of each state's share. A state that a fold lacks counts as half of the rarest other, or of a row."""
     counts = np.where(counts > 0, counts, min(counts[counts > 0].min(), 1) / 2)
-    return np.log(counts / counts.sum())
+    return np.asarray(np.log(counts / counts.sum()))
 
 
 def calibration(evidence: Floats, states: Ints, weights: Floats) -> Affine:
@@ -46,7 +46,5 @@ def calibration(evidence: Floats, states: Ints, weights: Floats) -> Affine:
         gradient = np.append(residuals.sum(axis=1), np.vdot(residuals, scaled)) + precision * parameters
         return loss / counts.sum(), gradient / counts.sum()
 
-    found = minimize(
-        objective, np.zeros(count + 1), jac=True, method="L-BFGS-B", options={"ftol": 0, "gtol": 1e-9}
-    ).x
+    found = minimize(objective, np.zeros(count + 1), jac=True, method="L-BFGS-B", options={"ftol": 0, "gtol": 1e-9}).x
     return Affine(float(np.exp(found[-1])), found[:-1])

@@ -30,13 +30,9 @@ class Training:
     """With these, the latest rows are the ones held out."""
 
     @classmethod
-    def read(
-        cls, table: Table, columns: Sequence[Column], states: Ints, state_count: int, weights: Floats
-    ) -> Self:
+    def read(cls, table: Table, columns: Sequence[Column], states: Ints, state_count: int, weights: Floats) -> Self:
         cells = stack([column.read(table).values for column in columns], slice(0, len(table)))
-        return cls(
-            cells, tuple(len(column.categories) for column in columns), states, state_count, weights.copy()
-        )
+        return cls(cells, tuple(len(column.categories) for column in columns), states, state_count, weights.copy())
 
     def __len__(self) -> int:
         return len(self.states)

@@ -156,9 +156,7 @@ class Calculator:
         result = self._value(default, sort)
         for branch in reversed(branches):
             holds = (
-                self._value(branch.this, "truth")
-                if subject is None
-                else self._compare(np.equal, subject, branch.this)
+                self._value(branch.this, "truth") if subject is None else self._compare(np.equal, subject, branch.this)
             )
             result = np.where(holds == 1, self._value(branch.args["true"], sort), result)
             if not self._falls_through:

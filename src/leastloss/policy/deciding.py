@@ -34,9 +34,7 @@ def decide_rows(
     rows, usual, log_prior = len(table), screen(columns), log(prior)
     parsed = [column.read(table) for column in columns]
     values = [each.values for each in parsed]
-    decided = Decisions(
-        np.empty((len(prior), rows)), np.empty(rows, np.int32), np.empty(rows), np.empty(rows)
-    )
+    decided = Decisions(np.empty((len(prior), rows)), np.empty(rows, np.int32), np.empty(rows), np.empty(rows))
 
     def decide_block(block: slice) -> Flags:
         cells = stack(values, block)
@@ -50,7 +48,7 @@ def decide_rows(
     odd = np.array([len(each.unreadable) > 0 for each in parsed], bool)
     for step in progress.steps("Deciding", threads.blocks(len(blocks), _BLOCKS_PER_STEP)):
         odd |= np.any(threads.run(decide_block, blocks[step]), axis=0)
-    for index in np.flatnonzero(odd):
+    for index in np.flatnonzero(odd).tolist():
         notes.oddities(table, columns[index], values[index])
     notes.stop(np.flatnonzero((decided.actions < 0) & ~notes.stopped), "the expected loss has no value")
     if notes.stopped.any():

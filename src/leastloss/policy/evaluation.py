@@ -85,9 +85,7 @@ def evaluation(
     decided = ~notes.stopped[held.rows]
     if not decided.any():
         row, reason = notes.first_stop
-        raise InputError(
-            f"No held-out row has an action. {data.table.place(row)}: {reason}. Fill such cells."
-        )
+        raise InputError(f"No held-out row has an action. {data.table.place(row)}: {reason}. Fill such cells.")
     rows, posterior = held.rows[decided], np.ascontiguousarray(held.posterior[:, decided])
     tables = losses if losses.shape[2] == 1 else losses.take(rows, axis=2)
     sample = _sample(policy, data, held, decided, units(training))
@@ -121,15 +119,11 @@ def evaluation(
         method=held.method,
         rows=float(sample.weights.sum()),
         undecided=float(held.weights[~decided].sum()),
-        counts={
-            a: _named(states, line) for a, line in zip(actions, counts.reshape(len(actions), -1), strict=True)
-        },
+        counts={a: _named(states, line) for a, line in zip(actions, counts.reshape(len(actions), -1), strict=True)},
         action_shares=_named(actions, np.bincount(chosen, sample.shares, len(actions))),
         data_rates=_named(states, training.counts / training.counts.sum()),
         stated_rates=None if policy.problem.prior is None else dict(policy.prior),
-        giveaways=tuple(
-            policy.columns[index].name for index in giveaways(training, folds(training, 20_000, 100))
-        ),
+        giveaways=tuple(policy.columns[index].name for index in giveaways(training, folds(training, 20_000, 100))),
         reading=data.table.notes,
         notes=(*data.notes, *_undecided_note(data.table, notes)),
     )
@@ -154,9 +148,7 @@ def _sample(policy: "Policy", data: Labelled, held: HeldOut, decided: Flags, cas
         shares = policy.prior.probabilities / np.where(counts > 0, counts, 1)
     truth, weights = truth[decided], held.weights[decided]
     if not (total := (shares[truth] * weights).sum()):
-        raise InputError(
-            f"{data.table.source}: every row with an action has a state whose prior is 0. Add others."
-        )
+        raise InputError(f"{data.table.source}: every row with an action has a state whose prior is 0. Add others.")
     return Sample(truth, weights, Units(cases.codes[held.rows[decided]], cases.whole), shares / total, stated)
 
 
@@ -182,9 +174,7 @@ def _baseline_actions(policy: "Policy", table: Table) -> Ints:
         notes.faults(table, name, kind)
     if notes.stopped.any():
         row, reason = notes.first_stop
-        raise InputError(
-            f"{table.place(row)}: {reason}, and the baseline needs it. Correct or empty the cell."
-        )
+        raise InputError(f"{table.place(row)}: {reason}, and the baseline needs it. Correct or empty the cell.")
     found = [find(name, policy.actions) for name in names]
     actions = np.array([*(policy.actions.index(action) if action else -1 for action in found), -1])[codes]
     if (actions < 0).any():

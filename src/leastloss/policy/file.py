@@ -63,7 +63,8 @@ def save(policy: Policy, path: str | os.PathLike[str]) -> None:
         return {"member": name, "shape": array.shape}
 
     shared = {name: getattr(policy, name) for name in _Index.__annotations__}
-    index = _Index(FORMAT, **shared | {"problem": policy.problem.to_keys(), "counts": policy.counts.tolist()})
+    shared.update(problem=policy.problem.to_keys(), counts=policy.counts.tolist())
+    index = _Index(FORMAT, **shared)
     text = msgspec.json.format(msgspec.json.encode(index, enc_hook=stored), indent=1)
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
@@ -90,14 +91,10 @@ def load(path: str | os.PathLike[str]) -> Policy:
 
 def _unpack(archive: zipfile.ZipFile, source: str) -> Policy:
     if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
-        raise InputError(
-            f"{source} unpacks to over {MOST_BYTES:,} bytes, which no policy does. Fit it again."
-        )
+        raise InputError(f"{source} unpacks to over {MOST_BYTES:,} bytes, which no policy does. Fit it again.")
     text = archive.read(_INDEX)
     if (found := msgspec.json.decode(text, type=_Header).format) != FORMAT:
-        raise InputError(
-            f"{source} has format {found}, and this leastloss reads format {FORMAT}. Upgrade leastloss."
-        )
+        raise InputError(f"{source} has format {found}, and this leastloss reads format {FORMAT}. Upgrade leastloss.")
 
     def array(_: type, stored: dict[str, Any]) -> Floats:
         return np.frombuffer(archive.read(stored["member"]), "<f8").reshape(stored["shape"]).astype(float)
@@ -109,4 +106,5 @@ def _unpack(archive: zipfile.ZipFile, source: str) -> Policy:
     if len(index.counts) != len(index.states) or not all(0 < count < math.inf for count in index.counts):
         raise ValueError("the counts do not fit the states")
     shared = {name: getattr(index, name) for name in _Index.__annotations__}
-    return Policy(**shared | {"problem": problem, "model": model, "counts": np.array(index.counts)})
+    shared.update(problem=problem, model=model, counts=np.array(index.counts))
+    return Policy(**shared)

@@ -49,9 +49,7 @@ def fit(problem: Problem, source: object, reading: Reading, evaluate: bool) -> P
         MODELS[problem.model].fit(training if fold is None else training.less(fold), problem.calibrate)
         for fold in progress.steps("Fitting", [None, *held_out])
     ]
-    policy = Policy(
-        problem, data.states, training.counts, columns, models[0], kinds, training.digest(), data.notes
-    )
+    policy = Policy(problem, data.states, training.counts, columns, models[0], kinds, training.digest(), data.notes)
     if not evaluate:
         return policy
 
@@ -71,18 +69,14 @@ def fit(problem: Problem, source: object, reading: Reading, evaluate: bool) -> P
 
 def _check_present(table: Table, name: str, place: str, hint: str = "") -> None:
     if not table.find(name):
-        raise InputError(
-            f"{place}: {table.source} has no column {quoted(name)}. {suggestion(name, table.names)}{hint}"
-        )
+        raise InputError(f"{place}: {table.source} has no column {quoted(name)}. {suggestion(name, table.names)}{hint}")
 
 
 def _stated_prior(problem: Problem, data: Labelled) -> Floats:
     return np.array(by_state(problem.prior or {}, data.states, problem.place("[prior]")))
 
 
-def _formula_kinds(
-    problem: Problem, data: Labelled, stated: dict[str, Kind]
-) -> tuple[dict[str, Kind], list[str]]:
+def _formula_kinds(problem: Problem, data: Labelled, stated: dict[str, Kind]) -> tuple[dict[str, Kind], list[str]]:
     """The kind of each column that a formula reads. Formulas are tried now, before the long work."""
     losses, table = problem.losses_over(data.states), data.table
     losses.grid(data.states)

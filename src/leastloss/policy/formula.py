@@ -1,5 +1,6 @@
 """Parsing a formula: an SQL expression over one row, of which only a small part is allowed."""
 
+from collections.abc import Set
 from dataclasses import dataclass, field
 
 from sqlglot import Dialect, exp
@@ -15,7 +16,7 @@ _BINARY = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Pow, exp.And, exp.Or
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE)
 _UNARY = (exp.Paren, exp.Neg, exp.Not, exp.Abs, exp.Sqrt, exp.Exp, exp.Ln, exp.Floor, exp.Ceil)
 # Each allowed node, with the arguments that it may have: a dialect's extras would be silently ignored.
-_ALLOWED: dict[type, set[str]] = {
+_ALLOWED: dict[type, Set[str]] = {
     **dict.fromkeys((*_BINARY, *_COMPARISONS), frozenset({"this", "expression"})),
     **dict.fromkeys((*_UNARY, exp.Null, exp.Boolean, exp.DataType), frozenset({"this"})),
     **dict.fromkeys((exp.Least, exp.Greatest), frozenset({"this", "expressions", "ignore_nulls"})),
@@ -50,9 +51,7 @@ def parse(text: str, place: str) -> Formula:
         if node.depth > MOST_LEVELS:
             raise _too_deep(place)
         if node.comments:
-            raise InputError(
-                f"{place}: -- and /* start a comment. Remove it, or write a double minus as - -."
-            )
+            raise InputError(f"{place}: -- and /* start a comment. Remove it, or write a double minus as - -.")
         if not _is_allowed(node):
             raise InputError(
                 f"{place}: {quoted(node.sql())} is not allowed in a formula. "
@@ -87,9 +86,7 @@ def _tree(text: str, place: str) -> exp.Expr:
 
 
 def _too_deep(place: str) -> InputError:
-    return InputError(
-        f"{place}: the formula is nested too deeply. Simplify it, or put its values in a column."
-    )
+    return InputError(f"{place}: the formula is nested too deeply. Simplify it, or put its values in a column.")
 
 
 def _is_allowed(node: exp.Expr) -> bool:

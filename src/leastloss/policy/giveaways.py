@@ -36,9 +36,7 @@ def _errors(column: Floats, is_category: bool, rows: Training, folds: Sequence[F
             unseen = np.setdiff1d(np.arange(len(values)), seen)
             guess[unseen] = np.bincount(rows.states, trained).argmax()
         else:
-            guess = guess[
-                seen[np.rint(np.interp(np.arange(len(values)), seen, np.arange(len(seen)))).astype(int)]
-            ]
+            guess = guess[seen[np.rint(np.interp(np.arange(len(values)), seen, np.arange(len(seen)))).astype(int)]]
         errors += fold[guess[codes] != rows.states].sum()
     return errors
 
@@ -47,4 +45,4 @@ def _commonest(codes: Ints, states: Ints, weights: Floats, state_count: int) -> 
     """The weightiest state of each code, without a table of all codes by all states."""
     pairs, inverse = np.unique(codes * state_count + states, return_inverse=True)
     ranked = pairs[np.lexsort((np.bincount(inverse, weights), pairs // state_count))]
-    return ranked[np.append(np.diff(ranked // state_count) > 0, True)] % state_count
+    return np.asarray(ranked[np.append(np.diff(ranked // state_count) > 0, True)] % state_count)

@@ -47,9 +47,7 @@ class Sample:
         count = len(self.case_shares)
         strata = np.arange(count) if self.stratified else np.zeros(count, int)
         sizes = np.bincount(strata[self.states], self.weights, count)[strata]
-        centres = np.bincount(strata[self.states], self.weights * values, count)[strata] / np.maximum(
-            sizes, 1e-300
-        )
+        centres = np.bincount(strata[self.states], self.weights * values, count)[strata] / np.maximum(sizes, 1e-300)
         pulls = self.case_shares[self.states] * (values - centres[self.states])
         second, third, clustering = self._moments(pulls)
         # Where the worst value differs by row, an excess is met in proportion to its size: Σ e² / Σ e.

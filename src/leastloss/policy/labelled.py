@@ -44,9 +44,7 @@ def labelled(problem: Problem, table: Table, states: Sequence[str] | None = None
         )
     kept = np.flatnonzero(~blank & (weights > 0))
     if not len(kept):
-        raise InputError(
-            f"{table.source} has no row with a state in column {quoted(problem.state)}. Add such rows."
-        )
+        raise InputError(f"{table.source} has no row with a state in column {quoted(problem.state)}. Add such rows.")
     table = table if len(kept) == len(table) else table.take(kept)
     codes, labels = table.categories(problem.state)
     states = tuple(states or _own_states(problem, table, labels))
@@ -58,16 +56,12 @@ def labelled(problem: Problem, table: Table, states: Sequence[str] | None = None
             f"{cite(table, problem.state, row)} is not one of the states. "
             f"{suggestion(labels[codes[row]], states)} Correct the cell, or add the state to the problem and fit."
         )
-    return Labelled(
-        table, states, truth, weights[kept], None if group is None else _groups(table, group), tuple(notes)
-    )
+    return Labelled(table, states, truth, weights[kept], None if group is None else _groups(table, group), tuple(notes))
 
 
 def times(table: Table, name: str, kind: str | None) -> Floats:
     remedy = "The time column needs a date or a number in every row."
-    values = sound_measures(
-        table, name, "number" if (kind or table.kind(name)) == "number" else "date", remedy
-    )
+    values = sound_measures(table, name, "number" if (kind or table.kind(name)) == "number" else "date", remedy)
     _refuse(table, name, np.isnan(values), f"is blank. {remedy}")
     return values
 

@@ -8,13 +8,14 @@ from typing import Self
 import numpy as np
 
 from leastloss.arrays import Floats
-from leastloss.errors import InputError, listed, quoted
+from leastloss.errors import InputError, quoted
 from leastloss.names import key
 from leastloss.policy import entries
 from leastloss.policy.calculator import Calculator
 from leastloss.policy.formula import Formula, parse
 from leastloss.policy.notes import Notes
 from leastloss.tables.reading import read_table
+from leastloss.tables.schema import measures
 from leastloss.tables.table import Kind, Table
 from leastloss.theory.belief import by_state
 
@@ -40,9 +41,7 @@ class Losses:
                 f"{place} has {len(actions):,} of the 2 to {MOST_ACTIONS:,} actions that a choice needs. "
                 "Give one line per action, such as approve = { good = 0, bad = 5 }."
             )
-        return cls(
-            {action: _entry(entry, f"{place} {action}") for action, entry in actions.items()}, sign, place
-        )
+        return cls({action: _entry(entry, f"{place} {action}") for action, entry in actions.items()}, sign, place)
 
     @property
     def actions(self) -> tuple[str, ...]:
@@ -72,9 +71,7 @@ class Losses:
     def grid(self, states: Sequence[str]) -> list[list[Amount]]:
         """Actions by states."""
         return [
-            by_state(entry, states, f"{self.place} {action}")
-            if isinstance(entry, dict)
-            else [entry] * len(states)
+            by_state(entry, states, f"{self.place} {action}") if isinstance(entry, dict) else [entry] * len(states)
             for action, entry in self.amounts.items()
         ]
 
@@ -90,10 +87,7 @@ class Losses:
 
 def _entry(entry: object, place: str) -> Amount | dict[str, Amount]:
     if isinstance(entry, Mapping):
-        return {
-            state: _amount(value, f"{place}.{state}")
-            for state, value in entries.section(entry, place).items()
-        }
+        return {state: _amount(value, f"{place}.{state}") for state, value in entries.section(entry, place).items()}
     return _amount(entry, place)
 
 
@@ -125,6 +119,10 @@ def _values(formula: Formula, table: Table, kinds: Mapping[str, Kind], notes: No
     values = calculator.numbers()
     for name, kind in calculator.measured.items():
         notes.faults(table, name, kind)
-    lacking = np.flatnonzero(~np.isfinite(values))
-    notes.stop(lacking, f"the loss has no value; it needs {listed(formula.columns)}")
+    lacking = np.flatnonzero(~np.isfinite(values) & ~notes.stopped)
+    for name in formula.columns if len(lacking) else ():
+        read_as = calculator.measured.get(name)
+        blank = np.isnan(measures(table, name, read_as).values) if read_as else table.categories(name).codes < 0
+        notes.stop(lacking[blank[lacking]], f"the loss has no value: {name} is blank")
+    notes.stop(lacking[~notes.stopped[lacking]], f"the loss has no value: {quoted(formula.text)} gives none")
     return values

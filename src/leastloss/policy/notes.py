@@ -49,10 +49,7 @@ class Notes:
         name, (low, high) = column.name, usual_range(column)
         if column.kind == "category":
             rows = np.flatnonzero(cells == UNSEEN)
-            self.add(
-                rows,
-                [f"{name} is {cell}, unseen in training: no evidence" for cell in _cells(table, name, rows)],
-            )
+            self.add(rows, [f"{name} is {cell}, unseen in training: no evidence" for cell in _cells(table, name, rows)])
         else:
             self.faults(table, name, column.kind)
             far = ((cells < low) | (cells > high)) & (np.abs(cells) <= LARGEST_NUMBER)
@@ -68,12 +65,8 @@ class Notes:
         notes = pl.repeat(None, len(self.stopped), dtype=pl.String, eager=True).alias("note")
         if not self._said:
             return notes
-        said = pl.concat(
-            pl.DataFrame({"row": rows.astype(np.int64), "note": text}) for rows, text in self._said
-        )
-        joined = (
-            said.group_by("row").agg(pl.col("note").unique(maintain_order=True).str.join("; ")).sort("row")
-        )
+        said = pl.concat(pl.DataFrame({"row": rows.astype(np.int64), "note": text}) for rows, text in self._said)
+        joined = said.group_by("row").agg(pl.col("note").unique(maintain_order=True).str.join("; ")).sort("row")
         return notes.scatter(joined["row"], joined["note"])
 
 

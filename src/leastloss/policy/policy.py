@@ -103,11 +103,7 @@ class Policy:
 
     def read(self, data: object, reading: Reading | None = None) -> Table:
         """The data as a table, its header found by the names that this policy knows."""
-        expected = [
-            *(column.name for column in self.columns),
-            *self.problem.roles.values(),
-            *self.formula_kinds,
-        ]
+        expected = [*(column.name for column in self.columns), *self.problem.roles.values(), *self.formula_kinds]
         return read_table(data, expected, reading or Reading())
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -125,19 +121,11 @@ class Policy:
     def _decide(self, table: Table) -> tuple[Decisions, Floats, Notes]:
         notes = Notes(len(table))
         losses = self.losses.tables(self.states, table, self.formula_kinds, notes)
-        return (
-            decide_rows(table, self.columns, self.model, self.prior.probabilities, losses, notes),
-            losses,
-            notes,
-        )
+        return (decide_rows(table, self.columns, self.model, self.prior.probabilities, losses, notes), losses, notes)
 
     def _copied(self, table: Table, keep: Sequence[str]) -> list[pl.Series]:
         """The id, or else the row's number, and then the columns to keep."""
-        first = (
-            table.series(self.problem.id)
-            if self.problem.id
-            else pl.Series("row", np.arange(1, len(table) + 1))
-        )
+        first = table.series(self.problem.id) if self.problem.id else pl.Series("row", np.arange(1, len(table) + 1))
         return list({series.name: series for series in (first, *map(table.series, keep))}.values())
 
 

@@ -49,9 +49,7 @@ class Problem:
     ) -> None:
         self.source = source
         if state is None:
-            raise InputError(
-                f'{source} has no state. Name the column that holds the truth: state = "outcome".'
-            )
+            raise InputError(f'{source} has no state. Name the column that holds the truth: state = "outcome".')
         self.state = entries.name(state, self.place("state"))
         self.id, self.weight, self.group, self.time = (
             None if value is None else entries.name(value, self.place(role))
@@ -141,9 +139,7 @@ class Problem:
 
     def _losses(self, loss: object, gain: object) -> Losses | None:
         if loss is not None and gain is not None:
-            raise InputError(
-                f"{self.source} has both [loss] and [gain]. Keep one: a gain is a negative loss."
-            )
+            raise InputError(f"{self.source} has both [loss] and [gain]. Keep one: a gain is a negative loss.")
         if gain is not None:
             return Losses.parse(gain, -1, self.place("[gain]"))
         return None if loss is None else Losses.parse(loss, 1, self.place("[loss]"))

@@ -40,9 +40,7 @@ def rule(losses: Losses, states: Sequence[str], prior: Floats, tables: Floats) -
     if len(states) > 2:
         tried = tables[:, :, :: -(-tables.shape[2] // _MOST_TABLES_TRIED)].transpose(2, 0, 1)
         surely = set(np.unique(tables.argmin(axis=0)))
-        never = [
-            a for i, a in enumerate(actions) if i not in surely and not any(can_be_best(t, i) for t in tried)
-        ]
+        never = [a for i, a in enumerate(actions) if i not in surely and not any(can_be_best(t, i) for t in tried)]
         return Rule(amounts, gains, None, (), tables.shape[2] > 1, tuple(never))
     # People speak of the chance of the rarer state: of default, disease or spam.
     rare = int(prior[1] <= prior[0])
@@ -54,5 +52,5 @@ def rule(losses: Losses, states: Sequence[str], prior: Floats, tables: Floats) -
     found = [Span(actions[a], float(low[a, row]), float(high[a, row])) for a in np.flatnonzero(used[:, row])]
     edges = np.where(used, high, 0)[:, used.sum(axis=0) > 1]
     varies = edges.size > 0 and bool(np.ptp(edges, axis=1).max() > 1e-9)
-    never = [action for action, ever in zip(actions, used.any(axis=1), strict=True) if not ever]
+    never = [action for action, rows in zip(actions, used, strict=True) if not rows.any()]
     return Rule(amounts, gains, states[rare], tuple(sorted(found, key=lambda s: s.low)), varies, tuple(never))

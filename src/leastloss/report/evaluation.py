@@ -72,13 +72,7 @@ def _savings(summary: Evaluation, shown: Format) -> list[str]:
     for name, saving in summary.savings.items():
         interval = "" if saving.same_actions else " to ".join(map(shown, saving.interval))
         rows.append(
-            [
-                names[name],
-                shown(sign * summary.baselines[name]),
-                shown(saving.mean),
-                interval,
-                _verdict(name, saving),
-            ]
+            [names[name], shown(sign * summary.baselines[name]), shown(saving.mean), interval, _verdict(name, saving)]
         )
     return table(rows, left=(0, 4))
 
@@ -95,9 +89,7 @@ def _verdict(name: str, saving: Saving) -> str:
 def _actions(summary: Evaluation) -> list[str]:
     rows = [["Rows by action and state", *summary.data_rates, "share of cases"]]
     for action, counts in summary.counts.items():
-        rows.append(
-            [action, *(f"{count:,.0f}" for count in counts.values()), percent(summary.action_shares[action])]
-        )
+        rows.append([action, *(f"{count:,.0f}" for count in counts.values()), percent(summary.action_shares[action])])
     rows += [[label, *map(percent, rates.values()), ""] for label, rates in _rates(summary).items()]
     return table(rows)
 

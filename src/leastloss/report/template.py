@@ -33,9 +33,7 @@ def _losses(survey: Survey) -> list[str]:
         '# costs: numbers, or formulas such as "0.6 * amount". Write [gain] if they are gains.',
         "[loss]",
         *(
-            f"{_key(action)} = {{ "
-            + ", ".join(f"{_key(s)} = {int(s != action)}" for s in survey.rates)
-            + " }"
+            f"{_key(action)} = {{ " + ", ".join(f"{_key(s)} = {int(s != action)}" for s in survey.rates) + " }"
             for action in survey.rates
         ),
         "# reject = 0.2   # an action that costs the same in every state",

@@ -70,8 +70,7 @@ def candidates(cells: Cells) -> Candidates:
 def _seconds() -> pl.Expr:
     """Seconds from midnight in UTC."""
     hour, minute, second, zone_hour, zone_minute = (
-        pl.col(name).cast(pl.Float64).fill_null(0)
-        for name in ("hour", "minute", "second", "zone_hour", "zone_minute")
+        pl.col(name).cast(pl.Float64).fill_null(0) for name in ("hour", "minute", "second", "zone_hour", "zone_minute")
     )
     half = pl.coalesce("before", "after")
     afternoon = half.is_in(["pm", "오후"]) | (hour > 12)

@@ -109,9 +109,7 @@ def _has_short_row(frame: pl.DataFrame, text: bytes, separator: str) -> bool:
         return False
     between = text.count(separator.encode())
     if b'"' in text:
-        between -= frame.select(
-            pl.sum_horizontal(pl.all().str.count_matches(separator, literal=True).sum())
-        ).item()
+        between -= frame.select(pl.sum_horizontal(pl.all().str.count_matches(separator, literal=True).sum())).item()
     return between != frame.height * (frame.width - 1)
 
 
@@ -119,9 +117,7 @@ def _is_well_formed(text: bytes, separator: str) -> bool:
     """Whether quotes only enclose whole cells, and every line ends in a line feed."""
     mark = f"\\x{ord(separator):02x}"
     cell = rf'(?:(?:"[^"]*")+|[^"{mark}\r\n]*)'
-    return bool(
-        pl.Series([text]).cast(pl.String).str.contains(rf"\A{cell}(?:(?:{mark}|\r?\n){cell})*\z").item()
-    )
+    return bool(pl.Series([text]).cast(pl.String).str.contains(rf"\A{cell}(?:(?:{mark}|\r?\n){cell})*\z").item())
 
 
 def _without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:

@@ -79,9 +79,7 @@ def _checked_column(label: object, values: Any) -> Any:
         or not hasattr(values, "__len__")
         or not getattr(values, "ndim", 1)
     ):
-        raise InputError(
-            f"The data: column {quoted(label)} is {quoted(values)}. Give a list of values, one per row."
-        )
+        raise InputError(f"The data: column {quoted(label)} is {quoted(values)}. Give a list of values, one per row.")
     return values
 
 

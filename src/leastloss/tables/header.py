@@ -41,9 +41,7 @@ def _first_full_row(rows: Sequence[Row]) -> int:
     fills = sorted(_filled(row) for row in rows if len(row) == width)
     usual_fill = fills[3 * len(fills) // 4]
     # An index written by pandas or R has no name.
-    index = next(
-        index for index, row in enumerate(rows) if len(row) == width and 1 + _filled(row[1:]) >= usual_fill
-    )
+    index = next(index for index, row in enumerate(rows) if len(row) == width and 1 + _filled(row[1:]) >= usual_fill)
     below = rows[index + 1 :]
     heads_a_table = 3 * sum(len(row) == width for row in below) > 2 * len(below)
     if index == 0 or (heads_a_table and not _has_number(rows[index])):

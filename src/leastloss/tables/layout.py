@@ -38,9 +38,7 @@ def find_layout(source: str, data: bytes, expected: Collection[str]) -> Layout:
     def merit(layout: Layout) -> tuple[int, bool, int]:
         return len(keys.intersection(map(key, layout.header.cells))), layout.is_even, -layout.header.line
 
-    layouts = [
-        _under(separator, source, start, keys) for separator in _SEPARATORS if separator.encode() in start
-    ]
+    layouts = [_under(separator, source, start, keys) for separator in _SEPARATORS if separator.encode() in start]
     layouts = [layout for layout in layouts if len(layout.header.cells) > 1]
     if not layouts:
         return _under(ONE_COLUMN, source, start, keys)

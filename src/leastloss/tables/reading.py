@@ -84,9 +84,7 @@ def _parquet(source: str, data: bytes) -> pl.DataFrame:
     try:
         return pl.read_parquet(data)
     except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
-        raise InputError(
-            f"{source} is a damaged or incomplete Parquet file. Copy or export it again."
-        ) from None
+        raise InputError(f"{source} is a damaged or incomplete Parquet file. Copy or export it again.") from None
 
 
 def _as_utf8(source: str, data: bytes, encoding: str | None) -> tuple[bytes, str | None]:

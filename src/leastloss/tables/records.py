@@ -20,13 +20,7 @@ class Record(NamedTuple):
 
 
 def records(
-    source: str,
-    text: bytes,
-    separator: str,
-    *,
-    first_line: int = 1,
-    quoting: bool = True,
-    strict: bool = True,
+    source: str, text: bytes, separator: str, *, first_line: int = 1, quoting: bool = True, strict: bool = True
 ) -> Iterator[Record]:
     """The rows that are not blank."""
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))

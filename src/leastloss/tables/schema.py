@@ -65,8 +65,7 @@ def sound_measures(table: Table, name: str, kind: Kind, remedy: str) -> Floats:
     if len(faulty := faulty_rows(parsed)):
         more = f", nor are {len(faulty) - 1:,} more cells" if len(faulty) > 1 else ""
         raise InputError(
-            f"{cite(table, name, faulty[0])} is not a {'date' if kind == 'date' else 'finite number'}{more}. "
-            f"{remedy}"
+            f"{cite(table, name, faulty[0])} is not a {'date' if kind == 'date' else 'finite number'}{more}. {remedy}"
         )
     return parsed.values
 

@@ -144,9 +144,7 @@ class Sheet:
             raise InputError(f"{cell} can be read in more than one way. {remedy}")
         witnesses = {each.convention: (each.name, each.first_row) for each in reversed(objections)}
         clash = "; ".join(self._cite(*witness) for witness in sorted(set(witnesses.values())))
-        raise InputError(
-            f"{cell} can be read in more than one way, and other cells disagree ({clash}). {remedy}"
-        )
+        raise InputError(f"{cell} can be read in more than one way, and other cells disagree ({clash}). {remedy}")
 
     def _cite(self, name: str, row: int) -> str:
         return f"{self.place(row)}, column {quoted(name)}: {quoted(self.column(name).cells.text(row))}"
@@ -177,9 +175,7 @@ class Sheet:
         ]
 
     def _text_columns(self) -> list[tuple[str, Inference]]:
-        return [
-            (name, self._load(name)) for name in self.loaders if self._load(name).cells.dtype == pl.String
-        ]
+        return [(name, self._load(name)) for name in self.loaders if self._load(name).cells.dtype == pl.String]
 
 
 def named(source: str, labels: Iterable[object], loaders: Sequence[Loader]) -> dict[str, Loader]:

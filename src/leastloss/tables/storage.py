@@ -66,9 +66,7 @@ def _from_objects(values: list[Any]) -> Cells:
 def _from_mixture(values: list[Any]) -> Cells:
     """Cells as text. Numbers keep their values too: the float 1.234 is not open to interpretation."""
     exact = [float(value) if type(value) in (int, float, Decimal) else np.nan for value in values]
-    return Cells(
-        _strings([None if value is None else _text(value) for value in values]), exact=np.array(exact)
-    )
+    return Cells(_strings([None if value is None else _text(value) for value in values]), exact=np.array(exact))
 
 
 def _text(value: object) -> str:

@@ -34,8 +34,7 @@ def refuse_totals(sheet: Sheet, frame: pl.DataFrame) -> None:
     labels = [cell for cell in last_row if key(cell).replace(" ", "").rstrip(":") in _TOTAL_LABELS]
     if labels and any(_ends_in_its_sum(sheet.column(name)) for name in sheet.loaders):
         raise InputError(
-            f"{sheet.place(sheet.height - 1)}: {quoted(labels[0])} marks a row of sums, not a case. "
-            "Remove the line."
+            f"{sheet.place(sheet.height - 1)}: {quoted(labels[0])} marks a row of sums, not a case. Remove the line."
         )
 
 

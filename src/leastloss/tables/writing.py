@@ -28,11 +28,7 @@ _CONTROL_CHARACTER = r"[\p{Cc}\u202a-\u202e\u2066-\u2069]"
 def replacing(path: AnyPath) -> Iterator[BinaryIO]:
     """A file that takes the path's place once it is complete. Until then any earlier file is whole."""
     try:
-        with (
-            Path(path).open("ab")
-            if _is_stream(Path(path))
-            else _renaming(Path(os.path.realpath(path))) as file
-        ):
+        with Path(path).open("ab") if _is_stream(Path(path)) else _renaming(Path(os.path.realpath(path))) as file:
             yield file
     except BrokenPipeError:
         raise

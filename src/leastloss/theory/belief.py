@@ -73,7 +73,7 @@ class Belief(Mapping[Any, float]):
 def log(probabilities: Floats) -> Floats:
     """The logarithm, where log 0 = -inf is expected and not worth a warning."""
     with np.errstate(divide="ignore"):
-        return np.log(probabilities)
+        return np.asarray(np.log(probabilities))
 
 
 def number(value: object, place: str, low: float = -math.inf, high: float = math.inf) -> float:
@@ -93,7 +93,7 @@ def distribution(probabilities: Mapping[Any, float], place: str) -> Floats:
     total = math.fsum(values)
     if abs(total - 1) > _SUM_TOLERANCE:
         raise InputError(f"{place}: the probabilities sum to {total:.6g}. Make them sum to 1.")
-    return values / total
+    return np.asarray(values / total)
 
 
 def check_distinct(entries: Mapping[Any, Any], place: str) -> None:

@@ -46,19 +46,20 @@ def choose(posterior: Floats, losses: Floats) -> tuple[Ints, Floats, Floats]:
     actions, least, margins = np.empty(rows, np.int32), np.empty(rows), np.empty(rows)
     for i in range(rows):
         table = i if losses.shape[2] > 1 else 0
-        action, best, best_size, second, sound = -1, np.inf, 0.0, np.inf, True
-        for a in range(len(losses)):
-            expected = size = 0.0
+        best, margin, sound = 0, np.inf, True
+        for a in range(1, len(losses)):
+            # Losses are subtracted before they are summed, so a large one that two actions share hides nothing.
+            excess = size = 0.0
             for s in range(states):
-                term = posterior[s, i] * losses[a, s, table]
-                expected += term
+                term = posterior[s, i] * (losses[a, s, table] - losses[best, s, table])
+                excess += term
                 size += abs(term)
             sound &= size < np.inf
-            if expected < best - TIE * (size + best_size):
-                action, best, best_size, second = a, expected, size, best
-            else:
-                second = min(second, expected)
-        actions[i] = action if sound else -1
-        least[i] = best if sound else np.nan
-        margins[i] = max(second - best, 0.0) if sound else np.nan
+            better = excess < -TIE * size
+            best, margin = (a, -excess) if better else (best, min(margin, max(excess, 0.0)))
+        expected = 0.0
+        for s in range(states):
+            expected += posterior[s, i] * losses[best, s, table]
+        sound &= abs(expected) < np.inf
+        actions[i], least[i], margins[i] = (best, expected, margin) if sound else (-1, np.nan, np.nan)
     return actions, least, margins

@@ -87,7 +87,6 @@ def decision(actions: Sequence[Any], table: Floats, belief: Belief) -> Decision:
 def _checked(action: Any, entry: float | Mapping[Any, float]) -> float | dict[Any, float]:
     if isinstance(entry, Mapping):
         return {
-            state: number(value, f"The loss of {quoted(action)} in {quoted(state)}")
-            for state, value in entry.items()
+            state: number(value, f"The loss of {quoted(action)} in {quoted(state)}") for state, value in entry.items()
         }
     return number(entry, f"The loss of {quoted(action)}")

@@ -83,9 +83,10 @@ def _quantiles(weights: Floats | Ints, most: int) -> Ints:
     """Indices of distinct values, both ends among them: half at quantiles of rows, half at those of values."""
     if len(weights) <= most:
         return np.arange(len(weights))
-    levels, running = np.linspace(0, 1, most // 2 + 1), np.cumsum(weights)
-    by_rows = np.minimum(np.searchsorted(running, levels * running[-1]), len(weights) - 1)
-    return np.union1d(by_rows, np.rint(levels * (len(weights) - 1)).astype(int))
+    # The two sorts take turns, as they would otherwise coincide wherever values do not repeat.
+    levels, running = np.linspace(0, 1, most - 1), np.cumsum(weights)
+    by_rows = np.searchsorted(running, levels[1::2] * running[-1])
+    return np.union1d(by_rows, np.rint(levels[::2] * (len(weights) - 1)).astype(int))
 
 
 def _standardised(values: Floats, shares: Floats) -> Floats:

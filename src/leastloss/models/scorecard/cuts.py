@@ -33,15 +33,11 @@ def add_cuts(bins: Sequence[Bins | None], draft: Draft) -> Draft:
         def running(amounts: Floats) -> Floats:
             return np.cumsum(np.bincount(codes, amounts, len(own.lows) + 2)[:-1], dtype=float)
 
-        cuts = kernels.best_cuts(
-            np.array([running(line) for line in residuals]), running(curvature), _RIDGE, price
-        )
+        cuts = kernels.best_cuts(np.array([running(line) for line in residuals]), running(curvature), _RIDGE, price)
         if not len(cuts):
             return axis, term
         below = running(draft.rows.weights)
-        return _with_cuts(
-            axis, axis.knots, term, Bins(own.highs[cuts - 1], own.lows[cuts]), below[cuts] / below[-1]
-        )
+        return _with_cuts(axis, axis.knots, term, Bins(own.highs[cuts - 1], own.lows[cuts]), below[cuts] / below[-1])
 
     columns = threads.run(cut_column, range(len(bins)))
     shape = replace(draft.shape, axes=tuple(axis for axis, _ in columns))

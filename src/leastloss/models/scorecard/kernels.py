@@ -55,21 +55,20 @@ def locate(axes: Axes, cells: Floats, start: int, positions: Floats) -> None:
 def _locate_numbers(cells: Floats, knots: Floats, positions: Floats) -> None:
     """Linear between knots, flat beyond the ends.
 
-    The binary search takes each step for all rows before the next. It then has no branch to mispredict,
-    and no load waits for the one before.
+    The binary search takes each step for all rows before the next, so no load waits for the one before.
+    It steps by the sign bit of a difference: a comparison compiles to a branch, which is five times slower.
     """
     size = len(knots)
-    below, left = np.zeros(len(cells), np.uint32), size - 1
+    below, left = np.zeros(len(cells), np.uint64), size - 1
     while left > 1:
-        half = np.uint32(left // 2)
-        ahead = knots[half:]
+        ahead, step = knots[left // 2 :], np.uint64(left // 2)
         for i in range(len(cells)):
-            below[i] += half * (cells[i] >= ahead[below[i]])
-        left -= half
+            below[i] += step & np.uint64(np.float64(ahead[below[i]] - cells[i]).view(np.int64) >> 63)
+        left -= left // 2
     for i in range(len(cells)):
-        low, high = knots[below[i]], knots[below[i] + np.uint32(size > 1)]
+        low, high = knots[below[i]], knots[below[i] + np.uint64(size > 1)]
         share = min(max((cells[i] - low) / (high - low), 0.0), 1.0) if size > 1 else 0.0
-        positions[i] = size if np.isnan(cells[i]) else below[i] + share
+        positions[i] = size if np.isnan(cells[i]) else np.int64(below[i]) + share
 
 
 @kernel

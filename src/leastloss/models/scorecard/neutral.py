@@ -34,10 +34,7 @@ def evidence_tables(draft: Draft, calibration: Affine) -> tuple[Shape, tuple[Flo
     if variances.sum() > 1e-18:
         for table, real, variance in zip(tables, learned, variances, strict=False):
             table[real] += (remainder - remainder.mean()) * variance / variances.sum()
-    axes = (
-        replace(a, coarse=np.where(real, a.coarse, SIDE - 1))
-        for a, real in zip(shape.axes, learned, strict=False)
-    )
+    axes = (replace(a, coarse=np.where(real, a.coarse, SIDE - 1)) for a, real in zip(shape.axes, learned, strict=False))
     return replace(shape, axes=tuple(axes)), tuple(tables)
 
 

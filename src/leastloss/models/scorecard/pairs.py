@@ -23,9 +23,7 @@ def add_pairs(draft: Draft) -> Draft:
     shape, candidates = draft.shape, _candidates(draft)
     bins = np.array([_bins(shape.axes[j], draft.positions[j]) for j in candidates], np.uint8)
     gains = threads.run(partial(kernels.pair_gains, bins, *draft.residuals(), _RIDGE), range(len(bins)))
-    ranked = sorted(
-        zip(*np.triu_indices(len(bins), 1), strict=True), key=lambda pair: -gains[pair[0]][pair[1]]
-    )
+    ranked = sorted(zip(*np.triu_indices(len(bins), 1), strict=True), key=lambda pair: -gains[pair[0]][pair[1]])
     spread = draft.terms[-1].spreads.mean() if shape.pairs else _PAIR_SD
     pairs, terms = list(shape.pairs), list(draft.terms)
     for a, b in ranked:
@@ -36,13 +34,9 @@ def add_pairs(draft: Draft) -> Draft:
             curves = basis.shape[1]
             pairs.append(pair)
             terms.append(
-                Term.unfitted(
-                    basis, np.full(curves, Curve.PAIR), np.full(curves, spread), len(draft.intercept)
-                )
+                Term.unfitted(basis, np.full(curves, Curve.PAIR), np.full(curves, spread), len(draft.intercept))
             )
-    return (
-        draft.reshaped(replace(shape, pairs=tuple(pairs)), terms) if len(terms) > len(draft.terms) else draft
-    )
+    return draft.reshaped(replace(shape, pairs=tuple(pairs)), terms) if len(terms) > len(draft.terms) else draft
 
 
 def _candidates(draft: Draft) -> Ints:

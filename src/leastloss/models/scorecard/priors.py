@@ -17,9 +17,7 @@ class Rescale:
 
     def __call__(self, draft: Draft) -> Draft:
         factors = np.array([self.factor if sort in self.sorts else 1 for sort in Curve])
-        return replace(
-            draft, terms=tuple(replace(t, spreads=t.spreads * factors[t.sorts]) for t in draft.terms)
-        )
+        return replace(draft, terms=tuple(replace(t, spreads=t.spreads * factors[t.sorts]) for t in draft.terms))
 
 
 def adapt(draft: Draft) -> Draft:
@@ -33,8 +31,6 @@ def _adapted(term: Term) -> Term:
     The curves of one sort share the update. Cuts each get a further one, as few of them are large.
     """
     squares = ((term.coefficients / term.spreads[:, None]) ** 2).sum(axis=1)
-    shared = ((np.bincount(term.sorts, squares) + 1) / (np.bincount(term.sorts, term.freedom) + 1))[
-        term.sorts
-    ]
+    shared = ((np.bincount(term.sorts, squares) + 1) / (np.bincount(term.sorts, term.freedom) + 1))[term.sorts]
     variances = np.where(term.sorts == Curve.CUT, (squares + shared) / (term.freedom + 1), shared)
     return replace(term, spreads=term.spreads * np.sqrt(variances))

@@ -61,6 +61,4 @@ class Scorecard:
 
     @cached_property
     def _entries(self) -> Floats:
-        return self.shape.flatten(
-            [table[:, 1:] - table[:, :1] for table in self.tables], self.state_count - 1
-        )
+        return self.shape.flatten([table[:, 1:] - table[:, :1] for table in self.tables], self.state_count - 1)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -54,7 +55,7 @@ class Shape:
     @cached_property
     def layout(self) -> Ints:
         columns = len(self.axes)
-        lines = [(j, -1) for j in range(columns)]
+        lines: list[Any] = [(j, -1) for j in range(columns)]
         lines += [columns + np.searchsorted(self.packed.paired, pair) for pair in self.pairs]
         return np.column_stack([self.starts[:-1], np.array(lines, np.int64).reshape(-1, 2)])
 

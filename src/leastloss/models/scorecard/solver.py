@@ -5,6 +5,8 @@ Only the overlap between tables is then left to find, which takes tens of passes
 """
 
 from dataclasses import replace
+from functools import reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,28 +56,21 @@ def solve(draft: Draft) -> Draft:
         loss, by_entry, by_intercept = _log_loss(draft, (basis @ u).T.copy(), intercept, contrasts)
         loss += (np.vdot(u, u) + _INTERCEPT_PRECISION * intercept @ intercept) / 2
         by_intercept += _INTERCEPT_PRECISION * intercept
-        gradient = (
-            np.vstack([transposed @ by_entry.T - np.outer(means, by_intercept) + u, by_intercept]) * scale
-        )
+        gradient = np.vstack([transposed @ by_entry.T - np.outer(means, by_intercept) + u, by_intercept]) * scale
         left_to_gain = np.vdot(gradient, gradient) / 2 / loss
         return loss, gradient.ravel()
 
-    def stop_when_near(_: Floats) -> None:
+    def stop_when_near(xk: Floats) -> None:
         # SciPy's own test takes the largest slope, which would depend on the order of columns and states.
         if left_to_gain < _TOLERANCE:
             raise StopIteration
 
     u = np.vstack(
-        [
-            f.rotation.T @ (t.coefficients / t.spreads[:, None])
-            for f, t in zip(frames, draft.terms, strict=True)
-        ]
+        [f.rotation.T @ (t.coefficients / t.spreads[:, None]) for f, t in zip(frames, draft.terms, strict=True)]
     )
     start = np.vstack([u, draft.intercept + means @ u]) @ directions / scale
     options: Any = {"ftol": 0, "gtol": 1e-12, "maxfun": _MOST_PASSES}
-    found = minimize(
-        objective, start.ravel(), jac=True, method="L-BFGS-B", callback=stop_when_near, options=options
-    )
+    found = minimize(objective, start.ravel(), jac=True, method="L-BFGS-B", callback=stop_when_near, options=options)
     solved = (found.x.reshape(scale.shape) * scale) @ directions.T
     parts = np.split(solved[:-1], np.cumsum([len(frame.means) for frame in frames[:-1]]))
     terms = tuple(_solved(*each, sizes) for each in zip(draft.terms, frames, parts, strict=True))
@@ -86,7 +81,7 @@ def _frame(term: Term, tally: Floats) -> _Frame:
     """`tally` is the curvature that falls to each entry."""
     basis = term.basis * term.spreads
     means = tally @ basis / tally.sum()
-    if sparse.issparse(basis):
+    if not isinstance(basis, np.ndarray):
         return _Frame(sparse.eye_array(len(means)), basis, means, tally @ basis**2)
     centred = basis - means
     curvatures, rotation = np.linalg.eigh(centred.T @ (tally[:, None] * centred))
@@ -99,25 +94,16 @@ def _solved(term: Term, frame: _Frame, u: Floats, sizes: Floats) -> Term:
     return replace(term, coefficients=term.spreads[:, None] * (frame.rotation @ u), freedom=freedom)
 
 
-def _log_loss(
-    draft: Draft, entries: Floats, intercept: Floats, contrasts: Floats
-) -> tuple[float, Floats, Floats]:
+def _log_loss(draft: Draft, entries: Floats, intercept: Floats, contrasts: Floats) -> tuple[float, Floats, Floats]:
     """The log loss of the rows, and its gradient in the entries and in the intercept. All three add."""
     rows, layout = draft.rows, draft.shape.layout
     count = np.clip(len(rows) * len(layout) * len(entries) // _LOOKUPS_PER_BLOCK, 1, _MOST_BLOCKS)
 
     def of_block(block: slice) -> tuple[float, Floats, Floats]:
         return kernels.log_loss(
-            entries,
-            intercept,
-            layout,
-            draft.positions,
-            block.start,
-            contrasts,
-            rows.states[block],
-            rows.weights[block],
+            entries, intercept, layout, draft.positions, block.start, contrasts, rows.states[block], rows.weights[block]
         )
 
     parts = threads.run(of_block, threads.blocks(len(rows), -(-len(rows) // count)))
-    loss, by_entry, by_intercept = (sum(each) for each in zip(*parts, strict=True))
+    loss, by_entry, by_intercept = (reduce(add, each) for each in zip(*parts, strict=True))
     return loss, by_entry, by_intercept

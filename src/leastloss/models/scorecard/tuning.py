@@ -29,7 +29,7 @@ Step = Callable[[Draft], Draft]
 
 _ENOUGH_ROWS, _ENOUGH_OF_EACH_STATE = 4000, 20
 _SMOOTH = (Curve.LINE, Curve.STEP, Curve.LEVEL)
-_STRIDE, _MOST_STRIDES = 1.7, 8
+_STRIDE, _MOST_STRIDES, _STRIDE_PRICE = 1.7, 8, 0.14
 _CUT_ROUNDS, _PAIR_ROUNDS = 2, 3
 # The shares by which held-out log loss must fall. What adds to the size of the model must gain more.
 _LEAST_GAIN, _LEAST_CUT_GAIN, _LEAST_PAIR_GAIN = 1e-4, 1e-3, 5e-3
@@ -52,9 +52,7 @@ def fit_tables(rows: Training, calibrate: bool) -> tuple[Shape, tuple[Floats, ..
         recipe: list[Step] = [solve]
         affine = Affine(1.0, np.zeros(rows.state_count))
         if held_out := folds(rows, _ENOUGH_ROWS, _ENOUGH_OF_EACH_STATE):
-            search = _Search(
-                [first_draft(rows.less(f)) for f in held_out], [rows.weighted(f) for f in held_out]
-            )
+            search = _Search([first_draft(rows.less(f)) for f in held_out], [rows.weighted(f) for f in held_out])
             search.run([each.bins for each in outlines])
             recipe, affine = search.recipe, search.calibration() if calibrate else affine
         return evidence_tables(_follow(recipe, first_draft(rows)), affine)
@@ -79,7 +77,8 @@ class _Search:
 
     def run(self, bins: Sequence[Bins | None]) -> None:
         self._attempt([])
-        self._tune(_SMOOTH)
+        self._tune(_SMOOTH, _STRIDE)
+        self._tune([Curve.STEP], _STRIDE**2)
         self._attempt([adapt])
         for _ in range(_CUT_ROUNDS):
             if not self._attempt([partial(add_cuts, bins), solve, adapt], _LEAST_CUT_GAIN):
@@ -88,7 +87,7 @@ class _Search:
             if not self._attempt([add_pairs], _LEAST_PAIR_GAIN):
                 break
             if round_ == 0:
-                self._tune([Curve.PAIR])
+                self._tune([Curve.PAIR], _STRIDE)
 
     def calibration(self) -> Affine:
         evidence = [
@@ -97,16 +96,16 @@ class _Search:
         ]
         return calibration(np.hstack(evidence), self._states, self._weights)
 
-    def _tune(self, sorts: Sequence[Curve]) -> None:
+    def _tune(self, sorts: Sequence[Curve], stride: float) -> None:
         """Widen these priors while that helps; or else narrow them.
 
         A few held-out rows say little about the best width, so it has a prior of its own: log-normal around
-        the first one. Going from k - 1 to k strides away costs (2k - 1) log²(stride) / 2.
+        the first one. Going from k - 1 to k strides away costs (2k - 1) times as much as the first.
         """
-        for factor in (_STRIDE, 1 / _STRIDE):
+        for factor in (stride, 1 / stride):
             strides = 0
             while strides < _MOST_STRIDES and self._attempt(
-                [Rescale(sorts, factor)], price=(2 * strides + 1) * np.log(_STRIDE) ** 2 / 2
+                [Rescale(sorts, factor)], price=(2 * strides + 1) * _STRIDE_PRICE
             ):
                 strides += 1
             if strides:
@@ -116,9 +115,7 @@ class _Search:
         """Take the steps and solve, and keep the result if it is better by the share `gain` and by `price`."""
         steps = [*steps, solve]
         drafts = [_follow(steps, draft) for draft in self._drafts]
-        log_odds = np.hstack(
-            [draft.log_odds(part.cells) for draft, part in zip(drafts, self._held_out, strict=True)]
-        )
+        log_odds = np.hstack([draft.log_odds(part.cells) for draft, part in zip(drafts, self._held_out, strict=True)])
         loss = -log_softmax(log_odds, axis=0)[self._states, np.arange(len(self._states))] @ self._weights
         if not loss + price < self._loss * (1 - gain):
             return False

@@ -1,0 +1,69 @@
+from importlib.resources import files
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import leastloss as ll
+from leastloss.cli import main
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Runs a command in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as exit_:
+            main([str(argument) for argument in arguments])
+        return Result(exit_.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def german():
+    return pd.read_csv(files("leastloss") / "data" / "german_credit.csv")
+
+
+@pytest.fixture(scope="session")
+def make_loans():
+    """Simulated loans with a number, a category, a date and blanks, whose true posterior is `truth`."""
+
+    def make_loans(rows, seed=0):
+        rng = np.random.default_rng(seed)
+        debt, purpose = rng.normal(size=rows), rng.choice(["car", "home", "trip"], rows)
+        income = np.where(rng.random(rows) < 0.1, np.nan, rng.lognormal(8, 0.5, rows).round())
+        truth = 1 / (1 + np.exp(1.5 - 1.5 * debt - (purpose == "trip") - np.isnan(income)))
+        return pd.DataFrame(
+            {
+                "loan": [f"{number:05}" for number in range(rows)],
+                "debt": debt.round(4),
+                "purpose": purpose,
+                "income": income,
+                "amount": rng.integers(1, 50, rows) * 100,
+                "opened": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 700, rows), unit="D"),
+                "truth": truth.round(6),
+                "risk": np.where(rng.random(rows) < truth, "bad", "good"),
+            }
+        )
+
+    return make_loans
+
+
+@pytest.fixture(scope="session")
+def loan_keys():
+    loss = {"approve": {"good": 0, "bad": 5}, "decline": {"good": 1, "bad": 0}}
+    return {"state": "risk", "id": "loan", "ignore": ["truth"], "loss": loss}
+
+
+@pytest.fixture(scope="session")
+def loan_policy(make_loans, loan_keys):
+    return ll.Problem(**loan_keys).fit(make_loans(1500))

@@ -1,0 +1,63 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from leastloss.models.calibration import calibration
+from leastloss.models.folds import folds
+from leastloss.models.training import Training
+
+
+def training(cells, states, weights=None):
+    weights = np.ones(len(states)) if weights is None else np.array(weights, float)
+    return Training(np.array(cells, float), (0,) * len(cells), np.array(states), 2, weights)
+
+
+def every_fold(rows):
+    return np.array(folds(rows, np.inf, 0))
+
+
+@pytest.fixture
+def wide():
+    rng = np.random.default_rng(0)
+    return training(np.tile(rng.normal(size=(4, 100)), 3), np.tile(np.arange(100) < 20, 3).astype(int))
+
+
+def test_copies_of_wide_rows_stay_together_and_states_are_balanced(wide):
+    held = every_fold(wide)
+    np.testing.assert_array_equal(held.sum(axis=0), 1)
+    np.testing.assert_array_equal(held[:, :100], held[:, 200:])
+    np.testing.assert_array_equal(held @ wide.states, 12)
+
+
+def test_counts_are_shared_among_the_folds():
+    held = every_fold(training([[0, 0, 1, 1]], [0, 1, 0, 1], [630, 9, 70, 291]))
+    np.testing.assert_allclose(held.sum(axis=0), [630, 9, 70, 291])
+    assert (np.ptp(held, axis=0) <= 1 + 1e-9).all()
+
+
+def test_folds_ignore_units_and_the_order_of_columns_and_states(wide):
+    other = replace(wide, cells=wide.cells[::-1] * -3 + 1, states=1 - wide.states)
+    np.testing.assert_array_equal(every_fold(other), every_fold(wide))
+
+
+def test_groups_stay_together(wide):
+    held = every_fold(replace(wide, groups=np.arange(300) // 10))
+    assert (np.ptp(held.reshape(5, 30, 10), axis=2) == 0).all()
+
+
+def test_the_latest_fifth_is_held_out_and_a_moment_is_not_split(wide):
+    times = np.random.default_rng(1).permutation(300) // 7
+    (held,) = every_fold(replace(wide, times=times.astype(float)))
+    assert times[held > 0].min() > times[held == 0].max()
+    assert held.sum() == pytest.approx(60, abs=4)
+
+
+@pytest.mark.parametrize(("rows", "slope", "tolerance"), [(50_000, 1 / 3, 0.01), (3, 1, 0.15)])
+def test_calibration_undoes_overconfidence_unless_rows_are_few(rows, slope, tolerance):
+    rng = np.random.default_rng(0)
+    log_odds = rng.normal(0, 1.5, rows)
+    states = (rng.random(rows) < expit(log_odds)).astype(int)
+    found = calibration(np.array([0 * log_odds, 3 * log_odds]), states, np.ones(rows))
+    assert found.slope == pytest.approx(slope, abs=tolerance)

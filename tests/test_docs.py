@@ -1,0 +1,84 @@
+"""The commands and the Python in the manual are run, and must print what it says they print.
+
+To rewrite the printed output after a deliberate change: REWRITE_DOCS=1 pytest tests/test_docs.py
+"""
+
+import doctest
+import os
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from leastloss.cli import app
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"(?<=^```console\n).*?(?=^```$)", re.M | re.S)
+NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d+)?(?:e[-+]\d+)?")
+
+
+def output(run, command):
+    """A command may end in `| head -N`."""
+    command, _, head = command.partition(" | head -")
+    program, *arguments = shlex.split(command)
+    if program == "cat":
+        return Path(*arguments).read_text("utf-8")
+    assert program == "leastloss"
+    status, out, err = run(*arguments)
+    assert status in (0, 3), err
+    return "".join(out.splitlines(keepends=True)[: int(head) if head else None])
+
+
+def assert_alike(found, written):
+    """Processors differ in the last bits of a fit, so long decimals need only be close."""
+    assert NUMBER.sub("#", found) == NUMBER.sub("#", written)
+    values = [[float(number.replace(",", "")) for number in NUMBER.findall(text)] for text in (found, written)]
+    assert values[0] == pytest.approx(values[1], rel=1e-6)
+
+
+@pytest.fixture(autouse=True)
+def workplace(run):
+    if (ROOT / "examples").exists():
+        shutil.copytree(ROOT / "examples", "examples")
+    shutil.copy(ROOT / "src/leastloss/data/credit.toml", "credit.toml")
+    shutil.copy(ROOT / "src/leastloss/data/german_credit.csv", "loans.csv")
+    lines = Path("loans.csv").read_text().splitlines()[:7]
+    Path("applicants.csv").write_text("".join(line.rpartition(",")[0] + "\n" for line in lines))
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.name)
+def test_commands_print_what_the_page_says(page, run):
+    def replay(block):
+        return "".join(f"$ {command}\n{output(run, command)}" for command in re.findall(r"^\$ (.*)", block[0], re.M))
+
+    written = page.read_text("utf-8")
+    found = BLOCK.sub(replay, written)
+    if os.environ.get("REWRITE_DOCS"):
+        page.write_text(found, "utf-8")
+    else:
+        assert_alike(found, written)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if ">>>" in p.read_text("utf-8")], ids=lambda p: p.name)
+def test_python_gives_what_the_page_says(page):
+    text = page.read_text("utf-8").replace("\n```", "\n\n```")
+    examples = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
+    assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples).failed == 0
+
+
+def test_every_command_and_option_is_documented(run):
+    reference = (ROOT / "docs/commands.md").read_text("utf-8")
+    for command in app.registered_commands:
+        name = command.callback.__name__
+        assert f"`{name}" in reference
+        for option in set(re.findall(r"--[a-z][a-z-]+", run(name, "--help").out)) - {"--help", "--output"}:
+            assert option in reference
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8")):
+        assert (page.parent / target).exists(), target
