@@ -38,10 +38,25 @@ AMOUNTS = [str(amount) for amount in range(100, 3100, 100)]
         ("text", ["win a free prize now", "see you at lunch", "ok then"]),
         ("text", ["무료 대출 지금 신청", "점심 같이 먹을래"]),
         ("text", ["免费领取现金大奖", "明天一起吃午饭吗"]),
+        ("text", ["진짜너무재밌어요", "배송이 빨라요", "다시는안삽니다", "완전 강추합니다"]),
+        ("text", ["iPhone很好用，值得购买", "OK我马上就到了"]),
+        ("text", ["とても面白かったです", "サービスが悪すぎる"]),
+        ("category", ["김민수", "이서연", "남궁민수"]),
+        ("category", ["ワイヤレスイヤホン", "コーヒーメーカー", "スマートフォン"]),
+        ("category", ["서울특별시 강남구", "부산광역시 해운대구"] * 3 + ["경기도 수원시"]),
+        ("category", [f"senior sales manager {n % 30}" for n in range(50)]),
+        ("category", [f"삼성 무선 청소기 제트 {n % 300} 화이트" for n in range(1500)]),
     ],
 )
 def test_kinds(column, kind, cells):
     assert column(cells).kind("x") == kind
+
+
+def test_texts(column):
+    assert column(["a b", None, " "]).texts("X").to_list() == ["a b", "", ""]
+    assert column(np.array([1.0, np.nan])).take(np.array([1, 0])).texts("x").to_list() == ["", "1"]
+    assert column(pd.Categorical(["가", None])).texts("x").to_list() == ["가", ""]
+    assert column([None]).texts("x").dtype == pl.String
 
 
 def test_kinds_and_values_do_not_depend_on_the_format(tmp_path):

@@ -51,6 +51,7 @@ class Cells:
     stored: pl.Series | Floats
     declared_category: bool = False
     exact: Floats | None = None  # where text and numbers are mixed: the numbers, which need no parsing
+    declared_text: bool = False
 
     def __len__(self) -> int:
         return len(self.stored)

@@ -14,6 +14,11 @@ from leastloss.tables.conventions import Candidates
 Kind = Literal["number", "category", "date", "text"]
 
 _MOST_CODES = 12
+# Chinese and Japanese have no spaces, and casual Korean drops them, so a word is taken to be of typical length.
+_WORD = (
+    r"[\p{Han}\p{Hiragana}]{1,2}|[\p{Katakana}ー]{1,8}|\p{Hangul}{1,3}"
+    r"|\w[^\s\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]*"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +38,8 @@ class Inference:
     @cached_property
     def kind(self) -> Kind:
         cells = self.cells
+        if cells.declared_text:
+            return "text"
         if cells.declared_category or cells.dtype in (pl.Boolean, pl.Categorical, pl.Enum):
             return "category"
         if cells.dtype.is_numeric():
@@ -85,9 +92,14 @@ def _is_zero_padded(texts: pl.Series) -> bool:
 
 
 def _is_prose(cells: Cells) -> bool:
-    """Whether the cells are several words long and mostly distinct, or too long and many to be labels."""
-    texts = cells.words.filter(~cells.missing)
-    # Chinese and Japanese have no spaces; their words average about two characters.
-    words = texts.head(2000).str.count_matches(r"[\p{Han}\p{Hiragana}\p{Katakana}]{1,2}|\S+").to_numpy()
-    mostly_distinct = 2 * len(texts) > cells.distinct.counts[~cells.missing].sum()
-    return bool((mostly_distinct and words.mean() > 2.5) or (len(texts) > 200 and words.mean() > 5))
+    """Whether the cells are too long and too seldom repeated to be names. The longer, the more may repeat."""
+    counts = cells.distinct.counts[~cells.missing]
+    words = cells.words.filter(~cells.missing).head(2000).str.count_matches(_WORD).to_numpy().mean()
+    # The share of rows seen only once is the chance that the next row is new (Good-Turing).
+    new = (counts == 1).sum() / counts.sum()
+    are_many = len(counts) > 200
+    return bool(
+        (words > 2.5 and new > 0.6)
+        or (words > 5 and new > (0.2 if are_many else 0.4))
+        or (words > 8 and (are_many or 2 * len(counts) > counts.sum()))
+    )

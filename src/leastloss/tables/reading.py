@@ -7,18 +7,20 @@ import sys
 import zlib
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
-from leastloss.errors import InputError
+from leastloss.errors import InputError, quoted
+from leastloss.names import key
+from leastloss.tables import mailbox
+from leastloss.tables.cells import tidy
+from leastloss.tables.charsets import FALLBACKS
 from leastloss.tables.delimited import read_delimited
 from leastloss.tables.frames import frame_sheet
 from leastloss.tables.sheet import Sheet
 from leastloss.tables.table import Reading, Table
 
-# Latin-1 takes any bytes, so reaching it means that none of the others fit.
-_ENCODINGS = ["utf-8", "cp949", "cp1252", "latin-1"]
 _BYTE_ORDER_MARKS = b"\xef\xbb\xbf\xff\xfe\0"
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _CONTROL_CHARACTER = re.compile("[\0-\x08\x0e-\x19]")
@@ -26,17 +28,30 @@ _JSON_START = re.compile(rb'\s*(?:\[\s*)?\{\s*"')
 _NO_OVERRIDES = Reading()
 
 
-def read_table(data: object, expected: Collection[str] = (), reading: Reading = _NO_OVERRIDES) -> Table:
+class Source(NamedTuple):
+    """A file or folder whose rows all have one state."""
+
+    path: str | os.PathLike[str]
+    state: str
+
+
+def read_table(
+    data: object, expected: Collection[str] = (), reading: Reading = _NO_OVERRIDES, state_column: str | None = None
+) -> Table:
     """A table from a path ("-" for standard input), several paths, a frame, an array, columns or records.
 
     `expected` holds names that columns are likely to have; they tell the header from titles above it.
+    A path may hold mail, and may be a `Source`, whose state then fills the column `state_column`.
     """
     if isinstance(data, Table):
         return data
-    paths: Sequence[Any] = data if isinstance(data, list | tuple) and data else [data]
-    if all(isinstance(path, str | os.PathLike) for path in paths):
-        return Table([_file_sheet(os.fsdecode(path), expected, reading) for path in paths])
-    return Table([frame_sheet("the data", data, expected, reading)])
+    items: Sequence[Any] = data if isinstance(data, list | tuple) and data and not isinstance(data, Source) else [data]
+    if not all(isinstance(item, str | os.PathLike | Source) for item in items):
+        return Table([frame_sheet("the data", data, expected, reading)])
+    sheets = [_file_sheet(os.fsdecode(_path(item)), expected, reading) for item in items]
+    if any(isinstance(item, Source) for item in items):
+        sheets = [_with_state(sheet, item, state_column) for sheet, item in zip(sheets, items, strict=True)]
+    return Table(sheets)
 
 
 def read_text(path: str) -> str:
@@ -44,9 +59,29 @@ def read_text(path: str) -> str:
     return _as_utf8(path, _contents(path, path), None)[0].decode()
 
 
+def _path(item: Source | str | os.PathLike[str]) -> str | os.PathLike[str]:
+    return item.path if isinstance(item, Source) else item
+
+
+def _with_state(sheet: Sheet, item: object, column: str | None) -> Sheet:
+    if column is None:
+        raise InputError("A file is given a state, but no column is named to hold it. Name one with state_column.")
+    if isinstance(item, Source) and (state := tidy(str(item.state))):
+        return sheet.with_state(column, state)
+    if key(column) not in sheet.spellings:
+        raise InputError(
+            f"{sheet.source} has no column {quoted(column)} and is given no state. Name it as STATE={sheet.source}."
+        )
+    return sheet
+
+
 def _file_sheet(path: str, expected: Collection[str], reading: Reading) -> Sheet:
+    if path != "-" and os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a name too long or forbidden)
+        return mailbox.folder_sheet(path, reading)
     source = "standard input" if path == "-" else path
     data = _unzipped(source, _contents(source, path))
+    if mailbox.is_mail(source, data, expected):
+        return mailbox.file_sheet(source, data, reading, piped=path == "-")
     if data.startswith(b"PAR1") and b"\0" in data:
         return frame_sheet(source, _parquet(source, data), expected, reading)
     if data.startswith(_WORKBOOK_STARTS):
@@ -95,7 +130,7 @@ def _as_utf8(source: str, data: bytes, encoding: str | None) -> tuple[bytes, str
         return _recoded(source, data, encoding), encoding
     if not data.lstrip(_BYTE_ORDER_MARKS):  # the library logs a warning for empty text
         return b"", "utf-8"
-    found = UnicodeDammit(data, user_encodings=_ENCODINGS)
+    found = UnicodeDammit(data, user_encodings=FALLBACKS)
     text, encoding = found.unicode_markup or "", found.original_encoding
     if encoding == "latin-1" or _is_binary(text[:4096]):
         raise InputError(

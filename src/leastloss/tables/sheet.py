@@ -1,6 +1,6 @@
 """The columns of one file or frame, read under the one convention that it follows."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -48,6 +48,9 @@ class Sheet:
     notes: tuple[str, ...] = ()
     line: Callable[[int], int] | None = None  # a row's line, in a text file
     favours_point: bool = True  # false where the separator leaves the comma free to mark decimals
+    places: Sequence[str] = ()  # each row's place, where rows are messages
+    row_notes: Mapping[int, str] = field(default_factory=dict)
+    id: str | None = None  # the column that names the rows, if the format has one
     _columns: dict[str, Inference] = field(default_factory=dict)
     _numbers: dict[str, Parsed] = field(default_factory=dict)
     _dates: dict[str, Parsed] = field(default_factory=dict)
@@ -57,10 +60,26 @@ class Sheet:
         return {key(name): name for name in self.loaders}
 
     def place(self, row: int) -> str:
+        if self.places:
+            return self.places[row]
         return f"{self.source}, line {self.line(row)}" if self.line else f"{self.source}, row {row + 1}"
 
     def renamed(self, names: dict[str, str]) -> "Sheet":
         loaders = {names[name]: loader for name, loader in self.loaders.items()}
+        return replace(self, loaders=loaders, id=self.id and names[self.id], _columns={}, _numbers={}, _dates={})
+
+    def with_state(self, name: str, state: str) -> "Sheet":
+        """The sheet with this state in every row. A column of that name may only be blank or agree."""
+        if name_here := self.spellings.get(key(name)):
+            codes, labels = self.column(name_here).cells.categories
+            others = [code for code, label in enumerate(labels) if key(label) != key(state)]
+            if len(rows := np.flatnonzero(np.isin(codes, others))):
+                raise InputError(
+                    f"{self._cite(name_here, int(rows[0]))} disagrees with the state {quoted(state)} given to "
+                    "the whole file. Correct the cell, or name the file without a state."
+                )
+        cells = Cells(pl.repeat(state, self.height, dtype=pl.String, eager=True), declared_category=True)
+        loaders = self.loaders | {name_here or name: lambda: cells}
         return replace(self, loaders=loaders, _columns={}, _numbers={}, _dates={})
 
     def column(self, name: str) -> Inference:

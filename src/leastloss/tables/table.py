@@ -28,6 +28,7 @@ class Table:
         self.source = ", ".join(sheet.source for sheet in sheets)
         self.names = tuple(sheets[0].loaders)
         self.notes = tuple(note for sheet in sheets for note in sheet.notes)
+        self.id: str | None = next((sheet.id for sheet in sheets if sheet.id), None)  # the default id column
         self._sheets = sheets
         self._rows = rows
         self._starts = np.cumsum([0, *(sheet.height for sheet in sheets)])
@@ -45,6 +46,17 @@ class Table:
         sheet, row = self._locate(row)
         return sheet.place(row)
 
+    def row_notes(self) -> list[tuple[int, str]]:
+        """The rows that could be read only in part, each with a sentence on why."""
+        notes = {
+            int(start) + row: note
+            for start, sheet in zip(self._starts, self._sheets, strict=False)
+            for row, note in sheet.row_notes.items()
+        }
+        if self._rows is None:
+            return list(notes.items())
+        return [(int(row), notes[self._rows[row]]) for row in np.flatnonzero(np.isin(self._rows, list(notes)))]
+
     def cell(self, name: str, row: int) -> str:
         """One cell as text, for messages."""
         sheet, row = self._locate(row)
@@ -54,6 +66,11 @@ class Table:
         """The cells as the source holds them, so that an id of 007 stays 007."""
         series = self._column(name).cells.series.alias(self._spelling(self._sheets[0], name))
         return series if self._rows is None else series.gather(self._rows)
+
+    def texts(self, name: str) -> pl.Series:
+        """The cells as strings, whatever their storage; "" where blank."""
+        texts = as_text(self.series(name)).fill_null("")
+        return texts.set(texts.str.strip_chars() == "", "")
 
     def kind(self, name: str) -> Kind:
         """What the column seems to hold. A selection of rows keeps the kinds of the whole."""
@@ -116,7 +133,12 @@ class Table:
 def _end_to_end(columns: list[Inference]) -> Inference:
     parts = [column.cells.series for column in columns]
     alike = all(part.dtype == parts[0].dtype for part in parts)
-    return Inference(Cells(pl.concat(parts if alike else map(as_text, parts))))
+    joined = Cells(
+        pl.concat(parts if alike else map(as_text, parts)),
+        declared_category=any(column.cells.declared_category for column in columns),
+        declared_text=any(column.cells.declared_text for column in columns),
+    )
+    return Inference(joined)
 
 
 def _check_same_columns(first: Sheet, second: Sheet) -> None:

@@ -1,0 +1,149 @@
+"""From one message to the cells of its row."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from leastloss.tables.charsets import decoded, header_text
+from leastloss.tables.markup import declared_charset, visible_text
+from leastloss.tables.mime import Part, parse
+
+LONGEST_CELL = 50_000
+MOST_HTML = 500_000
+
+# A list of what to keep, because no list of other filters' verdicts could be complete, and one that
+# slipped through would pass for evidence.
+_USEFUL = re.compile(
+    "received|received-spf|authentication-results|x-originating-ip|sender|errors-to|organization"
+    "|x-mailer|user-agent|x-mimeole|mime-version|content-language|x-accept-language"
+    "|list-(?:id|post|help|subscribe|unsubscribe|archive)|mailing-list|x-mailing-list|x-beenthere"
+    "|precedence|auto-submitted|importance|x-priority|x-msmail-priority|message-id|in-reply-to|references"
+)
+_HOLDS_IDS = {"message-id", "in-reply-to", "references"}
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_STAMP = re.compile(
+    rf"""\b(?:(?:mon|tue|wed|thu|fri|sat|sun),?\ )?
+        (?:\d\d?[ -]{_MONTH}[ -]\d{{2,4}} | {_MONTH},?\ \d\d?,?(?:\ \d{{4}})?)\b
+    | \ \d{{1,4}}[-/]\d\d?[-/]\d{{2,4}}(?![-.\w])
+    | \ \d\d?:\d\d(?::\d\d)?\b(?:\ [ap]m)?(?:\ [-+]?\d{{4}})*
+    | \ id\ \S+""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_VERDICT = (
+    r"(?:(?:possible|probable|probably|suspected|likely) )?(?:spam|junk|bulk|phishing|스팸(?: ?메일)?(?: ?의심)?)"
+)
+_SUBJECT_TAG = re.compile(
+    rf"(?:[\[{{(<]|\*{{1,9}})[* ]{{0,9}}{_VERDICT}(?:[-\d ?!:=.,/%*()]|score|high|low){{0,30}}"
+    r"(?:[\]})>]|\*{1,9}):? ?|^(?-i:SPAM): ",
+    re.IGNORECASE,
+)
+
+
+class Row(NamedTuple):
+    message_id: str
+    sender: str
+    recipients: str
+    subject: str
+    body: str
+    headers: str
+
+
+def read_message(data: bytes) -> tuple[Row, str | None]:
+    """The cells, and a sentence on any damage. Whatever the bytes are, there is a row."""
+    faults: list[str] = []
+    parts = parse(data, faults)
+    charsets = [_parameter(part, "charset") for part in parts]
+    charset = next(filter(None, charsets), None)
+    fields = [(name.lower(), value) for name, value in parts[0].items()]
+
+    def texts(*names: str) -> list[str]:
+        return [header_text(value, charset, faults) for wanted in names for name, value in fields if name == wanted]
+
+    useful = (_header_line(name, header_text(value, charset, [])) for name, value in fields if _USEFUL.fullmatch(name))
+    cells = (
+        next(filter(None, texts("message-id")), None) or _stand_in(data),
+        "\n".join(texts("from", "reply-to", "return-path")),
+        "\n".join(texts("to", "cc")),
+        _SUBJECT_TAG.sub("", " ".join(texts("subject"))[:LONGEST_CELL]),
+        _body(parts, charset, faults),
+        "\n".join([*useful, *dict.fromkeys(_part_lines(parts, charsets))]),
+    )
+    faults += [fault for part in parts for fault in part.damage()]
+    if not fields:
+        faults = ["it has no headers" if data.strip() else "it is empty"]
+    note = f"The message was read as far as possible: {'; '.join(dict.fromkeys(faults))}." if faults else None
+    return Row(*map(_cell, cells)), note
+
+
+def _cell(text: str) -> str:
+    """Polars refuses the lone surrogates that a damaged message can leave."""
+    return text[:LONGEST_CELL].strip().encode(errors="replace").decode()
+
+
+def _stand_in(data: bytes) -> str:
+    """Line ends and last blank lines depend on where a message is kept, so they do not count."""
+    digest = hashlib.sha256(data.replace(b"\r\n", b"\n").rstrip()).hexdigest()
+    return f"<{digest[:24]}@leastloss.invalid>"
+
+
+def _header_line(name: str, text: str) -> str:
+    """Dates and serial numbers would teach a model when each mailbox was collected."""
+    if name in _HOLDS_IDS:
+        text = " ".join(dict.fromkeys(re.findall(r"@([\w.-]+)", text)))
+    elif name == "received":
+        text = _STAMP.sub("", text.rpartition(";")[0] or text)
+    return f"{name}: {' '.join(text.split())}"
+
+
+def _part_lines(parts: list[Part], charsets: list[str]) -> Iterator[str]:
+    for part, charset in zip(parts, charsets, strict=True):
+        if "content-type" in part:
+            yield f"content-type: {_type(part)}"
+        if charset:
+            yield f"charset: {charset.lower()}"
+        if encoding := part.get("content-transfer-encoding"):
+            yield f"content-transfer-encoding: {' '.join(encoding.lower().split())}"
+
+
+def _body(parts: list[Part], charset: str | None, faults: list[str]) -> str:
+    texts, attachments, html_left = [], [], MOST_HTML
+    for part in (part for part in parts if not part.is_multipart()):
+        kind = _type(part)
+        # A multipart that did not come apart still holds its words.
+        is_text = kind in ("text/plain", "text/html") or kind.startswith("multipart/")
+        name = _parameter(part, "filename", "content-disposition", charset) or _parameter(part, "name", hint=charset)
+        if name or not is_text:
+            attachments.append(f"{name} {kind}".strip())
+        if kind == "text/html":
+            html = _text(part, faults)
+            if len(html) > html_left:
+                faults.append(f"only the first {MOST_HTML:,} characters of its HTML were read")
+            texts.append(visible_text(html[:html_left]))
+            html_left = max(0, html_left - len(html))
+        elif is_text:
+            texts.append(_text(part, faults).strip())
+    listing = "\n".join(attachments)[: LONGEST_CELL // 2]
+    return "\n".join(filter(None, texts))[: LONGEST_CELL - len(listing) - 1] + "\n" + listing
+
+
+def _text(part: Part, faults: list[str]) -> str:
+    data = part.content()
+    in_page = declared_charset(data) if _type(part) == "text/html" else None
+    return decoded(data, _parameter(part, "charset"), in_page, faults=faults).replace("\r\n", "\n")
+
+
+def _type(part: Part) -> str:
+    """Some senders leave out the semicolon after the type."""
+    return re.split(r"\s", part.get_content_type())[0]
+
+
+def _parameter(part: Part, name: str, header: str = "content-type", hint: str | None = None) -> str:
+    """A parameter as text, whether it is raw, in encoded words or in the form of RFC 2231."""
+    try:
+        value = part.get_param(name, "", header)
+    except (TypeError, ValueError):  # the library cannot put its numbered pieces in order
+        return ""
+    if isinstance(value, tuple):
+        return decoded(value[2].encode("latin-1", "surrogateescape"), value[0], faults=[])
+    return header_text(value, hint, [])

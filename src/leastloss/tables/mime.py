@@ -1,0 +1,100 @@
+"""Parsing a message into its parts, within limits that keep any message quick."""
+
+import binascii
+import re
+from email import errors
+from email.message import Message
+from email.parser import BytesParser
+from email.policy import Compat32
+from typing import Any
+
+MOST_BYTES = 10_000_000
+MOST_LINES = 150_000
+MOST_PARTS = 200
+MOST_LEVELS = 20
+MOST_HEADERS = 1_000
+LONGEST_HEADER = 4_000
+ALL_HEADERS = 200_000
+
+_BASE64_LINE = re.compile(rb"^([A-Za-z0-9+/]+)=*[ \r]*$", re.MULTILINE)
+_BAD_BASE64 = "some base64 text is damaged"
+# Other defects, such as missing padding, lose nothing.
+_DAMAGE = {
+    errors.MissingHeaderBodySeparatorDefect: "a line among the headers is no header, so the body starts there",
+    errors.NoBoundaryInMultipartDefect: "its parts cannot be told apart",
+    errors.StartBoundaryNotFoundDefect: "its parts cannot be told apart",
+    errors.CloseBoundaryNotFoundDefect: "its last part has no end, so it may be cut short",
+    errors.InvalidBase64CharactersDefect: _BAD_BASE64,
+    errors.InvalidBase64LengthDefect: _BAD_BASE64,
+}
+
+
+class _PastLimit(Exception):
+    pass
+
+
+class _Verbatim(Compat32):
+    """The lenient and fast policy, except that it leaves raw bytes in a header for us to decode."""
+
+    def header_fetch_parse(self, name: str, value: str) -> str:
+        return value
+
+
+class Part(Message):
+    """A message or one of its parts. Each joins one flat list, which outlives a parse that stops early."""
+
+    level = 0
+    header_size = 0
+
+    def __init__(self, parts: list["Part"], policy: Any) -> None:
+        super().__init__(policy)
+        if len(parts) > MOST_PARTS:
+            raise _PastLimit(f"only its first {MOST_PARTS} parts were read")
+        parts.append(self)
+        self.parts = parts
+
+    def attach(self, payload: Any) -> None:
+        payload.level = self.level + 1
+        if payload.level > MOST_LEVELS:
+            raise _PastLimit(f"it was read only up to a part nested more than {MOST_LEVELS} deep")
+        super().attach(payload)
+
+    def set_raw(self, name: str, value: str) -> None:
+        value = value[:LONGEST_HEADER].strip()
+        self.header_size += len(value)
+        if len(self) >= MOST_HEADERS or sum(part.header_size for part in self.parts) > ALL_HEADERS:
+            raise _PastLimit("it has too many headers, and was read no further")
+        super().set_raw(name, value)
+
+    def content(self) -> bytes:
+        """The bytes under the transfer encoding."""
+        data = self.get_payload(decode=True)
+        if _BAD_BASE64 in self.damage():
+            # The library would decode a mailing list's footer too, or give up for one letter too many.
+            text = self._payload.encode("ascii", "surrogateescape")  # type: ignore[attr-defined]
+            letters = b"".join(_BASE64_LINE.findall(text))
+            return binascii.a2b_base64(letters[: -1 if len(letters) % 4 == 1 else None] + b"==") or text
+        return data if isinstance(data, bytes) else b""
+
+    def damage(self) -> list[str]:
+        return [_DAMAGE[type(defect)] for defect in self.defects if type(defect) in _DAMAGE]
+
+
+def parse(data: bytes, faults: list[str]) -> list[Part]:
+    """The message itself and then its parts, in order, as far as they can be read."""
+    parts: list[Part] = []
+    policy = _Verbatim(message_factory=lambda policy: Part(parts, policy))
+    try:
+        BytesParser(policy=policy).parsebytes(_shortened(data, faults))
+    except _PastLimit as limit:
+        faults.append(str(limit))
+    except Exception:  # the library promises defects, yet raises errors of several types on odd parameters
+        faults.append("its structure is damaged")
+    return parts
+
+
+def _shortened(data: bytes, faults: list[str]) -> bytes:
+    kept = b"".join(data[:MOST_BYTES].splitlines(keepends=True)[:MOST_LINES])
+    if len(kept) < len(data):
+        faults.append(f"only its first {len(kept):,} bytes were read")
+    return kept

@@ -1,0 +1,129 @@
+from base64 import b64encode
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from leastloss.tables.message import LONGEST_CELL, read_message
+
+KOREAN = "똠방각하 무료 대출"
+MIXED = b"Content-Type: multipart/mixed; boundary=b\n\n"
+HTML = b"Content-Type: text/html\n\n"
+BASE64 = b"Content-Transfer-Encoding: base64 \n\n"
+
+
+def sound(data):
+    row, note = read_message(data)
+    assert note is None
+    return row
+
+
+def word(data, label=b"ks_c_5601-1987"):
+    return b"=?%s?B?%s?=" % (label, b64encode(data))
+
+
+@pytest.mark.parametrize(
+    ("label", "encoding", "text"),
+    [
+        *((label, "cp949", KOREAN) for label in ["ks_c_5601-1987", "EUC-KR", "unknown-8bit", "us-ascii", "", "hex"]),
+        *((label, "utf-8", KOREAN) for label in ["utf-8", "euc-kr", "default_charset", "punycode"]),
+        ("gb2312", "gb18030", "免费領取"),
+        ("iso-2022-jp", "iso-2022-jp", "無料です"),
+        ("iso-8859-1", "cp1252", "it’s 5 €"),
+        ("koi8-r", "koi8-r", "привет"),
+        ("utf-8", "utf-8-sig", ""),
+    ],
+)
+def test_charsets(label, encoding, text, caplog):
+    data = text.encode(encoding)
+    row = sound(b'Subject: %s\nContent-Type: text/plain; charset="%s"\n\n%s' % (data, label.encode(), data))
+    assert row.subject == row.body == text
+    assert not caplog.records
+
+
+def test_encoded_words_cut_inside_a_character_and_beside_raw_bytes():
+    data = KOREAN.encode("cp949")
+    row = sound(
+        b"Subject: %s %s\n %s !\nFrom: %s <k@example.org>\nReply-To: r@example.org\nTo: a@x\nCc: b@x\n\n"
+        % ("안녕".encode(), word(data[:3]), word(data[3:]), word(data))
+    )
+    assert row[1:4] == (f"{KOREAN} <k@example.org>\nr@example.org", "a@x\nb@x", f"안녕 {KOREAN} !")
+
+
+def test_html():
+    page = (
+        '<meta charset="koi8-r"><title>t</title><style>p {}</style><script src="s">run()</script><![odd]>'
+        '<p>при<b>в</b><!-- -->ет\n&amp; <a href="http://example.org/a">more</a></p><img src="data:x">'
+        '<img src="http://example.org/i">R&D'
+    )
+    body = sound(HTML + page.encode("koi8-r")).body
+    assert body.split("\n") == ["привет & more", "R&D", "http://example.org/a", "http://example.org/i"]
+
+
+@pytest.mark.parametrize(
+    "name", [b"filename*=utf-8''%EA%B0%80.pdf", b'filename="%s"' % word(b"\xb0\xa1.pdf"), b'filename="\xb0\xa1.pdf"']
+)
+def test_attachments_outlast_a_long_text(name):
+    attachment = b"Content-Type: application/pdf\nContent-Disposition: attachment; %s\n\nsecret" % name
+    body = sound(MIXED + b"--b\n\n%s\n--b\n%s\n--b--\n" % (b"x" * 60_000, attachment)).body
+    assert body.endswith("x\n가.pdf application/pdf") and len(body) == LONGEST_CELL
+
+
+def test_verdicts_and_stamps_are_left_out():
+    row = sound(
+        b"Received: from a.example by b.example id 4F2A;\n Mon, 5 Jan 2026 10:00:00 +0900\n"
+        b"Received: by c.example Mon, 05 Jan 2026 10:00:00 +0900\nDate: Mon, 5 Jan 2026 10:00:00 +0900\n"
+        b"X-Spam-Flag: YES\nX-Bogosity: Spam\nX-Gmail-Labels: Spam\nStatus: RO\nX-New-Filter: bad\n"
+        b"Message-ID: <2026@a.example>\nX-Mailer: Pen\nContent-Type: text/plain; charset=UTF-8\n\nHi"
+    )
+    assert row.message_id == "<2026@a.example>"
+    assert row.headers.split("\n") == [
+        "received: from a.example by b.example",
+        "received: by c.example",
+        "message-id: a.example",
+        "x-mailer: Pen",
+        "content-type: text/plain",
+        "charset: utf-8",
+    ]
+
+
+@pytest.mark.parametrize("tag", ["[SPAM]", "***SPAM***", "*** Spam ***", "{Spam?}", "[SPAM 7.5]", "[스팸]"])
+def test_subject_tags(tag):
+    assert sound(f"Subject: Re: {tag} (광고) [spam-talk] spam\n\n".encode()).subject == "Re: (광고) [spam-talk] spam"
+
+
+NESTED = b"".join(b"Content-Type: multipart/mixed; boundary=%d\n\n--%d\n" % (n, n) for n in range(2000))
+DAMAGED = {
+    "no end": MIXED + b"--b\n\nHello",
+    "told apart": MIXED + b"Hello",
+    "base64": BASE64 + b"SGVsbG8h\n--\nThe list's footer.\n",
+    "base64 text": BASE64 + b"SGVsbG8hI",
+    "is no header": b"Subject: a\nHello\n",
+    "encoded header": b"Subject: =?utf-8?B?A?=\n\nHello",
+    "not valid cp949": b"Content-Type: text/plain; charset=euc-kr\n\nHello \xb0",
+    "200 parts": MIXED + b"--b\n\nHello\n" * 5000,
+    "20 deep": MIXED + b"--b\n\nHello\n--b\n" + NESTED,
+    "too many headers": MIXED + b"--b\n\nHello\n--b\n" + b"A: b\n" * 2000,
+    "bytes were read": b"Subject: a\n\nHello" + b"\n" * 200_000,
+    "of its HTML": HTML + b"Hello" + b"<a " * 200_000,
+}
+
+
+@pytest.mark.parametrize("fault", DAMAGED)
+def test_damage_is_noted_and_the_rest_is_read(fault):
+    row, note = read_message(DAMAGED[fault])
+    assert fault in note and row.body.startswith("Hello")
+
+
+PIECES = [
+    *(MIXED, HTML, BASE64, b"Content-Type: ", b"message/rfc822", b"text/plain", b"multipart/x", b"Subject: ", b"--b\n"),
+    *(b"; charset", b"; name", b"; boundary", b"*=", b"*0=", b"=", b"utf-7''", b"utf-16", b"+2AA-", b"%ff", b"\xff"),
+    *(b"=?utf-8?q?", b"=?\0?b?", b"?=", b"\n", b"\r", b" ", b'"', b"\0", b"\x1b", b"<![", b"<a href", b"&#", b"A"),
+]
+
+
+@settings(max_examples=300, deadline=None, derandomize=True)
+@given(st.lists(st.sampled_from(PIECES), max_size=30))
+def test_any_bytes_give_a_row(pieces):
+    row, _ = read_message(b"".join(pieces))
+    assert row.message_id and "".join(row).encode()
