@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -48,6 +49,12 @@ def test_an_array_stands_for_the_frame_it_came_from(loans):
     model = ll.BayesClassifier().fit(X, y)
     with pytest.warns(UserWarning, match="feature names"):
         np.testing.assert_array_equal(model.predict_proba(X.to_numpy()), model.predict_proba(X))
+
+
+def test_a_series_of_rates_goes_by_its_index(loans):
+    prior = pd.Series({"good": 0.95, "bad": 0.05})
+    assert ll.BayesClassifier(prior=prior).fit(*loans).prior_.tolist() == [0.05, 0.95]
+    assert ll.Belief(prior)["bad"] == pytest.approx(0.05)
 
 
 def test_bad_input_raises(loans):

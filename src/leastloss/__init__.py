@@ -2,19 +2,42 @@
 
 from typing import TYPE_CHECKING, Any
 
-import leastloss.report.evaluation  # noqa: F401 (gives summaries their text)
+import leastloss.report.evaluation
+import leastloss.report.overview  # noqa: F401 (these give summaries their text)
 from leastloss.errors import InputError
+from leastloss.policy.asking import Answer
 from leastloss.policy.evaluation import Evaluation
 from leastloss.policy.policy import Policy
 from leastloss.policy.problem import Problem
+from leastloss.policy.showing import Overview
+from leastloss.report.drawing import plot
 from leastloss.tables.table import Reading
 from leastloss.theory.belief import Belief
+from leastloss.theory.estimates import credible_interval, estimate, expectation
+from leastloss.theory.likelihood import Likelihood
 from leastloss.theory.loss import Decision, Loss
 
 if TYPE_CHECKING:
     from leastloss.estimator import BayesClassifier
 
-__all__ = ["BayesClassifier", "Belief", "Decision", "Evaluation", "InputError", "Loss", "Policy", "Problem", "Reading"]
+__all__ = [
+    "Answer",
+    "BayesClassifier",
+    "Belief",
+    "Decision",
+    "Evaluation",
+    "InputError",
+    "Likelihood",
+    "Loss",
+    "Overview",
+    "Policy",
+    "Problem",
+    "Reading",
+    "credible_interval",
+    "estimate",
+    "expectation",
+    "plot",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,6 @@
 """The models as a scikit-learn classifier."""
 
 import warnings
-from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -19,14 +18,14 @@ from sklearn.utils.validation import (
 from leastloss.arrays import Floats
 from leastloss.errors import InputError, quoted
 from leastloss.models.model import MODELS
-from leastloss.models.training import Training
+from leastloss.models.training import Training, as_counts
 from leastloss.policy import entries
 from leastloss.policy.deciding import Decisions, decide_rows
 from leastloss.policy.notes import Notes
 from leastloss.tables.reading import read_table
 from leastloss.tables.schema import LOOKS_LIKE_AN_ID, learn_columns
 from leastloss.tables.table import Table
-from leastloss.theory.belief import by_state, distribution, log
+from leastloss.theory.belief import by_state, distribution, is_named, log
 from leastloss.theory.loss import Loss
 
 
@@ -66,7 +65,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_consistent_length(range(len(table)), y)
         weights = _check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
         kept = np.flatnonzero(weights)
-        table, weights = table if len(kept) == len(table) else table.take(kept), weights[kept]
+        table, weights = table if len(kept) == len(table) else table.take(kept), as_counts(weights[kept])
         self.classes_, states = np.unique(column_or_1d(y)[kept], return_inverse=True)
         if len(self.classes_) < 2:
             raise InputError("y holds only one class with any weight. Add rows of the others.")
@@ -125,7 +124,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         prior = self.prior
         if prior is None:
             return own
-        if isinstance(prior, Mapping):
+        if is_named(prior):
             prior = by_state(prior, self.classes_.tolist(), "prior")
         if np.shape(prior) != own.shape:
             raise InputError(f"prior is {quoted(prior)}. Give a probability for each of the {len(own)} classes.")

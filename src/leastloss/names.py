@@ -5,14 +5,16 @@ import unicodedata
 from collections.abc import Iterable
 
 _WHOLE_FLOAT = re.compile(r"^(-?\d+)[.,]0{1,2}$")
+_TRUTHS = {"true": "1", "false": "0"}
 
 
 def key(name: object) -> str:
     """The form in which names are compared: case, outer spaces and Unicode form do not count.
 
-    A spreadsheet or a data frame turns the code 1 into 1.0, so those are one name too. 007 stays 007.
+    A spreadsheet or a data frame turns 1 into 1.0 or true, so those are one name too. 007 stays 007.
     """
-    return _WHOLE_FLOAT.sub(r"\1", unicodedata.normalize("NFKC", str(name)).strip().casefold())
+    plain = _WHOLE_FLOAT.sub(r"\1", unicodedata.normalize("NFKC", str(name)).strip().casefold())
+    return _TRUTHS.get(plain, plain)
 
 
 def find(name: object, among: Iterable[str]) -> str | None:

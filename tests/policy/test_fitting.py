@@ -18,6 +18,8 @@ def notes(policy):
     [
         ("n", np.arange(60)),
         ("n", np.arange(60) ** 2),
+        ("n", -(np.arange(60) ** 2)),
+        ("customer_id", [1, 1, None, *range(2, 59)]),
         ("n", [f"L-{i}" for i in range(60)]),
         ("고객번호", np.random.default_rng(0).permutation(10_000)[:60]),
     ],
@@ -34,6 +36,31 @@ def test_distinct_amounts_are_no_id():
     amounts = np.random.default_rng(0).permutation(10_000)[:60]
     policy = ll.Problem("s").fit({"paid": amounts, "x": amounts % 7, "s": amounts > 5000}, evaluate=False)
     assert len(policy.columns) == 2
+
+
+def test_amounts_among_several_words_are_not_taken_for_categories():
+    incomes = [*map(str, range(1000, 6000, 100)), *["<1000", ">9000", "unknown", "refused"] * 3]
+    with pytest.raises(ll.InputError, match="row 51, column 'income': '<1000'"):
+        ll.Problem("s").fit({"income": incomes, "s": ["A", "B"] * 31})
+
+
+def test_weights_that_are_shares_do_not_flatten_the_model():
+    policy = ll.Problem("s", weight="n").fit(BASE | {"n": [0.25] * 4})
+    assert policy.decide(BASE).equals(ll.Problem("s").fit(BASE).decide(BASE))
+
+
+def test_decimal_commas_in_training_are_remembered():
+    policy = ll.Problem("s").fit({"x": ["1.000,5", "1.200,5", "4.100,5", "4.700,5"], "s": list("AABB")})
+    with pytest.raises(ll.InputError, match="--decimal"):
+        policy.decide({"x": ["4.500"]})
+    assert policy.decide({"x": ["4.500"]}, reading=ll.Reading(decimal=","))["action"][0] == "B"
+
+
+def test_true_and_1_are_one_category():
+    loss = {"x": "IF(flag, 0, 2)", "y": "IF(flag = 1, 2, 0)"}
+    policy = ll.Problem("s", loss=loss).fit({"flag": [True, False] * 10, "s": ["A", "B"] * 10})
+    decided = policy.decide({"flag": [1, 0]})
+    assert (decided["action"].to_list(), decided["note"].null_count()) == (["x", "y"], 2)
 
 
 def test_a_constant_column_gives_no_evidence():

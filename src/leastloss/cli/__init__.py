@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from leastloss.cli import deciding, demo, fitting
+from leastloss.cli import deciding, demo, fitting, reasoning
 from leastloss.cli.console import BAD_INPUT, complain, progress_bars
 from leastloss.errors import InputError
 
@@ -21,7 +21,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (demo.demo, fitting.init, fitting.fit, deciding.decide, fitting.evaluate):
+for _command in (
+    demo.demo,
+    fitting.init,
+    fitting.fit,
+    deciding.decide,
+    fitting.evaluate,
+    reasoning.ask,
+    reasoning.show,
+):
     app.command()(_command)
 
 

@@ -34,6 +34,8 @@ def calibration(evidence: Floats, states: Ints, weights: Floats) -> Affine:
 
     count, rows = len(evidence), np.arange(len(states))
     counts = np.bincount(states, weights, count).astype(float)
+    if np.count_nonzero(counts) < 2:
+        return Affine(1.0, np.zeros(count))
     shares = log_shares(counts)[:, None]
     precision = np.append(np.full(count, _SHIFT_SD), _LOG_SLOPE_SD) ** -2.0
 

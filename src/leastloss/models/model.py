@@ -2,7 +2,7 @@
 
 from typing import ClassVar, Protocol
 
-from leastloss.arrays import Floats
+from leastloss.arrays import Flags, Floats
 from leastloss.models.scorecard.scorecard import Scorecard
 from leastloss.models.training import Training
 
@@ -18,14 +18,18 @@ class Model(Protocol):
         """From columns by rows to states by rows: log likelihoods, up to a constant per row."""
         ...
 
-    def check(self, categories: tuple[int, ...], states: int) -> None:
-        """Raise ValueError unless the arrays fit these columns and states. Kernels do not check bounds."""
+    def partial_evidence(self, cells: Floats, known: Flags) -> Floats:
+        """The evidence of the known columns, averaged over the others, whose cells are ignored."""
         ...
 
 
 class LearnedModel(Model, Protocol):
     @classmethod
     def fit(cls, rows: Training, calibrate: bool) -> "LearnedModel": ...
+
+    def check(self, categories: tuple[int, ...], states: int) -> None:
+        """Raise ValueError unless the arrays fit these columns and states. Kernels do not check bounds."""
+        ...
 
 
 MODELS: dict[str, type[LearnedModel]] = {Scorecard.name: Scorecard}

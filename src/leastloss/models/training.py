@@ -58,9 +58,21 @@ class Training:
         """What is left to learn from once a fold is held out."""
         return self.weighted(self.weights - fold)
 
+    def sample(self, most: int) -> Self:
+        """At most so many rows, drawn by a fixed seed, which together weigh as much as all did."""
+        if len(self) <= most:
+            return self
+        drawn = np.random.default_rng(0).multinomial(most, self.weights / self.weights.sum())
+        return self.weighted(drawn * (self.weights.sum() / most))
+
     def digest(self) -> str:
         """The same for the same rows in any order, and of no use in recovering them."""
         hashed = hashlib.sha256()
         for column in (*self.cells, self.states):
             hashed.update(np.nan_to_num(np.sort(column) + 0.0, nan=np.inf).tobytes())
         return hashed.hexdigest()
+
+
+def as_counts(weights: Floats) -> Floats:
+    """Weights that average less than 1 are shares. As counts, they would leave the model all but unfitted."""
+    return np.asarray(weights / min(weights.mean(), 1)) if len(weights) else weights

@@ -4,7 +4,8 @@ Every value is an array of floats, with NaN for no value: a truth is 0 or 1, a d
 a code that stands for its key. A column is read as whichever of these its place in the formula calls for.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime, timedelta
 from functools import reduce
 from typing import Any, Literal
@@ -70,6 +71,22 @@ _CHOICES: dict[type, Callable[[Floats, Floats], Floats]] = {
     exp.Greatest: np.maximum,
     exp.Coalesce: _or_else,
 }
+
+
+def written_kinds(formulas: Iterable[Formula]) -> dict[str, Kind]:
+    """Without rows to look at, a column is a number unless it is set beside a date or a text."""
+    kinds: dict[str, Kind] = {}
+    for node in (node for formula in formulas for node in formula.tree.find_all(exp.Column)):
+        name, parent = key(column_name(node)), node.parent
+        beside = list(parent.iter_expressions()) if isinstance(parent, exp.Predicate | exp.Sub | exp.Nullif) else []
+        if isinstance(parent, exp.Case) and node is parent.this:
+            beside = [branch.this for branch in parent.args["ifs"]]
+        if any(isinstance(each, exp.Cast) or re.match(r"\d{4}-\d\d-\d\d", each.name) for each in beside):
+            kinds[name] = "date"
+        elif any(each.is_string or isinstance(each, exp.Boolean) for each in beside):
+            kinds[name] = "category"
+        kinds.setdefault(name, "number")
+    return kinds
 
 
 class Calculator:
@@ -146,8 +163,9 @@ class Calculator:
         by_name = "text" in sorts and test in (np.equal, np.not_equal)
         sort: Sort = "date" if "date" in sorts else "text" if by_name else "number"
         a, b = self._value(left, sort), self._value(right, sort)
-        if sort == "text" and isinstance(left, exp.Column) and not b.ndim and not (a == b).any():
-            self.unmatched.append((column_name(left), right.name or right.sql()))
+        column, value = (left, right) if a.ndim else (right, left)
+        if sort == "text" and isinstance(column, exp.Column) and a.ndim != b.ndim and not (a == b).any():
+            self.unmatched.append((column_name(column), value.name or value.sql()))
         return np.where(np.isnan(a + b), np.nan, test(a, b))
 
     def _case(
@@ -186,7 +204,7 @@ class Calculator:
             codes, labels = self._table.categories(name)
             return np.array([*map(self._code, labels), np.nan])[codes]
         kind = self._kinds[key(name)]
-        if sort == "truth" and kind != "number":
+        if sort == "truth" and kind != "number" and {*map(key, self._table.categories(name).labels)} - {"0", "1"}:
             raise self._error(f"{quoted(name)} is not a condition. Compare it with a value, as in a = 'yes'.")
         self.measured[name] = kind = "date" if "date" in (sort, kind) else "number"
         return _truth(measures(self._table, name, kind).values, sort)

@@ -50,7 +50,7 @@ def decide_rows(
         odd |= np.any(threads.run(decide_block, blocks[step]), axis=0)
     for index in np.flatnonzero(odd).tolist():
         notes.oddities(table, columns[index], values[index])
-    notes.stop(np.flatnonzero((decided.actions < 0) & ~notes.stopped), "the expected loss has no value")
+    notes.stop(np.flatnonzero((decided.actions < 0) & ~notes.stopped), "the row is impossible under every state")
     if notes.stopped.any():
         for whole in decided:
             whole[..., notes.stopped] = -1 if whole is decided.actions else np.nan

@@ -1,14 +1,16 @@
 """Checking the entries of a problem, as people type them."""
 
-from collections.abc import Collection, Mapping
+import math
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from leastloss.errors import InputError, quoted, suggestion
+from leastloss.errors import InputError, listed, quoted, suggestion
 from leastloss.names import find, key
 from leastloss.tables.cells import tidy
 from leastloss.tables.reading import read_table
-from leastloss.theory.belief import check_distinct, number
+from leastloss.tables.table import Reading
+from leastloss.theory.belief import named, number
 
 
 def name(value: object, place: str) -> str:
@@ -26,10 +28,15 @@ def names(value: object, place: str) -> tuple[str, ...]:
 
 def section(value: object, place: str) -> dict[str, Any]:
     """Entries by distinct names."""
-    if not isinstance(value, Mapping):
-        raise InputError(f"{place} is {quoted(value)}. Give entries of the form name = value.")
-    check_distinct(value, place)
-    return {name(label, f"{place}: a name"): entry for label, entry in value.items()}
+    return {name(label, f"{place}: a name"): entry for label, entry in named(value, place).items()}
+
+
+def keyed(value: object, valid: Sequence[str], place: str, required: Sequence[str] = ()) -> dict[str, Any]:
+    """A section whose keys are fixed, by their proper spelling."""
+    found = {choice(label, valid, place, "a key"): entry for label, entry in section(value, place).items()}
+    if lacking := [label for label in required if label not in found]:
+        raise InputError(f"{place} lacks {listed(lacking)}. Add a line such as {lacking[0]} = ...")
+    return found
 
 
 def choice(value: object, valid: Collection[str], place: str, what: str) -> str:
@@ -43,10 +50,22 @@ def flag(value: object, place: str) -> bool:
     return choice(value, ("true", "false"), place, "true or false") == "true"
 
 
-def amount(value: object, place: str) -> float:
-    """A number, which may be written as in a table's cell: "0.05", "5%"."""
+def is_amount(value: object) -> bool:
+    try:
+        amount(value, "")
+    except InputError:
+        return False
+    return True
+
+
+def amount(value: object, place: str, low: float = -math.inf, high: float = math.inf) -> float:
+    """A number, which may be written as in a table's cell, or as a fraction: "5%", "1,000", "1/3"."""
     if isinstance(value, str):
-        with suppress(InputError):
-            (parsed,) = read_table({"value": [value]}).numbers("value").values
-            return number(parsed, place)
-    return number(value, place)
+        top, slash, bottom = value.partition("/")
+        with suppress(InputError, ZeroDivisionError):
+            value = _cell(top) / (_cell(bottom) if slash else 1)
+    return number(value, place, low, high)
+
+
+def _cell(text: str) -> float:
+    return number(read_table({"cell": [text]}, reading=Reading(decimal=".")).numbers("cell").values[0], "")

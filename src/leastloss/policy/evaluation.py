@@ -1,6 +1,7 @@
 """What a policy loses on rows that it has not seen, and what it saves over simpler rules."""
 
 from dataclasses import dataclass
+from itertools import islice
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
@@ -95,7 +96,9 @@ def evaluation(
         return np.broadcast_to(tables, (*tables.shape[:2], len(rows)))[action, state, np.arange(len(rows))]
 
     constant = int(np.argmin([sample.mean(loss(np.full(len(rows), a))) for a in range(len(actions))]))
-    certain = np.equal.outer(np.arange(len(states)), posterior.argmax(axis=0)).astype(float)
+    certain = np.equal.outer(np.arange(len(states)), choose(posterior, 1 - np.eye(len(states))[:, :, None])[0]).astype(
+        float
+    )
     rivals = {"constant": np.full(len(rows), constant), "likeliest": choose(certain, tables)[0]}
     if policy.problem.baseline is not None:
         rivals["baseline"] = _baseline_actions(policy, data.table.take(rows))
@@ -108,6 +111,7 @@ def evaluation(
         return Saving(sample.mean(saved), interval, interval[0] > 0, bool((rival == chosen).all()))
 
     counts = np.bincount(chosen * len(states) + sample.states, sample.weights, len(actions) * len(states))
+    mix = np.bincount(sample.states, sample.shares, len(states))
     return Evaluation(
         loss=sample.mean(loss(chosen)),
         interval=sample.interval(loss(chosen), least, most),
@@ -125,7 +129,7 @@ def evaluation(
         stated_rates=None if policy.problem.prior is None else dict(policy.prior),
         giveaways=tuple(policy.columns[index].name for index in giveaways(training, folds(training, 20_000, 100))),
         reading=data.table.notes,
-        notes=(*data.notes, *_undecided_note(data.table, notes)),
+        notes=(*data.notes, *_undecided_note(data.table, notes, _named(states, mix))),
     )
 
 
@@ -188,11 +192,13 @@ def _baseline_actions(policy: "Policy", table: Table) -> Ints:
     return actions
 
 
-def _undecided_note(table: Table, notes: Notes) -> list[str]:
+def _undecided_note(table: Table, notes: Notes, mix: dict[str, float]) -> list[str]:
     if not notes.stopped.any():
         return []
     row, reason = notes.first_stop
     return [
         f"The figures leave out rows that can have no action: {counted(notes.stopped.sum(), 'row')} "
-        f"in all, the first at {table.place(row)} ({reason})."
+        f"in all, the first at {table.place(row)} ({reason}). The cases that remain are "
+        + ", ".join(f"{share:.1%} {state}" for state, share in islice(mix.items(), 8))
+        + "."
     ]

@@ -3,9 +3,11 @@
 import io
 import math
 import os
+import re
 import zipfile
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -51,6 +53,8 @@ class _Index(_Header):
     formula_kinds: dict[str, Kind]
     digest: str
     notes: tuple[str, ...]
+    left_out: tuple[str, ...]
+    decimal_comma: bool
     evaluation: Evaluation | None
 
 
@@ -64,6 +68,8 @@ def save(policy: Policy, path: str | os.PathLike[str]) -> None:
 
     shared = {name: getattr(policy, name) for name in _Index.__annotations__}
     shared.update(problem=policy.problem.to_keys(), counts=policy.counts.tolist())
+    if policy.problem.is_stated:
+        shared["model"] = None  # the problem is all of it
     index = _Index(FORMAT, **shared)
     text = msgspec.json.format(msgspec.json.encode(index, enc_hook=stored), indent=1)
     packed = io.BytesIO()
@@ -77,6 +83,8 @@ def save(policy: Policy, path: str | os.PathLike[str]) -> None:
 def load(path: str | os.PathLike[str]) -> Policy:
     source = os.fspath(path)
     try:
+        if _is_problem_file(source):
+            return Problem.load(source).policy()
         with zipfile.ZipFile(path) as archive:
             return _unpack(archive, source)
     except InputError:
@@ -87,6 +95,15 @@ def load(path: str | os.PathLike[str]) -> Policy:
         raise InputError(
             f"{source} is damaged, or is not a policy file. Copy it again, or make one with leastloss fit."
         ) from None
+
+
+def _is_problem_file(path: str) -> bool:
+    """By its name, or else by having lines of keys where a policy file has a zip's signature."""
+    if Path(path).suffix.lower() == ".toml":
+        return True
+    with Path(path).open("rb") as file:
+        start = file.read(4096)
+    return b"\0" not in start and re.search(rb"(?im)^\s*(\[prior\]|state\s*=)", start) is not None
 
 
 def _unpack(archive: zipfile.ZipFile, source: str) -> Policy:
@@ -101,6 +118,8 @@ def _unpack(archive: zipfile.ZipFile, source: str) -> Policy:
 
     index = msgspec.json.decode(text, type=_Index)
     problem = Problem.from_keys(index.problem, source)
+    if problem.model is None:
+        return replace(problem.policy(), evaluation=index.evaluation)
     model = msgspec.convert(index.model, MODELS[problem.model], dec_hook=array)
     model.check(tuple(len(column.categories) for column in index.columns), len(index.states))
     if len(index.counts) != len(index.states) or not all(0 < count < math.inf for count in index.counts):

@@ -20,7 +20,7 @@ from leastloss.policy.notes import Notes
 from leastloss.policy.policy import Policy
 from leastloss.policy.problem import Problem
 from leastloss.tables.reading import read_table
-from leastloss.tables.schema import Column, learn_columns, sound_measures
+from leastloss.tables.schema import LOOKS_LIKE_AN_ID, Column, learn_columns, sound_measures
 from leastloss.tables.table import Kind, Reading, Table
 from leastloss.theory.belief import by_state, log
 from leastloss.theory.kernels import posteriors
@@ -31,6 +31,10 @@ _ENOUGH_OF_EACH_STATE = 1_000
 
 
 def fit(problem: Problem, source: object, reading: Reading, evaluate: bool) -> Policy:
+    if problem.is_stated or source is None:
+        policy = problem.policy()
+        measured = evaluate and source is not None
+        return replace(policy, evaluation=policy.evaluate(source, reading=reading)) if measured else policy
     named = dict(problem.named_columns())
     table = read_table(source, list(named), reading)
     for name, place in named.items():
@@ -39,17 +43,32 @@ def fit(problem: Problem, source: object, reading: Reading, evaluate: bool) -> P
     stated = {table.find(name) or name: kind for name, kind in problem.columns.items()}
     kinds, formula_notes = _formula_kinds(problem, data, stated)
     prior = None if problem.prior is None else _stated_prior(problem, data)
-    columns, column_notes = _evidence_columns(problem, data, stated)
+    columns, left_out = _evidence_columns(problem, data, stated)
+    problem.check_observations([column.name for column in columns])
+    column_notes = [_left_out_note(name, reason) for name, reason in left_out.items()]
+    if not columns:
+        column_notes.append("No column gives evidence, so every row gets the prior.")
     time = problem.time and table.find(problem.time)
     training = data.training(columns, times(data.table, time, stated.get(time)) if time else None)
     data = replace(data, notes=(*data.notes, *column_notes, *formula_notes, *_scarcity_notes(data, training)))
 
     held_out = _folds(problem, data, training) if evaluate else []
     models = [
-        MODELS[problem.model].fit(training if fold is None else training.less(fold), problem.calibrate)
+        MODELS[problem.model or ""].fit(training if fold is None else training.less(fold), problem.calibrate)
         for fold in progress.steps("Fitting", [None, *held_out])
     ]
-    policy = Policy(problem, data.states, training.counts, columns, models[0], kinds, training.digest(), data.notes)
+    policy = Policy(
+        problem,
+        data.states,
+        training.counts,
+        columns,
+        models[0],
+        kinds,
+        training.digest(),
+        data.notes,
+        tuple(left_out),
+        table.has_decimal_comma,
+    )
     if not evaluate:
         return policy
 
@@ -100,7 +119,7 @@ def _formula_kinds(problem: Problem, data: Labelled, stated: dict[str, Kind]) ->
 
 
 def _check_readable(problem: Problem, table: Table, formula: Formula, name: str) -> None:
-    if key(name) == key(problem.state):
+    if key(name) == key(problem.state or ""):
         raise InputError(
             f"{formula.place} reads the state, {quoted(name)}, which is not known when deciding. Take it out."
         )
@@ -109,14 +128,15 @@ def _check_readable(problem: Problem, table: Table, formula: Formula, name: str)
 
 def _evidence_columns(
     problem: Problem, data: Labelled, stated: dict[str, Kind]
-) -> tuple[tuple[Column, ...], list[str]]:
+) -> tuple[tuple[Column, ...], dict[str, str]]:
     taken = {key(name) for name in (*problem.roles.values(), *problem.ignore)}
     names = [name for name in data.table.names if key(name) not in taken]
-    columns, left_out = learn_columns(data.table, names, stated, data.truth, data.weights)
-    notes = [f"Column {quoted(name)} {reason}, so it is left out." for name, reason in left_out.items()]
-    if not columns:
-        notes.append("No column gives evidence, so every row gets the prior.")
-    return columns, notes
+    return learn_columns(data.table, names, stated, data.truth, data.weights)
+
+
+def _left_out_note(name: str, reason: str) -> str:
+    remedy = " To use it, make sure that it holds plain numbers or categories, and name it under [columns]."
+    return f"Column {quoted(name)} {reason}, so it is left out." + remedy * (reason == LOOKS_LIKE_AN_ID)
 
 
 def _scarcity_notes(data: Labelled, training: Training) -> list[str]:

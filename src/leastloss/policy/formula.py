@@ -1,5 +1,6 @@
 """Parsing a formula: an SQL expression over one row, of which only a small part is allowed."""
 
+import re
 from collections.abc import Set
 from dataclasses import dataclass, field
 
@@ -11,7 +12,7 @@ from leastloss.errors import InputError, quoted
 MOST_CHARACTERS = 20_000
 MOST_LEVELS = 100
 
-_FUNCTIONS = "ABS, CEIL, COALESCE, EXP, FLOOR, GREATEST, IF, LEAST, LN, NULLIF, POWER, ROUND and SQRT"
+_FUNCTIONS = "ABS, CEIL, COALESCE, EXP, FLOOR, GREATEST, IF, LEAST, LN, MOD, NULLIF, POWER, ROUND and SQRT"
 _BINARY = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Pow, exp.And, exp.Or, exp.Nullif, exp.Is)
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE)
 _UNARY = (exp.Paren, exp.Neg, exp.Not, exp.Abs, exp.Sqrt, exp.Exp, exp.Ln, exp.Floor, exp.Ceil)
@@ -30,6 +31,13 @@ _ALLOWED: dict[type, Set[str]] = {
     exp.Column: {"this", "table", "db", "catalog"},
     exp.Identifier: {"this", "quoted"},
 }
+# Everyday notation that is valid SQL with another meaning.
+_SLIPS = {
+    r"(?<![\w.])[\d.]+\s*%": "is no percentage. Write 0.6 for 60%, or MOD(a, b) for a remainder",
+    r"(?<![\w.])\d{4}([-/])\d\d?\1\d\d?\b": "is arithmetic. Write a date in quotes, as '2024-01-31'",
+    r"(?<![\w.])[1-9]\d{0,2},\d{3}\b": "is two numbers. Leave the comma out, or put a space after it",
+}
+_QUOTED_OR_LISTED = re.compile(r"""'[^']*'|"[^"]*"|\bIN\s*\((?![^)]*,0\d)[^)']*\)""", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -47,11 +55,14 @@ class Formula:
 
 def parse(text: str, place: str) -> Formula:
     tree = _tree(text, place)
+    _check_no_slip(text, place)
     for node in tree.walk():
         if node.depth > MOST_LEVELS:
             raise _too_deep(place)
         if node.comments:
             raise InputError(f"{place}: -- and /* start a comment. Remove it, or write a double minus as - -.")
+        if isinstance(node, exp.Predicate) and isinstance(node.parent, (*_COMPARISONS, exp.Between)):
+            raise InputError(f"{place}: comparisons cannot be chained. Write 1 < x AND x < 2, or use BETWEEN.")
         if not _is_allowed(node):
             raise InputError(
                 f"{place}: {quoted(node.sql())} is not allowed in a formula. "
@@ -83,6 +94,13 @@ def _tree(text: str, place: str) -> exp.Expr:
         f"{place}: the formula {quoted(text)} cannot be read{near}. Write one SQL expression, such as "
         "0.6 * amount, with 'text' in single quotes and an unusual \"column name\" in double quotes."
     )
+
+
+def _check_no_slip(text: str, place: str) -> None:
+    bare = _QUOTED_OR_LISTED.sub(" x ", text)
+    for pattern, complaint in _SLIPS.items():
+        if found := re.search(pattern, bare):
+            raise InputError(f"{place}: in a formula, {quoted(found[0])} {complaint}.")
 
 
 def _too_deep(place: str) -> InputError:

@@ -61,11 +61,7 @@ class Sample:
         quantile = stats.pearson3.isf(_TAIL, 2 * (third + extra**3) / spread**3)
         small_sample = stats.t.isf(_TAIL, max(self._cases - 1, 1)) / stats.norm.isf(_TAIL)
         upper = self.mean(values) + extra + spread * quantile * small_sample
-        return float(max(min(upper, self._ceiling(most)), self.mean(values)))
-
-    def _ceiling(self, most: Floats) -> float:
-        """A mean cannot pass the worst value, where that is the same for every row."""
-        return float(most.max()) if most.shape[1] == 1 else np.inf
+        return float(max(min(upper, most.max()), self.mean(values)))
 
     @cached_property
     def _cases(self) -> float:

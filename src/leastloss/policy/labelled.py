@@ -7,7 +7,7 @@ import numpy as np
 
 from leastloss.arrays import Flags, Floats, Ints
 from leastloss.errors import InputError, counted, listed, quoted, suggestion
-from leastloss.models.training import Training
+from leastloss.models.training import Training, as_counts
 from leastloss.names import find, key
 from leastloss.policy.problem import Problem
 from leastloss.tables.schema import Column, cite, sound_measures
@@ -37,26 +37,31 @@ def labelled(problem: Problem, table: Table, states: Sequence[str] | None = None
     notes: list[str] = []
     weight, group = (_if_present(role, problem, table, notes) for role in ("weight", "group"))
     weights = np.ones(len(table)) if weight is None else _weights(table, weight)
-    blank = table.categories(problem.state).codes < 0
+    name = problem.state or _state_column(problem, table, states or ())
+    blank = table.categories(name).codes < 0
     if blank.any():
         notes.append(
             f"Left out {counted(blank.sum(), 'row')} without a state, from {table.place(int(blank.argmax()))}."
         )
     kept = np.flatnonzero(~blank & (weights > 0))
     if not len(kept):
-        raise InputError(f"{table.source} has no row with a state in column {quoted(problem.state)}. Add such rows.")
+        raise InputError(f"{table.source} has no row with a state in column {quoted(name)}. Add such rows.")
     table = table if len(kept) == len(table) else table.take(kept)
-    codes, labels = table.categories(problem.state)
-    states = tuple(states or _own_states(problem, table, labels))
+    codes, labels = table.categories(name)
+    states = tuple(states or _own_states(problem, table, name, labels))
     places = {key(state): place for place, state in enumerate(states)}
     truth = np.array([places.get(key(label), -1) for label in labels])[codes]
     if (truth < 0).any():
         row = int(truth.argmin())
         raise InputError(
-            f"{cite(table, problem.state, row)} is not one of the states. "
+            f"{cite(table, name, row)} is not one of the states. "
             f"{suggestion(labels[codes[row]], states)} Correct the cell, or add the state to the problem and fit."
         )
-    return Labelled(table, states, truth, weights[kept], None if group is None else _groups(table, group), tuple(notes))
+    if weights[kept].mean() < 1:
+        notes.append("The weights average less than 1, so they are no counts. They were scaled to average 1.")
+    return Labelled(
+        table, states, truth, as_counts(weights[kept]), None if group is None else _groups(table, group), tuple(notes)
+    )
 
 
 def times(table: Table, name: str, kind: str | None) -> Floats:
@@ -64,6 +69,23 @@ def times(table: Table, name: str, kind: str | None) -> Floats:
     values = sound_measures(table, name, "number" if (kind or table.kind(name)) == "number" else "date", remedy)
     _refuse(table, name, np.isnan(values), f"is blank. {remedy}")
     return values
+
+
+def _state_column(problem: Problem, table: Table, states: Sequence[str]) -> str:
+    """A stated problem need not name the column of true states, where only one can be it."""
+    observed = {key(column.name) for each in problem.likelihoods.values() for column in each.columns}
+    fitting = [
+        name
+        for name in table.names
+        if key(name) not in observed
+        and (labels := table.categories(name).labels)
+        and {*map(key, labels)} <= {*map(key, states)}
+    ]
+    if len(fitting) != 1:
+        raise InputError(
+            f'{problem.source} does not say which column of {table.source} holds the true states. Add state = "COLUMN".'
+        )
+    return fitting[0]
 
 
 def _if_present(role: str, problem: Problem, table: Table, notes: list[str]) -> str | None:
@@ -93,7 +115,7 @@ def _refuse(table: Table, name: str, wrong: Flags, complaint: str) -> None:
         raise InputError(f"{cite(table, name, int(wrong.argmax()))} {complaint}")
 
 
-def check_states(table: Table, name: str, labels: Sequence[str]) -> None:
+def _check_states(table: Table, name: str, labels: Sequence[str]) -> None:
     """Refuse a column that has too few or too many values to hold states."""
     column = f"{table.source}, column {quoted(name)}"
     if len(labels) < 2:
@@ -105,9 +127,9 @@ def check_states(table: Table, name: str, labels: Sequence[str]) -> None:
         )
 
 
-def _own_states(problem: Problem, table: Table, labels: Sequence[str]) -> list[str]:
+def _own_states(problem: Problem, table: Table, name: str, labels: Sequence[str]) -> list[str]:
     """The table's states in order of name, spelled as the problem spells them."""
-    check_states(table, problem.state, labels)
+    _check_states(table, name, labels)
     named = {problem.place("[prior]"): tuple(problem.prior or ())}
     if problem.losses:
         named[problem.losses.place] = problem.losses.states
@@ -116,7 +138,7 @@ def _own_states(problem: Problem, table: Table, labels: Sequence[str]) -> list[s
             if not find(state, labels):
                 raise InputError(
                     f"{place}: no row of {table.source} has the state {quoted(state)} in column "
-                    f"{quoted(problem.state)}. {suggestion(state, labels)}"
+                    f"{quoted(name)}. {suggestion(state, labels)}"
                 )
     spellings = {key(state): state for states in named.values() for state in states}
     return [spellings.get(key(label), label) for label in labels]

@@ -1,7 +1,6 @@
 """A problem's losses, which may differ from row to row."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
@@ -17,7 +16,7 @@ from leastloss.policy.notes import Notes
 from leastloss.tables.reading import read_table
 from leastloss.tables.schema import measures
 from leastloss.tables.table import Kind, Table
-from leastloss.theory.belief import by_state
+from leastloss.theory.belief import by_state, is_named
 
 MOST_ACTIONS = 1000
 
@@ -86,7 +85,7 @@ class Losses:
 
 
 def _entry(entry: object, place: str) -> Amount | dict[str, Amount]:
-    if isinstance(entry, Mapping):
+    if is_named(entry):
         return {state: _amount(value, f"{place}.{state}") for state, value in entries.section(entry, place).items()}
     return _amount(entry, place)
 
@@ -97,13 +96,11 @@ def _amount(value: object, place: str) -> Amount:
     try:
         formula = parse(value, place)
     except InputError:
-        with suppress(InputError):
+        if entries.is_amount(value):
             return entries.amount(value, place)
         raise
     if formula.columns:
-        with suppress(InputError):  # SQL takes ₩500 for a name
-            return entries.amount(value, place)
-        return formula
+        return entries.amount(value, place) if entries.is_amount(value) else formula  # SQL takes ₩500 for a name
     (constant,) = Calculator(formula, read_table({"none": [0]}), {}).numbers()
     if not np.isfinite(constant):
         raise InputError(f"{place}: {quoted(value)} has no value. Give a finite number.")

@@ -49,7 +49,12 @@ class Notes:
         name, (low, high) = column.name, usual_range(column)
         if column.kind == "category":
             rows = np.flatnonzero(cells == UNSEEN)
-            self.add(rows, [f"{name} is {cell}, unseen in training: no evidence" for cell in _cells(table, name, rows)])
+            say, why = (
+                (self.stop, "not a stated outcome")
+                if column.is_stated
+                else (self.add, "unseen in training: no evidence")
+            )
+            say(rows, [f"{name} is {cell}, {why}" for cell in _cells(table, name, rows)])
         else:
             self.faults(table, name, column.kind)
             far = ((cells < low) | (cells > high)) & (np.abs(cells) <= LARGEST_NUMBER)
@@ -72,9 +77,9 @@ class Notes:
 
 def usual_range(column: Column) -> tuple[float, float]:
     """The cells that need no note: seen categories, or numbers within a span's width of the span."""
-    if column.span is None:
+    if not column.quantiles:
         return (0.0 if column.kind == "category" else -LARGEST_NUMBER), LARGEST_NUMBER
-    low, high = column.span
+    low, high = column.quantiles[0], column.quantiles[-1]
     return max(2 * low - high, -LARGEST_NUMBER), min(2 * high - low, LARGEST_NUMBER)
 
 

@@ -14,12 +14,15 @@ from leastloss.errors import InputError, quoted
 from leastloss.models.model import Model
 from leastloss.names import find
 from leastloss.policy import entries
+from leastloss.policy.asking import Answer, ask
+from leastloss.policy.case import Given, read_case
 from leastloss.policy.deciding import Decisions, decide_rows
 from leastloss.policy.evaluation import Evaluation, HeldOut, evaluation
 from leastloss.policy.labelled import labelled
 from leastloss.policy.losses import Losses
 from leastloss.policy.notes import Notes
 from leastloss.policy.problem import Problem
+from leastloss.policy.showing import Overview, show
 from leastloss.tables.frames import like
 from leastloss.tables.reading import read_table
 from leastloss.tables.schema import Column
@@ -45,10 +48,14 @@ class Policy:
     model: Model = field(repr=False)
     formula_kinds: dict[str, Kind] = field(repr=False)
     """The kind of each column that a formula reads, by the key of its name."""
-    digest: str = field(repr=False)
+    digest: str = field(default="", repr=False)
     """Of the training rows, to know them again."""
-    notes: tuple[str, ...] = field(repr=False)
+    notes: tuple[str, ...] = field(default=(), repr=False)
     """What fitting had to say of the data."""
+    left_out: tuple[str, ...] = field(default=(), repr=False)
+    """The columns that fitting found no use for."""
+    decimal_comma: bool = field(default=False, repr=False)
+    """Training had decimal commas, so a later 4.500 is not taken for 4.5 unasked."""
     evaluation: Evaluation | None = field(default=None, repr=False)
     """The loss on rows held out from fitting."""
 
@@ -91,6 +98,21 @@ class Policy:
                 )
         return like(data, pl.DataFrame([*copied, *own]))
 
+    def ask(self, values: Given = (), *, reading: Reading | None = None) -> Answer:
+        """Work through one case. A list of values is repeats, and a column that is left out is unknown."""
+        return ask(self, read_case(self, values, reading or Reading()))
+
+    def show(self, values: Given = (), *, by: Sequence[str] | str = (), cut: float | str | None = None) -> Overview:
+        """The rule, and where they can be worked out its regions and risk.
+
+        `values` are those that loss formulas need, `by` the only columns to observe, and `cut` a rival rule.
+        """
+        return show(self, read_case(self, values, Reading()), by, cut)
+
+    def column_index(self, name: str) -> int:
+        names = [column.name for column in self.columns]
+        return names.index(entries.choice(name, names, self.problem.source, "a column that gives evidence"))
+
     def evaluate(self, data: object, *, reading: Reading | None = None) -> Evaluation:
         """The policy's loss on labelled rows that it was not fitted on."""
         rows = labelled(self.problem, self.read(data, reading), self.states)
@@ -104,7 +126,9 @@ class Policy:
     def read(self, data: object, reading: Reading | None = None) -> Table:
         """The data as a table, its header found by the names that this policy knows."""
         expected = [*(column.name for column in self.columns), *self.problem.roles.values(), *self.formula_kinds]
-        return read_table(data, expected, reading or Reading())
+        table = read_table(data, expected, reading or Reading())
+        table = table.doubting_points() if self.decimal_comma else table
+        return table.with_blanks([name for test in self.problem.tests.values() for name in test.reveals])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the policy file. Any earlier file stays whole until the new one is complete."""
@@ -114,6 +138,7 @@ class Policy:
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Policy":
+        """Open a policy file, or a problem file that states its likelihoods."""
         from leastloss.policy import file
 
         return file.load(path)

@@ -4,23 +4,31 @@ import inspect
 import os
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
 
 from leastloss.errors import InputError, quoted
 from leastloss.models.model import MODELS
 from leastloss.names import find, key
 from leastloss.policy import entries
 from leastloss.policy.formula import Formula, parse
+from leastloss.policy.likelihoods import Statement, statement
 from leastloss.policy.losses import Losses
 from leastloss.tables.reading import read_text
 from leastloss.tables.table import Kind, Reading
-from leastloss.theory.belief import check_distinct, distribution
+from leastloss.theory.belief import distribution, named
 from leastloss.theory.loss import Loss
 
 if TYPE_CHECKING:
     from leastloss.policy.policy import Policy
 
 _KINDS = ("number", "category", "date")
+
+
+class Test(NamedTuple):
+    """Columns that can be bought."""
+
+    reveals: tuple[str, ...]
+    cost: float
 
 
 class Problem:
@@ -43,26 +51,33 @@ class Problem:
         group: str | None = None,
         time: str | None = None,
         columns: Mapping[str, str] | None = None,
-        model: str = "scorecard",
+        likelihood: Mapping[str, Mapping[Any, Any]] | None = None,
+        repeats: Mapping[str, float] | None = None,
+        tests: Mapping[str, Mapping[str, Any]] | None = None,
+        model: str | None = None,
         calibrate: bool = True,
         source: str = "the problem",
     ) -> None:
         self.source = source
-        if state is None:
+        self.is_stated = likelihood is not None or (state is None and prior is not None)
+        """It needs no rows and no fit."""
+        if state is None and not self.is_stated:
             raise InputError(f'{source} has no state. Name the column that holds the truth: state = "outcome".')
-        self.state = entries.name(state, self.place("state"))
-        self.id, self.weight, self.group, self.time = (
+        self.state, self.id, self.weight, self.group, self.time = (
             None if value is None else entries.name(value, self.place(role))
-            for role, value in (("id", id), ("weight", weight), ("group", group), ("time", time))
+            for role, value in (("state", state), ("id", id), ("weight", weight), ("group", group), ("time", time))
         )
         self.ignore = entries.names(ignore, self.place("ignore"))
         self.losses = self._losses(loss.entries if isinstance(loss, Loss) else loss, gain)
         self.prior = None if prior is None else self._prior(prior)
         self.baseline = None if baseline is None else entries.name(baseline, self.place("baseline"))
         self.columns = self._kinds({} if columns is None else columns)
-        self.model = entries.choice(model, MODELS, self.place("model"), "a model")
+        self.likelihoods = self._likelihoods({} if likelihood is None else likelihood)
+        self.repeats = self._repeats({} if repeats is None else repeats)
+        self.tests = self._tests({} if tests is None else tests)
+        self.model = self._model(model)
         self.calibrate = entries.flag(calibrate, self.place("calibrate"))
-        self._check_state_is_apart()
+        self._check_roles()
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -81,8 +96,7 @@ class Problem:
     def from_keys(cls, written: Mapping[str, Any], source: str) -> Self:
         """The problem with these keys, spelled in any case."""
         valid = [name for name in inspect.signature(cls).parameters if name != "source"]
-        check_distinct(written, source)
-        keys = {entries.choice(name, valid, source, "a key"): value for name, value in written.items()}
+        keys = {entries.choice(name, valid, source, "a key"): value for name, value in named(written, source).items()}
         for section, value in keys.items():
             if section in ("loss", "gain", "prior") and isinstance(value, Mapping):
                 _check_no_stray_keys(value, valid, f"{source}, [{section}]")
@@ -91,20 +105,29 @@ class Problem:
     def to_keys(self) -> dict[str, Any]:
         """Plain data from which `from_keys` makes the same problem."""
         keys = {name: getattr(self, name) for name in ("baseline", "ignore", "columns", "model", "calibrate")}
-        keys |= self.roles | {"prior": self.prior and dict(self.prior)}
+        keys |= self.roles | {"prior": self.prior and dict(self.prior), "repeats": dict(self.repeats)}
+        keys["tests"] = {name: test._asdict() for name, test in self.tests.items()}
+        if self.is_stated:
+            keys["likelihood"] = {name: each.written for name, each in self.likelihoods.items()}
         if self.losses:
             keys["gain" if self.losses.sign < 0 else "loss"] = self.losses.written
         return {name: value for name, value in keys.items() if value is not None}
 
-    def fit(self, data: object, *, reading: Reading | None = None, evaluate: bool = True) -> "Policy":
+    def fit(self, data: object = None, *, reading: Reading | None = None, evaluate: bool = True) -> "Policy":
         """Learn a policy from labelled rows: a data frame, a path or a list of paths.
 
         Its `evaluation` holds its loss on held-out rows. That takes up to five more fits, which
-        `evaluate=False` saves.
+        `evaluate=False` saves. A problem that states its likelihoods learns nothing, and needs no rows.
         """
         from leastloss.policy.fitting import fit
 
         return fit(self, data, reading or Reading(), evaluate)
+
+    def policy(self) -> "Policy":
+        """The policy of a problem that states its likelihoods."""
+        from leastloss.policy.stating import stated_policy
+
+        return stated_policy(self)
 
     def place(self, entry: str) -> str:
         """Where an entry stands, to open a message."""
@@ -118,7 +141,7 @@ class Problem:
 
     def losses_over(self, states: Sequence[str]) -> Losses:
         """The stated losses; or else the actions are the states, and each error costs 1."""
-        return self.losses or Losses.parse(Loss.zero_one(states).entries, 1, self.place("[loss]"))
+        return self.losses or Losses.parse(Loss.zero_one(sorted(states, key=key)).entries, 1, self.place("[loss]"))
 
     def baseline_over(self, actions: Sequence[str]) -> Formula | None:
         """Today's rule as a formula. The bare name of an action means always taking it."""
@@ -127,6 +150,20 @@ class Problem:
         is_action = find(self.baseline, actions) is not None
         text = "'" + self.baseline.replace("'", "''") + "'" if is_action else self.baseline
         return parse(text, self.place("baseline"))
+
+    def copy_chance(self, name: str) -> float:
+        """That a repeat of this observation merely copies the first result."""
+        return self.repeats.get(find(name, self.repeats) or "", 0.0)
+
+    def check_observations(self, columns: Sequence[str]) -> None:
+        """Refuse a test or a repeat of anything but these columns."""
+        for name, test in self.tests.items():
+            for column in test.reveals:
+                entries.choice(column, columns, self.place(f"[tests.{name}] reveals"), "an observation")
+        joint = {key(c.name) for each in self.likelihoods.values() if len(each.columns) > 1 for c in each.columns}
+        single = [column for column in columns if key(column) not in joint]
+        for name in self.repeats:
+            entries.choice(name, single, self.place("[repeats]"), "an observation with a likelihood of its own")
 
     def named_columns(self) -> Iterator[tuple[str, str]]:
         """Each column that a key names outright, with the key's place."""
@@ -157,9 +194,50 @@ class Problem:
             for name, kind in entries.section(columns, place).items()
         }
 
-    def _check_state_is_apart(self) -> None:
+    def _likelihoods(self, likelihood: object) -> dict[str, Statement]:
+        if self.is_stated and len(self.prior or ()) < 2:
+            raise InputError(
+                f"{self.source} needs a [prior] with the rate of each of two or more states. "
+                "Likelihoods alone do not say what to believe."
+            )
+        return {
+            name: statement(name, section, list(self.prior or ()), self.place(f"[likelihood.{name}]"))
+            for name, section in entries.section(likelihood, self.place("[likelihood]")).items()
+        }
+
+    def _repeats(self, repeats: object) -> dict[str, float]:
+        place = self.place("[repeats]")
+        return {name: entries.amount(p, f"{place} {name}", 0, 1) for name, p in entries.section(repeats, place).items()}
+
+    def _tests(self, tests: object) -> dict[str, Test]:
+        """A test that names a likelihood of several columns reveals them all."""
+        found, stated = {}, {key(name): [c.name for c in each.columns] for name, each in self.likelihoods.items()}
+        for name, section in entries.section(tests, self.place("[tests]")).items():
+            place = self.place(f"[tests.{name}]")
+            given = entries.keyed(section, ("reveals", "cost"), place, required=("reveals", "cost"))
+            reveals = entries.names(given["reveals"], f"{place} reveals")
+            if not reveals or len(set(map(key, reveals))) < len(reveals):
+                raise InputError(
+                    f"{place} reveals is {quoted(list(reveals))}. Name one or more observations, once each."
+                )
+            columns = [column for each in reveals for column in stated.get(key(each), [each])]
+            found[name] = Test(tuple(columns), entries.amount(given["cost"], f"{place} cost", 0))
+        if found and not self.is_stated:
+            raise InputError(f"{self.place('[tests]')} needs stated likelihoods. Add them, or take the tests out.")
+        return found
+
+    def _model(self, model: str | None) -> str | None:
+        if not self.is_stated:
+            return entries.choice(model or "scorecard", MODELS, self.place("model"), "a model")
+        if model is not None:
+            raise InputError(f"{self.place('model')}: stated likelihoods are the model. Take this key out.")
+        return None
+
+    def _check_roles(self) -> None:
+        if self.id and find(self.id, ("action", "expected_loss", "expected_gain", "margin", "note")):
+            raise InputError(f"{self.place('id')}: the decisions have a column {quoted(self.id)} too. Rename yours.")
         for role, name in self.roles.items():
-            if role != "state" and key(name) == key(self.state):
+            if role != "state" and key(name) == key(self.state or ""):
                 raise InputError(f"{self.place(role)}: {quoted(name)} is the state. Name another column.")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from leastloss.errors import counted, quoted
 from leastloss.policy.evaluation import Evaluation, Saving
 from leastloss.policy.summary import as_text
-from leastloss.report.layout import amounts, paragraph, percent, sections, table
+from leastloss.report.layout import amounts, noted, paragraph, percent, sections, table
 from leastloss.report.rule import rule_lines
 
 Format = Callable[[float], str]
@@ -22,12 +22,10 @@ _METHODS = {
 
 @as_text.register
 def _with_notes(summary: Evaluation) -> str:
-    notes = [line for note in summary.notes for line in paragraph(note)]
-    return sections([evaluation_text(summary)], ["Notes", *notes] if notes else [])
+    return noted(evaluation_text(summary), summary.notes)
 
 
 def evaluation_text(summary: Evaluation) -> str:
-    """All but the notes, which the commands send to standard error."""
     shown = amounts([*summary.interval, summary.baselines["constant"]])
     return sections(
         [line for note in summary.reading for line in paragraph(note, "")],
@@ -48,9 +46,10 @@ def _loss(summary: Evaluation, shown: Format) -> list[str]:
         method += " They are reweighted to the stated prior."
     if summary.undecided:
         method += f" Left out: {counted(summary.undecided, 'row')} with no action."
-    if summary.promised < summary.interval[0]:
+    rounding = 1e-9 * abs(summary.promised)
+    if summary.promised < summary.interval[0] - rounding:
         verdict = "and delivers less: its probabilities are too hopeful for these rows"
-    elif summary.promised > summary.interval[1]:
+    elif summary.promised > summary.interval[1] + rounding:
         verdict = "and does better than that"
     else:
         verdict = "which is within the interval"

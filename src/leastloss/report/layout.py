@@ -46,6 +46,11 @@ def sections(*parts: Sequence[str]) -> str:
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
 
+def noted(text: str, notes: Sequence[str]) -> str:
+    """A summary with its notes, which the commands send to standard error instead."""
+    return sections([text], ["Notes", *(line for note in notes for line in paragraph(note))] if notes else [])
+
+
 def amounts(among: Iterable[float], digits: int = 3) -> Callable[[float], str]:
     """A format that shows the largest of some amounts to this many digits, and the others to as many places."""
     largest = max((abs(value) for value in among if math.isfinite(value)), default=0)
@@ -53,6 +58,13 @@ def amounts(among: Iterable[float], digits: int = 3) -> Callable[[float], str]:
     if places > 12 or largest >= 1e15:
         return lambda value: f"{value:.{digits}g}"
     return lambda value: f"{round(value, places) + 0.0:,.{places}f}"
+
+
+def number(value: float, digits: int = 6) -> str:
+    """To this many significant digits, without trailing zeros; but never rounded to 1 from just below."""
+    if 0.9 < value < 1:
+        digits += min(max(-math.floor(math.log10(1 - value)) - digits + 1, 0), 15 - digits)
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value + 0.0:,.{digits}g}"
 
 
 def plain(value: float) -> str:
@@ -71,4 +83,4 @@ def percent(share: float) -> str:
 
 
 def as_json(summary: object) -> str:
-    return msgspec.json.format(msgspec.json.encode(summary), indent=2).decode()
+    return msgspec.json.format(msgspec.json.encode(summary, enc_hook=dict), indent=2).decode()

@@ -69,7 +69,8 @@ def _nearly_all(cells: Cells, readable: Flags) -> bool:
     others = ~readable & ~cells.missing
     good, strays = cells.distinct.counts[readable].sum(), cells.distinct.counts[others].sum()
     few_cells = strays <= max(1, min(good / 2, 2 + good / 10))
-    few_words = others.sum() <= 3 and readable.sum() > _MOST_CODES  # such as "refused" among incomes
+    # Such as "refused" and "<1000" among incomes. As categories, the incomes would say nothing.
+    few_words = readable.sum() > _MOST_CODES and others.sum() <= min(max(readable.sum() / 4, 3), 20)
     return bool(good and (few_cells or few_words))
 
 

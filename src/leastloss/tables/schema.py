@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -21,21 +21,26 @@ LARGEST_NUMBER = 1e300
 LOOKS_LIKE_AN_ID = "looks like an id"
 
 _ID_NAME = re.compile(
-    r"(?i:(?:^|[\W_])(?:id|no|nr|key|index|idx|row|serial)\.?$|^id[\W_]|^unnamed\b)|[a-z](?:Id|ID)$|번호$|^[순연]번$"
+    r"(?i:(?:^|[\W_])(?:id|no|nr|serial)\.?$|^(?:key|index|idx|row)$|^id[\W_]|^unnamed\b)|[a-z](?:Id|ID)$|번호$|^[순연]번$"
 )
 _ROWS_TO_TELL_AN_ID = 20
+_QUANTILES = 101
 
 
 @dataclass(frozen=True)
 class Column:
-    """What training found in a column."""
+    """A column that gives evidence, and what training found in it."""
 
     name: str
     kind: Kind
     categories: tuple[str, ...] = ()
-    span: tuple[float, float] | None = None
-    """The least and the greatest number or date."""
+    shares: tuple[float, ...] = ()
+    """Of the rows, for each category."""
+    quantiles: tuple[float, ...] = ()
+    """Of numbers or dates, evenly spaced from the least to the greatest."""
     blank_is_evidence: bool = False
+    is_stated: bool = False
+    """Its likelihood was stated, so its categories are all that there can be."""
 
     def read(self, table: Table) -> Parsed:
         """The column's cells in any table: numbers, days, or the codes of its categories."""
@@ -83,6 +88,8 @@ def learn_columns(
     They come in order of name, so that their order in the table changes nothing.
     """
     columns, left_out = [], {}
+    # A table of counts has a row per value, and a lone column is surely meant as evidence.
+    may_count_rows = len(names) > 1 and np.ptp(weights) == 0
     for name in sorted(names, key=key):
         kind = stated.get(name) or table.kind(name)
         if kind == "text":
@@ -91,7 +98,7 @@ def learn_columns(
         column, cells = _learn(table, name, kind, weights)
         if np.isnan(cells).all() or (cells == cells[0]).all():
             left_out[name] = "is the same in every row"
-        elif name not in stated and _is_id(column, cells, states, alone=len(names) == 1):
+        elif name not in stated and _is_id(column, cells, states, may_count_rows):
             left_out[name] = LOOKS_LIKE_AN_ID
         else:
             columns.append(column)
@@ -107,28 +114,42 @@ def stack(columns: Sequence[Floats], rows: slice) -> Floats:
 
 
 def _learn(table: Table, name: str, kind: Kind, weights: Floats) -> tuple[Column, Floats]:
-    categories: tuple[str, ...] = ()
-    span = None
     if kind == "category":
         codes, categories = table.categories(name)
         cells = np.where(codes < 0, np.nan, codes)
+        shares = np.bincount(codes + 1, weights)[1:] / weights.sum()
+        column = Column(name, kind, categories, shares=tuple(shares.tolist()))
     else:
-        remedy = 'Correct or empty the cell, or give the column as "category" under [columns].'
-        cells = sound_measures(table, name, kind, remedy)
-        span = float(np.fmin.reduce(cells)), float(np.fmax.reduce(cells))
-    return Column(name, kind, categories, span, bool(weights[np.isnan(cells)].sum() >= ENOUGH_BLANKS)), cells
+        cells = sound_measures(
+            table, name, kind, 'Correct or empty the cell, or give the column as "category" under [columns].'
+        )
+        column = Column(name, kind, quantiles=_quantiles(cells, weights))
+    return replace(column, blank_is_evidence=bool(weights[np.isnan(cells)].sum() >= ENOUGH_BLANKS)), cells
 
 
-def _is_id(column: Column, cells: Floats, states: Ints, alone: bool) -> bool:
+def _quantiles(cells: Floats, weights: Floats) -> tuple[float, ...]:
+    present = ~np.isnan(cells)
+    if not present.any():
+        return ()
+    if np.ptp(weights) == 0:  # a plain sort is ten times as fast
+        ordered, running = np.sort(cells[present]), np.arange(1.0, present.sum() + 1)
+    else:
+        order = np.argsort(cells[present])
+        ordered, running = cells[present][order], np.cumsum(weights[present][order])
+    return tuple(ordered[np.searchsorted(running, np.linspace(0, 1, _QUANTILES) * running[-1])].tolist())
+
+
+def _is_id(column: Column, cells: Floats, states: Ints, may_count_rows: bool) -> bool:
     """Whether the column only tells rows apart. In a file sorted by state, such a column predicts it."""
-    if column.kind == "date" or not np.array_equal(cells, np.floor(cells)):
+    present = cells[~np.isnan(cells)]
+    if column.kind == "date" or not np.array_equal(present, np.floor(present)):
         return False
-    if len(np.unique(cells)) < len(cells):
+    if len(np.unique(present)) < 0.9 * len(cells):  # a real file has the odd repeat or blank
         return False
     if _ID_NAME.search(column.name):
         return True
-    if len(cells) < _ROWS_TO_TELL_AN_ID or alone:
+    if len(cells) < _ROWS_TO_TELL_AN_ID or not may_count_rows:
         return False
-    counts_rows = np.ptp(cells) < 1.25 * len(cells)
     sorted_by_state = np.count_nonzero(np.diff(states)) < len(np.unique(states))
-    return bool(counts_rows or (sorted_by_state and (np.diff(cells) > 0).all()))
+    in_order = (np.diff(present) >= 0).all() or (np.diff(present) <= 0).all()
+    return bool(np.ptp(present) < 1.25 * len(cells) or (sorted_by_state and in_order))

@@ -48,6 +48,7 @@ class Sheet:
     notes: tuple[str, ...] = ()
     line: Callable[[int], int] | None = None  # a row's line, in a text file
     favours_point: bool = True  # false where the separator leaves the comma free to mark decimals
+    has_decimal_comma: bool = False  # in a column that has been read
     places: Sequence[str] = ()  # each row's place, where rows are messages
     row_notes: Mapping[int, str] = field(default_factory=dict)
     id: str | None = None  # the column that names the rows, if the format has one
@@ -67,6 +68,11 @@ class Sheet:
     def renamed(self, names: dict[str, str]) -> "Sheet":
         loaders = {names[name]: loader for name, loader in self.loaders.items()}
         return replace(self, loaders=loaders, id=self.id and names[self.id], _columns={}, _numbers={}, _dates={})
+
+    def with_blanks(self, names: Iterable[str]) -> "Sheet":
+        """The sheet with an empty column for each of these names that it lacks."""
+        cells = Cells(pl.repeat(None, self.height, dtype=pl.String, eager=True))
+        return replace(self, loaders=self.loaders | {n: lambda: cells for n in names if key(n) not in self.spellings})
 
     def with_state(self, name: str, state: str) -> "Sheet":
         """The sheet with this state in every row. A column of that name may only be blank or agree."""
@@ -114,7 +120,9 @@ class Sheet:
         if cells.plain is not None and self._reads_plainly(cells.series):
             return Parsed(cells.plain, _NO_ROWS)
         found = self.column(name).as_numbers
-        return _spread(cells, found.values[self.reading.decimal or self._decimal_mark(name, found)])
+        mark = self.reading.decimal or self._decimal_mark(name, found)
+        self.has_decimal_comma |= mark == ","
+        return _spread(cells, found.values[mark])
 
     def _read_dates(self, name: str) -> Parsed:
         cells = self.column(name).cells

@@ -1,6 +1,7 @@
 """Rows from any source, behind one interface that types their cells on request."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -103,6 +104,21 @@ class Table:
         """The same columns, in order, under other names."""
         sheets = [sheet.renamed(dict(zip(self.names, names, strict=True))) for sheet in self._sheets]
         return Table(sheets, self._rows)
+
+    def with_blanks(self, names: Sequence[str]) -> "Table":
+        """The table with an empty column for each of these names that it lacks."""
+        if all(map(self.find, names)):
+            return self
+        return Table([sheet.with_blanks(names) for sheet in self._sheets], self._rows)
+
+    def doubting_points(self) -> "Table":
+        """The table, where 1.200 is ambiguous unless other cells settle it."""
+        return Table([replace(sheet, favours_point=False, _numbers={}) for sheet in self._sheets], self._rows)
+
+    @property
+    def has_decimal_comma(self) -> bool:
+        """Whether any number read so far had one."""
+        return any(sheet.has_decimal_comma for sheet in self._sheets)
 
     def _spelling(self, sheet: Sheet, name: str) -> str:
         if (spelling := sheet.spellings.get(key(name))) is None:

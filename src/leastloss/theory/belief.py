@@ -1,7 +1,7 @@
 """Probabilities of named states, and Bayes' rule."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any, Self, TypeVar
 
@@ -25,7 +25,14 @@ class Belief(Mapping[Any, float]):
     """
 
     def __init__(self, probabilities: Mapping[Any, float]) -> None:
+        probabilities = named(probabilities, "The belief")
         self._hold(tuple(probabilities), log(distribution(probabilities, "The belief")))
+
+    @classmethod
+    def uniform(cls, states: Iterable[Any]) -> Self:
+        """Every state is as probable as any other."""
+        names = list(dict.fromkeys(states))
+        return cls({state: 1 / len(names) for state in names})
 
     @classmethod
     def from_logs(cls, states: Sequence[Any], logs: Floats) -> Self:
@@ -46,8 +53,15 @@ class Belief(Mapping[Any, float]):
         self.logs.flags.writeable = self.probabilities.flags.writeable = False
         self._places = {key(state): place for place, state in enumerate(states)}
 
+    @property
+    def likeliest(self) -> Any:
+        """The most probable state; of several, the first."""
+        return self.states[int((self.logs >= self.logs.max() - 1e-12).argmax())]
+
     def update(self, likelihood: Mapping[Any, float]) -> Self:
-        """The posterior, given the observation's probability or density under each state."""
+        """The posterior, given the observation's probability or density under each state, or a `Likelihood`."""
+        if isinstance(logs := getattr(likelihood, "logs", None), Mapping):
+            return self.from_logs(self.states, self.logs + by_state(logs, self.states, "The likelihood"))
         values = by_state(likelihood, self.states, "The likelihood")
         checked = [
             number(value, f"The likelihood of {quoted(state)}", low=0)
@@ -88,7 +102,7 @@ def number(value: object, place: str, low: float = -math.inf, high: float = math
 
 def distribution(probabilities: Mapping[Any, float], place: str) -> Floats:
     """The probabilities as an array, once they are known to be of distinct names and to sum to 1."""
-    check_distinct(probabilities, place)
+    probabilities = named(probabilities, place)
     values = np.array([number(p, f"{place}: {quoted(name)}", 0, 1) for name, p in probabilities.items()])
     total = math.fsum(values)
     if abs(total - 1) > _SUM_TOLERANCE:
@@ -96,22 +110,28 @@ def distribution(probabilities: Mapping[Any, float], place: str) -> Floats:
     return np.asarray(values / total)
 
 
-def check_distinct(entries: Mapping[Any, Any], place: str) -> None:
-    """Refuse two spellings of one name."""
+def is_named(entries: object) -> bool:
+    """Whether it is a mapping or a pandas Series. A frame is not: it could be read either way round."""
+    return hasattr(entries, "items") and not hasattr(entries, "columns")
+
+
+def named(entries: Any, place: str) -> dict[Any, Any]:
+    """Entries by name, where no name is spelled in two ways."""
+    if not is_named(entries):
+        raise InputError(f"{place} is {quoted(entries)}. Give each value by name, as name = value.")
     seen: dict[str, Any] = {}
-    for name in entries:
+    for name, _ in entries.items():
         if key(name) in seen:
             raise InputError(
                 f"{place}: {quoted(seen[key(name)])} and {quoted(name)} are the same name. Keep one of them."
             )
         seen[key(name)] = name
+    return dict(entries.items())
 
 
 def by_state(entries: Mapping[Any, Value], states: Sequence[Any], place: str) -> list[Value]:
     """One entry per state, in the states' order. They are matched by name, never by position."""
-    if not isinstance(entries, Mapping):
-        raise InputError(f"{place} is {quoted(entries)}. Give a value for each state by its name.")
-    check_distinct(entries, place)
+    entries = named(entries, place)
     known = {key(state) for state in states}
     for name in entries:
         if key(name) not in known:

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from leastloss.arrays import Floats
+from leastloss.arrays import Flags, Floats
 from leastloss.errors import InputError, quoted
-from leastloss.theory.belief import Belief, by_state, check_distinct, number
+from leastloss.theory.belief import Belief, by_state, is_named, named, number
 from leastloss.theory.kernels import choose
 
 Entries = Mapping[Any, float | Mapping[Any, float]]
@@ -36,11 +36,11 @@ class Loss:
     def __init__(self, entries: Entries) -> None:
         if not isinstance(entries, Mapping) or not entries:
             raise InputError("Give the losses by name, as {action: {state: loss}} or {action: loss}.")
-        check_distinct(entries, "The actions")
+        entries = named(entries, "The actions")
         self.entries = {action: _checked(action, entry) for action, entry in entries.items()}
         self.actions = tuple(entries)
-        if named := next((entry for entry in self.entries.values() if isinstance(entry, dict)), None):
-            self.table(list(named))
+        if first := next((entry for entry in self.entries.values() if isinstance(entry, dict)), None):
+            self.table(list(first))
 
     @classmethod
     def from_gains(cls, entries: Entries) -> Self:
@@ -84,8 +84,17 @@ def decision(actions: Sequence[Any], table: Floats, belief: Belief) -> Decision:
     return Decision(actions[chosen[0]], belief, expected, float(margins[0]))
 
 
-def _checked(action: Any, entry: float | Mapping[Any, float]) -> float | dict[Any, float]:
-    if isinstance(entry, Mapping):
+def errors(table: Floats) -> Flags:
+    """Actions by states: where an action is not the best, although it is in some other state.
+
+    An action that is best in no state, such as rejecting, makes no errors.
+    """
+    best = table == table.min(axis=0)
+    return np.asarray(~best & best.any(axis=1, keepdims=True))
+
+
+def _checked(action: Any, entry: Any) -> float | dict[Any, float]:
+    if is_named(entry):
         return {
             state: number(value, f"The loss of {quoted(action)} in {quoted(state)}") for state, value in entry.items()
         }

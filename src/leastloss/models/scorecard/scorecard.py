@@ -6,11 +6,15 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from leastloss.arrays import Floats
-from leastloss.models.calibration import LEAST_LEARNED_LOG_ODDS
+from leastloss import threads
+from leastloss.arrays import Flags, Floats
+from leastloss.models.calibration import LEAST_LEARNED_LOG_ODDS, log_shares
 from leastloss.models.scorecard import kernels
 from leastloss.models.scorecard.shape import Shape
+from leastloss.models.scorecard.unknowns import Unknowns
 from leastloss.models.training import Training
+
+_ROWS_FOR_UNKNOWNS = 30_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,15 +32,28 @@ class Scorecard:
     tables: tuple[Floats, ...]
     """Entries by states, in the order of the shape."""
     state_count: int
+    unknowns: Unknowns | None = None
+    """None only where there are no columns."""
 
     @classmethod
     def fit(cls, rows: Training, calibrate: bool) -> Self:
         from leastloss.models.scorecard.tuning import fit_tables  # deciding does without SciPy's optimisers
 
-        return cls(*fit_tables(rows, calibrate), rows.state_count)
+        if not len(rows.cells):
+            return cls(Shape(()), (), rows.state_count)
+        with threads.serial_blas():
+            shape, tables = fit_tables(rows, calibrate)
+            some = rows.sample(_ROWS_FOR_UNKNOWNS)
+            unknowns = Unknowns.fit(shape, tables, some.cells, some.weights, log_shares(rows.counts))
+        return cls(shape, tables, rows.state_count, unknowns)
 
     def evidence(self, cells: Floats) -> Floats:
         return kernels.evidence(self.shape.packed, self._entries, self.shape.layout, cells)
+
+    def partial_evidence(self, cells: Floats, known: Flags) -> Floats:
+        if known.all() or self.unknowns is None:
+            return self.evidence(cells)
+        return self.unknowns.evidence(self.shape, cells, known)
 
     def check(self, categories: tuple[int, ...], states: int) -> None:
         for axis, count in zip(self.shape.axes, categories, strict=True):
@@ -56,7 +73,7 @@ class Scorecard:
         for table, size in zip(self.tables, np.diff(self.shape.starts), strict=True):
             if table.shape != (size, states) or not np.isfinite(table).all():
                 raise ValueError("a table does not fit its axes")
-        if states != self.state_count:
+        if states != self.state_count or (self.unknowns and not self.unknowns.fits(self.shape, states)):
             raise ValueError("the model does not fit the states")
 
     @cached_property

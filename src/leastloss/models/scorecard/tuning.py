@@ -36,26 +36,23 @@ _LEAST_GAIN, _LEAST_CUT_GAIN, _LEAST_PAIR_GAIN = 1e-4, 1e-3, 5e-3
 
 
 def fit_tables(rows: Training, calibrate: bool) -> tuple[Shape, tuple[Floats, ...]]:
-    if not len(rows.cells):
-        return Shape(()), ()
     scores = rows.state_count - 1
-    with threads.serial_blas():
-        outlines = threads.run(
-            lambda j: outline(rows.cells[j], rows.categories[j], rows.weights, scores), range(len(rows.cells))
-        )
-        shape, terms = Shape(tuple(each.axis for each in outlines)), tuple(each.term for each in outlines)
+    outlines = threads.run(
+        lambda j: outline(rows.cells[j], rows.categories[j], rows.weights, scores), range(len(rows.cells))
+    )
+    shape, terms = Shape(tuple(each.axis for each in outlines)), tuple(each.term for each in outlines)
 
-        def first_draft(part: Training) -> Draft:
-            intercept = log_shares(part.counts) @ contrasts(rows.state_count)
-            return Draft(part, shape, terms, intercept, shape.locate(part.cells))
+    def first_draft(part: Training) -> Draft:
+        intercept = log_shares(part.counts) @ contrasts(rows.state_count)
+        return Draft(part, shape, terms, intercept, shape.locate(part.cells))
 
-        recipe: list[Step] = [solve]
-        affine = Affine(1.0, np.zeros(rows.state_count))
-        if held_out := folds(rows, _ENOUGH_ROWS, _ENOUGH_OF_EACH_STATE):
-            search = _Search([first_draft(rows.less(f)) for f in held_out], [rows.weighted(f) for f in held_out])
-            search.run([each.bins for each in outlines])
-            recipe, affine = search.recipe, search.calibration() if calibrate else affine
-        return evidence_tables(_follow(recipe, first_draft(rows)), affine)
+    recipe: list[Step] = [solve]
+    affine = Affine(1.0, np.zeros(rows.state_count))
+    if held_out := folds(rows, _ENOUGH_ROWS, _ENOUGH_OF_EACH_STATE):
+        search = _Search([first_draft(rows.less(fold)) for fold in held_out], list(map(rows.weighted, held_out)))
+        search.run([each.bins for each in outlines])
+        recipe, affine = search.recipe, search.calibration() if calibrate else affine
+    return evidence_tables(_follow(recipe, first_draft(rows)), affine)
 
 
 def _follow(recipe: Sequence[Step], draft: Draft) -> Draft:
@@ -72,7 +69,10 @@ class _Search:
         self.recipe: list[Step] = []
         self._drafts, self._held_out = drafts, held_out
         self._states = np.concatenate([part.states for part in held_out])
-        self._weights = np.concatenate([part.weights for part in held_out])
+        # A fold that lacks a state cannot be judged on that state's rows.
+        self._weights = np.concatenate(
+            [part.weights * (draft.rows.counts > 0)[part.states] for draft, part in zip(drafts, held_out, strict=True)]
+        )
         self._loss = np.inf
 
     def run(self, bins: Sequence[Bins | None]) -> None:

@@ -1,0 +1,62 @@
+"""The commands that show the working. They take a fitted policy, or a problem that states its likelihoods."""
+
+from typing import Annotated
+
+import typer
+
+from leastloss.cli.console import note, say
+from leastloss.cli.options import Dates, Decimal, Json, PolicyFile
+from leastloss.errors import InputError, quoted
+from leastloss.policy.policy import Policy
+from leastloss.report.answer import answer_text
+from leastloss.report.drawing import plot as draw
+from leastloss.report.layout import as_json
+from leastloss.report.overview import overview_text
+from leastloss.tables.table import Reading
+from leastloss.tables.writing import check_output
+
+
+def ask(
+    policy: PolicyFile,
+    values: Annotated[
+        list[str] | None, typer.Argument(metavar="NAME=VALUE", help="Observations, in order. A name may be repeated.")
+    ] = None,
+    json: Json = False,
+    decimal: Decimal = None,
+    dates: Dates = None,
+) -> None:
+    """Work through one case, an observation at a time."""
+    answer = Policy.load(policy).ask(_pairs(values), reading=Reading(None, decimal, dates))
+    say(as_json(answer) if json else answer_text(answer))
+    note(answer.notes)
+
+
+def show(
+    policy: PolicyFile,
+    values: Annotated[
+        list[str] | None, typer.Argument(metavar="NAME=VALUE", help="Values that the loss formulas need.")
+    ] = None,
+    by: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Observe only this column. May be repeated.")
+    ] = None,
+    cut: Annotated[str | None, typer.Option(metavar="VALUE", help="A cut of your own, to compare.")] = None,
+    plot: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Draw the regions of one or two numbers: .png, .svg or .pdf.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Show a policy's rule, regions and risk."""
+    loaded, given = Policy.load(policy), _pairs(values)
+    overview = loaded.show(given, by=by or (), cut=cut)
+    if plot is not None:
+        check_output(plot, [policy])
+        draw(loaded, plot, given, by=by or (), cut=cut)
+    say(as_json(overview) if json else overview_text(overview))
+    note(overview.notes)
+
+
+def _pairs(values: list[str] | None) -> list[tuple[str, str]]:
+    for text in values or ():
+        if not text.partition("=")[0] or "=" not in text:
+            raise InputError(f"{quoted(text)} is not an observation. Write NAME=VALUE, with no spaces around the =.")
+    return [(name, value) for name, _, value in (text.partition("=") for text in values or ())]

@@ -1,0 +1,124 @@
+"""Evidence when only some columns are known.
+
+Jointly fitted tables cannot simply be left out: each of ten copies of a column holds a tenth of its
+evidence. Instead the whole evidence is regressed on what the known columns show, and the posterior is
+averaged over what that leaves unexplained. A column shows its own table, and the evidence that it would
+give alone. The target is the model's evidence and not the states, so nothing more is fitted to their noise.
+
+A linear discriminant on the same tables does as well on bell-shaped columns, but is far too sure of a rare
+value with strong evidence, such as a late payment.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from leastloss.arrays import Flags, Floats, Ints
+from leastloss.models.scorecard import kernels
+from leastloss.models.scorecard.shape import Shape
+from leastloss.theory.kernels import posteriors
+
+_MOST_SIGNS = 1024
+_SMOOTHING_ROWS = 5
+_NODES = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Unknowns:
+    signs: tuple[Floats, ...]
+    """Per table, entries by signs: the few curves through which it is regressed on, each of variance about 1."""
+    means: Floats
+    """Of all signs, and then of the evidence for each state."""
+    covariance: Floats
+    log_shares: Floats
+
+    @classmethod
+    def fit(cls, shape: Shape, tables: tuple[Floats, ...], cells: Floats, weights: Floats, log_shares: Floats) -> Self:
+        positions = shape.locate(cells)
+        evidence = np.sum([_read(shape, t, table, positions) for t, table in enumerate(tables)], axis=0)
+        posterior = posteriors(evidence, log_shares, -np.inf)
+        tallies = [shape.tally(positions, weights * line) for line in posterior]
+        components = []
+        for t, table in enumerate(tables):
+            tally = np.column_stack([each[t] for each in tallies])
+            curves = np.hstack([table, _alone(shape, t, tally, log_shares)]) if t < len(shape.axes) else table
+            components.append(_components(curves, tally.sum(axis=1) / weights.sum()))
+        sizes = np.sort(np.concatenate([[0.0], *(size for size, _ in components)]))
+        least = max(sizes[-_MOST_SIGNS - 1 :][0], 1e-14)
+        signs = tuple(curves[:, size > least] / np.sqrt(size[size > least]) for size, curves in components)
+        values = np.vstack([*(_read(shape, t, each, positions) for t, each in enumerate(signs)), evidence])
+        means = values @ weights / weights.sum()
+        scaled = (values - means[:, None]) * np.sqrt(weights / weights.sum())
+        return cls(signs, means, scaled @ scaled.T, log_shares)
+
+    def evidence(self, shape: Shape, cells: Floats, known: Flags) -> Floats:
+        states = len(self.log_shares)
+        usable = np.array([*known, *(known[a] and known[b] for a, b in shape.pairs)])
+        used: Ints = np.flatnonzero(np.repeat(usable, [each.shape[1] for each in self.signs]))
+        if not len(used):
+            return np.zeros((states, cells.shape[1]))
+        positions = shape.locate(cells)
+        values = np.vstack([_read(shape, t, self.signs[t], positions) for t in np.flatnonzero(usable).tolist()])
+        across, total = self.covariance[used, -states:], self.covariance[-states:, -states:]
+        slopes = np.linalg.pinv(self.covariance[np.ix_(used, used)], rtol=1e-9, hermitian=True) @ across
+        mean, left = self.means[-states:, None], total - slopes.T @ across
+        expected = self._averaged(mean + slopes.T @ (values - self.means[used, None]), left)
+        # With nothing known the average must be the prior. Its error there fades with the variance left.
+        share_left = float(_spread(left).sum() / max(_spread(total).sum(), 1e-300))
+        return expected - share_left * self._averaged(mean, total)
+
+    def _averaged(self, evidence: Floats, covariance: Floats) -> Floats:
+        """log E p(s) - log share, where the evidence has normal noise of this covariance.
+
+        Each pair of states is averaged by itself, by Gauss–Hermite quadrature, which is exact for two.
+        """
+        log_odds, noise = evidence + self.log_shares[:, None], np.sqrt(_spread(covariance))[:, :, None]
+        gaps = log_odds[None] - log_odds[:, None]
+        behind = np.full(gaps.shape, -np.inf)
+        for node, weight in zip(*np.polynomial.hermite_e.hermegauss(_NODES), strict=True):
+            behind = np.logaddexp(behind, np.log(weight) - np.logaddexp(0, -gaps - node * noise))
+        logs = -np.logaddexp.reduce(behind - behind.transpose(1, 0, 2), axis=1)
+        return np.asarray(logs - self.log_shares[:, None])
+
+    def fits(self, shape: Shape, states: int) -> bool:
+        size = sum(each.shape[-1] for each in self.signs) + states
+        return (
+            [each.shape[:-1] for each in self.signs] == [(entries,) for entries in np.diff(shape.starts)]
+            and (self.means.shape, self.covariance.shape, self.log_shares.shape) == ((size,), (size, size), (states,))
+            and all(np.isfinite(each).all() for each in (*self.signs, self.means, self.covariance, self.log_shares))
+        )
+
+
+def _spread(covariance: Floats) -> Floats:
+    """The variance of the difference of each two states' evidence."""
+    return np.maximum(np.diag(covariance)[:, None] + np.diag(covariance) - 2 * covariance, 0)
+
+
+def _read(shape: Shape, index: int, table: Floats, positions: Floats) -> Floats:
+    """One table's lines, read at each row."""
+    values = np.zeros((table.shape[1], positions.shape[1]))
+    layout = np.array([[0, *shape.layout[index, 1:]]])
+    kernels.add_tables(shape.flatten([table], table.shape[1]), layout, positions, 0, values)
+    return values
+
+
+def _alone(shape: Shape, column: int, tally: Floats, log_shares: Floats) -> Floats:
+    """The evidence of one column by itself. `tally` is the posterior weight at each entry, by states."""
+    axis = shape.axes[column]
+    # Numbers are pooled at a few knots, as in a pair table, and categories are not.
+    at = np.arange(len(tally), dtype=float) if axis.knots is None else axis.coarse
+    low, share = at.astype(int), (at % 1)[:, None]
+    pooled = np.zeros((low.max() + 2, tally.shape[1]))
+    np.add.at(pooled, low, (1 - share) * tally)
+    np.add.at(pooled, low + 1, share * tally)
+    logs = np.log(pooled + _SMOOTHING_ROWS * np.exp(log_shares)) - log_shares
+    logs -= logs.mean(axis=1, keepdims=True)
+    return np.asarray((1 - share) * logs[low] + share * logs[low + 1])
+
+
+def _components(curves: Floats, shares: Floats) -> tuple[Floats, Floats]:
+    """The variances and curves of the principal components, over the rows."""
+    centred = curves - shares @ curves
+    sizes, directions = np.linalg.eigh(centred.T @ (shares[:, None] * centred))
+    return sizes, centred @ directions

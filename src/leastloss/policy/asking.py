@@ -1,0 +1,164 @@
+"""One case, worked through an observation at a time."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from leastloss.arrays import Floats
+from leastloss.errors import InputError, quoted
+from leastloss.models.stated import History, Stated, repeated
+from leastloss.policy.case import Case, Observation
+from leastloss.policy.lines import evidence_along
+from leastloss.policy.summary import Summary
+from leastloss.policy.worth import Worths, worths
+from leastloss.theory.belief import Belief, log
+from leastloss.theory.estimates import credible_interval, estimate
+from leastloss.theory.kernels import posteriors
+from leastloss.theory.loss import decision, errors
+
+if TYPE_CHECKING:
+    from leastloss.policy.policy import Policy
+
+Scale = Literal["probability", "density", "relative"]
+
+
+@dataclass(frozen=True)
+class Step:
+    """Bayes' rule for one observation: posterior = prior × likelihood / probability."""
+
+    name: str
+    value: str
+    prior: Belief
+    likelihood: dict[str, float]
+    log_likelihood: dict[str, float]
+    probability: float | None
+    """Of the observation, given those before it. A learned model does not say."""
+    posterior: Belief
+    scale: Scale
+    """What the likelihoods are. A learned model's are relative to the largest."""
+    copy_chance: float | None
+    """For a repeat, the chance assumed that it copies the first result."""
+
+
+@dataclass(frozen=True)
+class Answer(Worths, Summary):
+    action: str
+    posterior: Belief
+    expected_loss: dict[str, float]
+    """Of every action."""
+    margin: float
+    chance_of_error: float
+    """That the action suits some other state and not the true one. A reject action never errs."""
+    chance_likeliest_is_wrong: float
+    prior: Belief
+    steps: tuple[Step, ...]
+    unknown: tuple[str, ...]
+    """The columns that were not given."""
+    estimates: dict[str, float] | None
+    """If the states are numbers: their mean, median and mode, and the ends of a 95% credible interval."""
+    gains: bool
+    notes: tuple[str, ...]
+
+
+def ask(policy: "Policy", case: Case) -> Answer:
+    table = case.losses(policy)
+    history: dict[int, list[float]] = {}
+    belief, evidence, steps = policy.prior, np.zeros(len(policy.states)), []
+    for seen in case.observations:
+        logs, scale = _likelihood(policy, history, seen)
+        evidence = evidence + logs
+        posterior = _posterior(policy, evidence, seen)
+        steps.append(_step(policy, seen, belief, logs, posterior, scale, seen.column in history))
+        history.setdefault(seen.column, []).append(seen.cell)
+        belief = posterior
+    decided = decision(policy.actions, table, belief)
+    return Answer(
+        **vars(worths(policy, belief, table, history)),
+        **vars(decided),
+        chance_of_error=float(errors(table)[policy.actions.index(decided.action)] @ belief.probabilities),
+        chance_likeliest_is_wrong=math.fsum(p for state, p in belief.items() if state != belief.likeliest),
+        prior=policy.prior,
+        steps=tuple(steps),
+        unknown=tuple(column.name for index, column in enumerate(policy.columns) if index not in history),
+        estimates=_estimates(belief) if isinstance(policy.model, Stated) else None,
+        gains=policy.losses.sign < 0,
+        notes=case.notes,
+    )
+
+
+def _likelihood(policy: "Policy", history: History, seen: Observation) -> tuple[Floats, Scale]:
+    model = policy.model
+    if isinstance(model, Stated):
+        scale: Scale = "probability" if model.part(seen.column).is_discrete else "density"
+        return model.step(history, seen.column, seen.cell), scale
+    if seen.column in history:
+        logs = _learned_repeat(policy, history[seen.column][0], seen)
+    else:
+        firsts = {column: cells[0] for column, cells in history.items()}
+        logs = _evidence(policy, firsts | {seen.column: seen.cell}) - _evidence(policy, firsts)
+    return logs - logs.max(), "relative"
+
+
+def _evidence(policy: "Policy", cells: Mapping[int, float]) -> Floats:
+    return evidence_along(policy, list(cells), np.array(list(cells.values())).reshape(-1, 1))[:, 0]
+
+
+def _learned_repeat(policy: "Policy", first: float, seen: Observation) -> Floats:
+    """A fresh result says what the column says alone: p(x | s) = p(x) p(s | x) / p(s), by the training rows."""
+    column, logs = policy.columns[seen.column], _evidence(policy, {seen.column: seen.cell})
+    is_category = column.kind == "category" and seen.cell >= 0
+    if is_category:
+        shares = log(policy.counts / policy.counts.sum())
+        logs = logs - np.logaddexp.reduce(logs + shares) + np.log(column.shares[int(seen.cell)])
+    found = repeated(logs, policy.problem.copy_chance(column.name), seen.cell == first, is_category)
+    if not np.isfinite(found).any():
+        raise _impossible(policy, seen)
+    return found
+
+
+def _posterior(policy: "Policy", evidence: Floats, seen: Observation) -> Belief:
+    prior, floor = policy.prior.logs, policy.model.least_log_odds
+    if not np.isfinite(prior + evidence).any():
+        raise _impossible(policy, seen)
+    logs = (
+        prior + evidence if floor == -np.inf else log(posteriors(evidence[:, None].copy(), prior.copy(), floor)[:, 0])
+    )
+    return Belief.from_logs(policy.states, logs)
+
+
+def _impossible(policy: "Policy", seen: Observation) -> InputError:
+    return InputError(
+        f"{policy.problem.source}: {policy.columns[seen.column].name} = {quoted(seen.text)} is impossible under "
+        "every state that is still possible. Check the value, its likelihood, and any probability of 0 or 1."
+    )
+
+
+def _step(
+    policy: "Policy", seen: Observation, prior: Belief, logs: Floats, posterior: Belief, scale: Scale, is_repeat: bool
+) -> Step:
+    name = policy.columns[seen.column].name
+    with np.errstate(over="ignore"):
+        likelihood, probability = np.exp(logs), np.exp(np.logaddexp.reduce(prior.logs + logs))
+    return Step(
+        name=name,
+        value=seen.text,
+        prior=prior,
+        likelihood=dict(zip(policy.states, likelihood.tolist(), strict=True)),
+        log_likelihood=dict(zip(policy.states, logs.tolist(), strict=True)),
+        probability=None if scale == "relative" else float(probability),
+        posterior=posterior,
+        scale=scale,
+        copy_chance=policy.problem.copy_chance(name) if is_repeat else None,
+    )
+
+
+def _estimates(belief: Belief) -> dict[str, float] | None:
+    try:
+        low, high = credible_interval(belief)
+    except InputError:
+        return None
+    losses = {"mean": "squared", "median": "absolute", "mode": "all-or-nothing"}
+    return {name: estimate(belief, loss) for name, loss in losses.items()} | {"low": low, "high": high}

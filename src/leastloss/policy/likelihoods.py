@@ -1,0 +1,176 @@
+"""Reading the `[likelihood.*]` sections of a problem."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from leastloss.arrays import Floats
+from leastloss.errors import InputError, listed, quoted, suggestion
+from leastloss.names import find, key
+from leastloss.policy import entries
+from leastloss.tables.schema import Column
+from leastloss.theory.belief import by_state, distribution
+from leastloss.theory.observables import Curves, Normals, Observable, Outcomes
+
+_NORMAL = ("normal", "gaussian", "multivariate normal", "multivariate_normal")
+# For the usual families: SciPy's name, and each parameter's name there and its least and greatest value.
+_FAMILIES: dict[str, tuple[str, dict[str, tuple[str, float, float]]]] = {
+    **{name: ("norm", {"mean": ("loc", -np.inf, np.inf), "sd": ("scale", 0, np.inf)}) for name in _NORMAL},
+    "poisson": ("poisson", {"mean": ("mu", 0, np.inf)}),
+    "binomial": ("binom", {"n": ("n", 0, np.inf), "p": ("p", 0, 1)}),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """One section: an observable, the columns that hold it, and what was written, as plain data."""
+
+    observable: Observable
+    columns: tuple[Column, ...]
+    written: dict[str, dict[str, Any]]
+
+
+def statement(name: str, section: object, states: Sequence[str], place: str) -> Statement:
+    given = entries.section(section, place)
+    label = None if find("columns", states) else find("columns", given)
+    shared = {"columns": given.pop(label)} if label else {}
+    places = [f"{place} {state}" for state in states]
+    written = [shared | _entry(*each) for each in zip(by_state(given, states, place), places, strict=True)]
+    sorts = {_sort(entry) for entry in written}
+    if len(sorts) > 1:
+        raise InputError(f"{place} mixes {' and '.join(sorted(sorts))}. Use one sort in every state.")
+    read = {"outcome tables": _outcomes, "families": _curves, "multivariate normals": _normals}[sorts.pop()]
+    observable, columns, plain = read(name, written, places)
+    return Statement(observable, tuple(columns), dict(zip(states, plain, strict=True)))
+
+
+Read = tuple[Observable, list[Column], list[dict[str, Any]]]
+
+
+def _entry(entry: object, place: str) -> dict[str, Any]:
+    if not isinstance(entry, Mapping):
+        raise InputError(
+            f"{place} is {quoted(entry)}. Give the chance of each outcome, as {{ positive = 0.9, negative = 0.1 }}, "
+            'or a family, as { family = "normal", mean = 0, sd = 1 }.'
+        )
+    return {entries.name(name, place): value for name, value in entry.items()}
+
+
+def _sort(entry: Mapping[str, Any]) -> str:
+    if find("cov", entry) or find("columns", entry):
+        return "multivariate normals"
+    label = find("family", entry)
+    return "families" if label and not entries.is_amount(entry[label]) else "outcome tables"
+
+
+def _outcomes(name: str, written: list[dict[str, Any]], places: list[str]) -> Read:
+    """An outcome that a state leaves out cannot happen in it."""
+    labels: dict[str, str] = {}
+    plain, tables = [], []
+    for entry, place in zip(written, places, strict=True):
+        if find("mean", entry) and find("sd", entry):
+            raise InputError(f'{place} has no family. Add family = "normal".')
+        plain.append({outcome: entries.amount(p, f"{place}.{outcome}") for outcome, p in entry.items()})
+        tables.append(dict(zip(map(key, entry), distribution(plain[-1], place), strict=True)))
+        labels |= {key(outcome): outcome for outcome in entry if key(outcome) not in labels}
+    _check_no_misspelling(written, places, labels)
+    chances = np.array([[table.get(label, 0.0) for label in labels] for table in tables])
+    return Outcomes(chances), [Column(name, "category", tuple(labels.values()), is_stated=True)], plain
+
+
+def _check_no_misspelling(written: list[dict[str, Any]], places: list[str], labels: dict[str, str]) -> None:
+    """A misspelt outcome would prove its state. So one state's table must list every outcome."""
+    fullest = max(written, key=len)
+    for entry, place in zip(written, places, strict=True):
+        for outcome in entry if len(fullest) < len(labels) else ():
+            if not find(outcome, fullest):
+                raise InputError(
+                    f"{place}: the outcome {quoted(outcome)} is not in the other states' tables. "
+                    f"{suggestion(outcome, fullest)} If it is meant, list it there with probability 0."
+                )
+
+
+def _curves(name: str, written: list[dict[str, Any]], places: list[str]) -> Read:
+    distributions, plain = zip(*map(_distribution, written, places), strict=True)
+    for each, place in zip(distributions, places, strict=True):
+        if hasattr(each, "pmf") != hasattr(distributions[0], "pmf"):
+            raise InputError(
+                f"{place}: a count's probability cannot be set against a density. Use one sort throughout."
+            )
+    return Curves(distributions), [Column(name, "number", is_stated=True)], list(plain)
+
+
+def _distribution(entry: dict[str, Any], place: str) -> tuple[Any, dict[str, Any]]:
+    from scipy import stats
+
+    known = [name for name, value in vars(stats).items() if isinstance(value, stats.rv_continuous | stats.rv_discrete)]
+    label = find("family", entry)
+    family = entries.choice(entry[label or ""], [*_FAMILIES, *known], f"{place}.family", "a family")
+    given = {name: value for name, value in entry.items() if name != label}
+    scipy_name, parameters = _FAMILIES.get(family, (family, {}))
+    maker, optional = getattr(stats, scipy_name), []
+    if not parameters or (family == "poisson" and find("mu", given)):
+        optional = ["loc", "scale"] if isinstance(maker, stats.rv_continuous) else ["loc"]
+        names = [*(maker.shapes or "").replace(",", " ").split(), *optional]
+        parameters = {name: (name, 0 if name == "scale" else -np.inf, np.inf) for name in names}
+    values = {}
+    for name, value in _parameters(given, list(parameters), optional, place).items():
+        values[name] = entries.amount(value, f"{place}.{name}", *parameters[name][1:])
+    try:
+        frozen = maker(**{parameters[name][0]: value for name, value in values.items()})
+        valid = not np.isnan(frozen.support()).any()
+    except (TypeError, ValueError, IndexError):
+        valid = False
+    if not valid:
+        stated = ", ".join(f"{name} = {value:g}" for name, value in values.items())
+        raise InputError(f"{place}: no {family} has {stated}. A spread or shape must be above 0, and n whole.")
+    return frozen, {"family": family, **values}
+
+
+def _parameters(given: dict[str, Any], valid: list[str], optional: Sequence[str], place: str) -> dict[str, Any]:
+    # Some of SciPy's families tell parameters apart by case alone, as hypergeom's n and N.
+    found = {
+        name if name in valid else entries.choice(name, valid, place, "a parameter"): v for name, v in given.items()
+    }
+    if lacking := [name for name in valid if name not in found and name not in optional]:
+        raise InputError(f"{place} lacks {listed(lacking)}. Add a value.")
+    return found
+
+
+def _normals(name: str, written: list[dict[str, Any]], places: list[str]) -> Read:
+    plain: list[dict[str, Any]] = []
+    order: tuple[str, ...] = ()
+    for entry, place in zip(written, places, strict=True):
+        given = _parameters(entry, ["family", "columns", "mean", "cov"], ["family"], place)
+        entries.choice(given.get("family", "normal"), _NORMAL, f"{place}.family", "a family for several columns")
+        columns = entries.names(given["columns"], f"{place}.columns")
+        order = order or columns
+        if sorted(map(key, columns)) != sorted({key(column) for column in order}) or not order:
+            raise InputError(f"{place}.columns is {listed(columns)}. Name the same distinct columns in every state.")
+        at = [[key(each) for each in columns].index(key(column)) for column in order]
+        mean = _array(given["mean"], (len(at),), f"{place}.mean")[at]
+        covariance = _covariance(_array(given["cov"], (len(at),) * 2, f"{place}.cov"), f"{place}.cov")[np.ix_(at, at)]
+        plain.append({"family": "normal", "columns": order, "mean": mean.tolist(), "cov": covariance.tolist()})
+    normals = Normals(np.array([each["mean"] for each in plain]), np.array([each["cov"] for each in plain]))
+    return normals, [Column(column, "number", is_stated=True) for column in order], plain
+
+
+def _array(value: object, shape: tuple[int, ...], place: str) -> Floats:
+    cells = np.array(value, dtype=object)
+    if cells.shape != shape:
+        wanted = f"{shape[0]} lists of {shape[0]} numbers" if len(shape) == 2 else f"a list of {shape[0]} numbers"
+        raise InputError(f"{place} is {quoted(value)}. Give {wanted}, one per column.")
+    return np.array([entries.amount(cell, place) for cell in cells.ravel()]).reshape(shape)
+
+
+def _covariance(matrix: Floats, place: str) -> Floats:
+    variances = np.diag(matrix)
+    plausible = (variances > 0).all() and np.allclose(matrix, matrix.T, rtol=1e-9, atol=0)
+    if plausible and np.linalg.eigvalsh(matrix / np.sqrt(np.outer(variances, variances))).min() > 1e-12:
+        return matrix
+    raise InputError(
+        f"{place} is not a covariance. Make it symmetric, with variances above 0 "
+        "and correlations that can hold together."
+    )

@@ -1,0 +1,79 @@
+"""A policy as seen along one or two of its columns, with the others unknown."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from leastloss.arrays import Floats
+from leastloss.models.stated import Stated
+from leastloss.theory.belief import log
+from leastloss.theory.kernels import posteriors
+from leastloss.theory.observables import Curves, Normals
+
+if TYPE_CHECKING:
+    from leastloss.policy.policy import Policy
+
+_POINTS = 20_000
+
+
+def evidence_along(policy: "Policy", columns: Sequence[int], cells: Floats) -> Floats:
+    whole = np.full((len(policy.columns), cells.shape[1]), np.nan)
+    whole[list(columns)] = cells
+    return policy.model.partial_evidence(whole, np.isin(np.arange(len(whole)), columns))
+
+
+def line(policy: "Policy", column: int) -> "Curves | LearnedLine":
+    """The distribution of one number column in each state."""
+    if not isinstance(policy.model, Stated):
+        return LearnedLine(policy, column)
+    part = policy.model.part(column)
+    if isinstance(part.observable, Normals):
+        return part.observable.only(np.equal(part.columns, column)).curves()
+    assert isinstance(part.observable, Curves)
+    return part.observable
+
+
+@dataclass(frozen=True, eq=False)
+class LearnedLine:
+    """p(x | s) ∝ p(x) p(s | x), with p(x) from the column's quantiles and p(s | x) from the model."""
+
+    policy: "Policy"
+    column: int
+    is_count = False
+    support = (-np.inf, np.inf)
+
+    def logs(self, cells: Floats) -> Floats:
+        return evidence_along(self.policy, [self.column], cells)
+
+    def masses(self, edges: Floats) -> Floats:
+        running = np.pad(np.cumsum(self._chances, axis=1), ((0, 0), (1, 0)))
+        return np.diff(running[:, np.searchsorted(self._values, edges, side="right")])
+
+    def landmarks(self) -> Floats:
+        low, high = self._values[[0, -1]]
+        reach = (high - low or 1) * np.geomspace(1e-3, 1e3, 200)
+        return np.unique(np.concatenate([low - reach, self._values[::10], np.linspace(low, high, 2000), high + reach]))
+
+    def densities(self, points: Floats) -> Floats:
+        """Smoothed, for drawing: the rows' density times the posterior at each point, each scaled to area 1."""
+        values = self._values[::10]
+        width = (np.subtract(*np.percentile(values, [75, 25])) or values.std() or 1) / 6
+        overall = np.exp(-(((points[:, None] - values) / width) ** 2) / 2).mean(axis=1) / width / np.sqrt(2 * np.pi)
+        return np.asarray(overall * self._posterior(points) / self._posterior(self._values).mean(axis=1, keepdims=True))
+
+    @cached_property
+    def _values(self) -> Floats:
+        quantiles = self.policy.columns[self.column].quantiles
+        return np.interp((np.arange(_POINTS) + 0.5) / _POINTS, np.linspace(0, 1, len(quantiles)), quantiles)
+
+    @cached_property
+    def _chances(self) -> Floats:
+        posterior = self._posterior(self._values)
+        return np.asarray(posterior / posterior.sum(axis=1, keepdims=True))
+
+    def _posterior(self, points: Floats) -> Floats:
+        counts = self.policy.counts
+        return posteriors(self.logs(points[None]), log(counts / counts.sum()), self.policy.model.least_log_odds)

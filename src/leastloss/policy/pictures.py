@@ -1,0 +1,80 @@
+"""The numbers behind a plot of decision regions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from leastloss.arrays import Flags, Floats, Ints
+from leastloss.errors import InputError, listed
+from leastloss.models.stated import Stated
+from leastloss.policy.case import Given, read_case
+from leastloss.policy.lines import LearnedLine, evidence_along, line
+from leastloss.policy.showing import Overview, observed_columns
+from leastloss.tables.table import Reading
+from leastloss.theory.loss import errors
+from leastloss.theory.regions import Line, chooser
+
+if TYPE_CHECKING:
+    from leastloss.policy.policy import Policy
+
+_TAIL = 5e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    overview: Overview
+    names: tuple[str, ...]
+    actions: tuple[str, ...]
+    axes: tuple[Floats, ...]
+    """The values along each of one or two numbers."""
+    chosen: Ints
+    """The action at each point; in the plane, as second number by first."""
+    heights: Floats | None
+    """Prior × likelihood, by state and then as `chosen`. A model learned on two numbers does not say."""
+    errors: Flags
+    """Actions by states."""
+
+
+def picture(policy: "Policy", values: Given, by: Sequence[str] | str, cut: float | str | None) -> Picture:
+    columns, table = observed_columns(policy, by), read_case(policy, values, Reading()).losses(policy)
+    names = tuple(policy.columns[column].name for column in columns)
+    if len(columns) not in (1, 2) or any(policy.columns[column].kind != "number" for column in columns):
+        numbers = [column.name for column in policy.columns if column.kind == "number"]
+        remedy = f"Choose from {listed(numbers)} with --by COLUMN." if numbers else "This policy has none."
+        raise InputError(f"A plot needs one or two observations that are numbers. {remedy}")
+    overview = policy.show(values, by=by, cut=cut)
+    lines = [line(policy, column) for column in columns]
+    marks = [end for record in (overview.rules or {}).values() for r in record.regions or () for end in (r.low, r.high)]
+    axes = tuple(_axis(each, 1200 if len(lines) == 1 else 400, marks) for each in lines)
+    grid = np.array(np.meshgrid(*axes))
+    evidence = evidence_along(policy, columns, grid.reshape(len(axes), -1))
+    chosen, _ = chooser(policy.prior.logs, table, policy.model.least_log_odds)(evidence)
+    likelihood = None
+    if isinstance(policy.model, Stated):
+        likelihood = np.exp(np.where(evidence > 700, np.nan, evidence))
+    elif len(lines) == 1 and isinstance(lines[0], LearnedLine):
+        likelihood = lines[0].densities(axes[0])
+    heights = (
+        None if likelihood is None else (policy.prior.probabilities[:, None] * likelihood).reshape(-1, *grid.shape[1:])
+    )
+    return Picture(overview, names, policy.actions, axes, chosen.reshape(grid.shape[1:]), heights, errors(table))
+
+
+def _axis(along: Line, count: int, marks: Sequence[float | None]) -> Floats:
+    """The bulk of every state, and any boundary that lies not far outside it."""
+    points = along.landmarks()
+    below = np.cumsum(along.masses(np.append(-np.inf, points)), axis=1)
+
+    def between(tail: float) -> tuple[float, float]:
+        return points[(below.max(axis=0) > tail).argmax()], points[(below.min(axis=0) >= 1 - tail).argmax()]
+
+    (low, high), (inner_low, inner_high) = between(_TAIL), between(0.05)
+    width = inner_high - inner_low or high - low or 1
+    low, high = max(low, inner_low - width), min(high, inner_high + width)  # a long tail would squeeze the rest
+    near = [mark for mark in marks if mark is not None and low - width / 2 < mark < high + width / 2]
+    low = max(min([low, *near]) - width / 20, along.support[0])
+    high = min(max([high, *near]) + width / 20, along.support[1])
+    values = np.linspace(low, high, count)
+    return np.unique(np.round(values)) if along.is_count else values

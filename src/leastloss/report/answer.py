@@ -1,0 +1,153 @@
+"""The working for one case, as text."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from leastloss.errors import listed
+from leastloss.policy.asking import Answer, Step
+from leastloss.policy.summary import as_text
+from leastloss.policy.worth import Worths
+from leastloss.report.layout import noted, number, paragraph, percent, sections, table
+
+_MOST_STEPS_IN_FULL = 12
+_MOST_STATES_IN_WORDS = 6
+_LARGEST_CROWD = 10**7
+
+
+@as_text.register
+def _with_notes(answer: Answer) -> str:
+    return noted(answer_text(answer), answer.notes)
+
+
+def answer_text(answer: Answer) -> str:
+    is_learned = any(step.scale == "relative" for step in answer.steps)
+    if is_learned or len(answer.steps) > _MOST_STEPS_IN_FULL:
+        working = [_brief_steps(answer)]
+    else:
+        working = [_step(index, step) for index, step in enumerate(answer.steps, 1)] or [_belief(answer)]
+    return sections(
+        *working,
+        _frequencies(answer),
+        _estimates(answer.estimates),
+        _actions(answer),
+        worth_lines(answer),
+    )
+
+
+def _belief(answer: Answer) -> list[str]:
+    return table([["Nothing is observed", "prior"], *([state, number(p)] for state, p in answer.prior.items())])
+
+
+def _step(index: int, step: Step) -> list[str]:
+    rows = [[f"{index}. {step.name} = {step.value}", "prior", "likelihood", "posterior"]]
+    for state in step.prior:
+        rows.append([state, number(step.prior[state]), _likelihood(step, state), number(step.posterior[state])])
+    assert step.probability is not None
+    closing = f"The {step.scale} of this observation is {number(step.probability)}.{_repeat(step)}"
+    return [*table(rows), *paragraph(closing)]
+
+
+def _likelihood(step: Step, state: str) -> str:
+    """One too small for a float is shown by its logarithm."""
+    logarithm = step.log_likelihood[state]
+    return f"exp({number(logarithm)})" if -math.inf < logarithm < -700 else number(step.likelihood[state])
+
+
+def _repeat(step: Step) -> str:
+    if step.copy_chance is None:
+        return ""
+    if step.copy_chance:
+        return f" This repeat is taken to copy the first result with chance {number(step.copy_chance)}."
+    return " This repeat is taken to be independent of the first result, given the state."
+
+
+def _brief_steps(answer: Answer) -> list[str]:
+    """A line per observation: how much likelier it is in the leading state than in the runner-up."""
+    ranked = sorted(answer.posterior, key=lambda state: -answer.posterior[state])
+    shown = [state for state in answer.prior if state in ranked[:4]]
+    first, second = (state for state in shown if state in ranked[:2])
+    rows = [["Belief", f"likelihood, {first} : {second}", *shown]]
+    rows.append(["the prior", "", *(number(answer.prior[state], 4) for state in shown)])
+    for step in answer.steps:
+        gap = step.log_likelihood[first] - step.log_likelihood[second]
+        times = number(math.exp(min(abs(gap), 700)), 3)
+        ratio = f"{times} : 1" if gap > 0 else f"1 : {times}"
+        rows.append([f"{step.name} = {step.value[:40]}", ratio, *(number(step.posterior[s], 4) for s in shown)])
+    repeats = {step.name: _repeat(step) for step in answer.steps if step.copy_chance is not None}
+    remarks = [f"{name}:{remark}" for name, remark in repeats.items()]
+    if answer.unknown:
+        remarks.append(f"Unknown, and averaged over: {listed(answer.unknown)}.")
+    return [*table(rows), *(line for remark in remarks for line in paragraph(remark))]
+
+
+def _frequencies(answer: Answer) -> list[str]:
+    """The same reasoning as counts of cases, which people get right far more often than with probabilities."""
+    steps = answer.steps
+    is_countable = 0 < len(steps) <= _MOST_STEPS_IN_FULL and all(step.scale == "probability" for step in steps)
+    share = math.prod(step.probability or 0 for step in steps) if is_countable else 1
+    if share * _LARGEST_CROWD < 100:
+        is_countable, share = False, 1
+    rarest = share * min(p for p in answer.posterior.values() if p > 0)
+    crowd = 1000
+    while crowd < (_LARGEST_CROWD if is_countable else 100_000) and crowd * rarest < 10:
+        crowd *= 10
+    if not is_countable:
+        return ["In numbers", *paragraph(f"Of {crowd:,} cases like this one, {_split(crowd, answer.posterior)}.")]
+    lines, left, whom = ["In numbers"], float(crowd), f"Of {crowd:,} such cases"
+    for step in steps:
+        left *= step.probability or 0
+        lines += paragraph(f"{whom}, {left:,.0f} have {step.name} = {step.value}: {_split(left, step.posterior)}.")
+        whom = f"Of those {left:,.0f}"
+    return lines
+
+
+def _split(count: float, belief: Mapping[str, float]) -> str:
+    ranked = sorted(belief, key=lambda state: -belief[state])[:_MOST_STATES_IN_WORDS]
+    parts = [_count(count * p, state) for state, p in belief.items() if state in ranked]
+    return _joined([*parts, *(["the rest are in other states"] if len(ranked) < len(belief) else [])])
+
+
+def _count(count: float, state: str) -> str:
+    if 0 < count < 0.5:
+        return f"fewer than 1 is {state}"
+    return f"{count:,.0f} {'is' if round(count) == 1 else 'are'} {state}"
+
+
+def _joined(parts: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+
+
+def _estimates(found: Mapping[str, float] | None) -> list[str]:
+    if found is None:
+        return []
+    rows = [
+        ["Best guess at the number", ""],
+        ["under squared loss, the mean", number(found["mean"])],
+        ["under absolute loss, the median", number(found["median"])],
+        ["under all-or-nothing loss, the mode", number(found["mode"])],
+        ["95% credible interval", f"{number(found['low'])} to {number(found['high'])}"],
+    ]
+    return table(rows)
+
+
+def _actions(answer: Answer) -> list[str]:
+    sign, noun = (-1, "gain") if answer.gains else (1, "loss")
+    rows = [[f"Expected {noun}", "", ""]]
+    rows += [[a, number(sign * loss), "best" * (a == answer.action)] for a, loss in answer.expected_loss.items()]
+    likeliest, otherwise = answer.posterior.likeliest, answer.chance_likeliest_is_wrong
+    verdict = f"Action: {answer.action}. The chance of error is {percent(answer.chance_of_error)}."
+    if not math.isclose(otherwise, answer.chance_of_error, abs_tol=1e-15):
+        verdict += f" Naming the likeliest state, {likeliest}, would be wrong with chance {percent(otherwise)}."
+    return [*table(rows, left=(0, 2)), "", *paragraph(verdict, "")]
+
+
+def worth_lines(worths: Worths) -> list[str]:
+    perfect = f"Perfect information is worth {number(worths.perfect_information)}."
+    if not worths.tests:
+        return paragraph(perfect, "")
+    rows = [["Test", "worth", "cost", ""]]
+    for name, test in worths.tests.items():
+        error = f" ± {number(test.standard_error, 2)}" if test.standard_error else ""
+        rows.append([name, number(test.value) + error, number(test.cost), "pays" * (test.value > test.cost)])
+    advice = f"Test first: {worths.next_test}." if worths.next_test else "No test is worth its cost."
+    return [*table(rows, left=(0, 3)), *paragraph(f"{advice} {perfect}")]

@@ -1,0 +1,17 @@
+"""The way in to plots, which loads Matplotlib only when one is drawn."""
+
+from collections.abc import Sequence
+
+from leastloss.policy.case import Given
+from leastloss.policy.pictures import picture
+from leastloss.policy.policy import Policy
+from leastloss.tables.writing import AnyPath
+
+
+def plot(
+    policy: Policy, path: AnyPath, values: Given = (), *, by: Sequence[str] | str = (), cut: float | str | None = None
+) -> None:
+    """Draw the decision regions of one or two numbers to a .png, .svg or .pdf. The rest is as for `Policy.show`."""
+    from leastloss.report.plots import save_plot
+
+    save_plot(picture(policy, values, by, cut), path)

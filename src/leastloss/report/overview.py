@@ -1,0 +1,115 @@
+"""What a policy holds, as text."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from leastloss.errors import counted
+from leastloss.policy.showing import Boundary, Overview, Record, Region
+from leastloss.policy.summary import as_text
+from leastloss.report.answer import worth_lines
+from leastloss.report.layout import noted, number, paragraph, percent, sections, table
+from leastloss.report.rule import rule_lines
+
+_RULES = {
+    "maximum_likelihood": "maximum likelihood",
+    "most_probable": "most probable state",
+    "least_loss": "least loss",
+    "cut": "your cut",
+}
+
+
+@as_text.register
+def _with_notes(overview: Overview) -> str:
+    return noted(overview_text(overview), overview.notes)
+
+
+def overview_text(overview: Overview) -> str:
+    boundaries = [line for each in overview.boundaries for line in paragraph(_boundary(each))]
+    return sections(
+        _model(overview),
+        [*rule_lines(overview.rule), *boundaries],
+        _regions(overview),
+        _risk(overview),
+        _rules(overview, overview.rules) if overview.rules and overview.observed else [],
+        worth_lines(overview.worths) if overview.worths else [],
+    )
+
+
+def _model(overview: Overview) -> list[str]:
+    if overview.model == "stated":
+        rows = [["State", "prior", *overview.likelihoods]]
+        for state, p in overview.prior.items():
+            rows.append([state, number(p), *(_entry(each[state]) for each in overview.likelihoods.values())])
+        return table(rows, left=(0, *range(2, len(rows[0]))))
+    lines = [f"A {overview.model} model of {counted(len(overview.columns), 'column')}"]
+    for kind in dict.fromkeys(overview.columns.values()):
+        lines += paragraph(f"{kind}: " + ", ".join(name for name, own in overview.columns.items() if own == kind))
+    lines += paragraph("prior: " + ", ".join(f"{state} {percent(p)}" for state, p in overview.prior.items()))
+    if overview.held_out_loss is not None:
+        sign, noun = (-1, "gain") if overview.rule.gains else (1, "loss")
+        lines += paragraph(f"held-out {noun}: {number(sign * overview.held_out_loss, 3)} per row")
+    return lines
+
+
+def _entry(entry: Mapping[str, Any]) -> str:
+    def shown(value: Any) -> str:
+        return "[" + ", ".join(map(shown, value)) + "]" if isinstance(value, list) else number(value)
+
+    values = ", ".join(f"{k} {shown(v)}" for k, v in entry.items() if not isinstance(v, str | tuple))
+    return f"{entry['family']}({values})" if isinstance(entry.get("family"), str) else values
+
+
+def _boundary(boundary: Boundary) -> str:
+    def side(sign: int) -> str:
+        terms = [(sign * weight, state) for state, weight in boundary.weights.items() if sign * weight > 0]
+        return " + ".join(f"{number(w) + ' ' if w != 1 else ''}P({state})" for w, state in terms) or "0"
+
+    return f"{boundary.action} beats {boundary.other} when {side(1)} < {side(-1)}."
+
+
+def _regions(overview: Overview) -> list[str]:
+    if overview.outcomes:
+        return table([["Result", "action"], *map(list, overview.outcomes.items())], left=(0, 1))
+    if not overview.regions:
+        return []
+    rows = [[_span(region, overview.is_count), region.action] for region in overview.regions]
+    return table([[f"Regions of {overview.observed[0]}", "action"], *rows], left=(0, 1))
+
+
+def _span(region: Region, is_count: bool) -> str:
+    low, high = (None if end is None else number(end, 7) for end in (region.low, region.high))
+    if low is None:
+        return "any value" if high is None else f"up to {high}" if is_count else f"below {high}"
+    if high is None:
+        return f"{low} and up" if is_count else f"above {low}"
+    return low if low == high else f"{low} to {high}"
+
+
+def _risk(overview: Overview) -> list[str]:
+    if overview.bayes_risk is None:
+        return []
+    risk = overview.bayes_risk
+    text = f"Expected gain: {number(-risk)}" if overview.rule.gains else f"Bayes risk: {number(risk)}"
+    if overview.standard_error is not None:
+        text += f" (simulated; standard error {number(overview.standard_error, 2)})"
+    if overview.model != "stated":
+        text += " (as the model expects)"
+    if overview.rules and "cut" in overview.rules:
+        text += f". Your cut loses {number(overview.rules['cut'].excess_risk)} more per case"
+    return paragraph(text + ".", "")
+
+
+def _rules(overview: Overview, records: Mapping[str, Record]) -> list[str]:
+    sign, noun = (-1, "gain") if overview.rule.gains else (1, "risk")
+    sought = overview.rule.state
+    rows = [["Rules", noun, "errors", *([f"{sought} missed", "false alarms"] if sought else []), ""]]
+    for name, record in records.items():
+        rates = [rate for rate in (record.error_rate, record.miss_rate, record.false_alarm_rate) if rate is not None]
+        changes = _changes(record.regions or ())
+        rows.append([_RULES[name], number(sign * record.risk), *(number(rate, 4) for rate in rates), changes])
+    rows[0][-1] = "changes at" if overview.regions else ""
+    return table(rows, left=(0, len(rows[0]) - 1))
+
+
+def _changes(regions: Sequence[Region]) -> str:
+    return ", ".join(number(region.low, 7) for region in regions[1:] if region.low is not None)

@@ -1,0 +1,170 @@
+"""Decision regions, drawn."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib.resources import as_file, files
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap, to_rgb
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from leastloss.arrays import Floats
+from leastloss.errors import InputError
+from leastloss.policy.pictures import Picture
+from leastloss.report.layout import harmless, number
+from leastloss.tables.writing import AnyPath, replacing
+
+FORMATS = ("png", "svg", "pdf")
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F7F7F", "#000000")
+_OTHER_SCRIPTS = ("Noto Sans CJK KR", "Malgun Gothic", "Apple SD Gothic Neo", "Microsoft YaHei", "PingFang SC")
+
+
+def plot_format(path: AnyPath) -> str:
+    if (suffix := Path(path).suffix.lower().removeprefix(".")) not in FORMATS:
+        raise InputError(f"{path}: a plot cannot be written in that format. End the name in .png, .svg or .pdf.")
+    return suffix
+
+
+def save_plot(picture: Picture, path: AnyPath) -> None:
+    drawn = io.BytesIO()
+    with style():
+        figure = Figure(figsize=(8, 4.2) if len(picture.axes) == 1 else (7.5, 5.2), layout="constrained")
+        axes = figure.subplots()
+        keys = _draw_line(axes, picture) if len(picture.axes) == 1 else _draw_plane(axes, picture)
+        axes.set_xlabel(harmless(picture.names[0]))
+        axes.set_title(_title(picture), loc="left")
+        figure.legend([key for key, _ in keys], [harmless(text) for _, text in keys], loc="outside right upper")
+        figure.savefig(drawn, format=plot_format(path), dpi=130)
+    with replacing(path) as file:
+        file.write(drawn.getbuffer())
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    """Fonts that have Hangul, and users' text as text: a pair of dollar signs is no formula."""
+    settings: Any = {
+        "font.family": _fonts(),
+        "font.size": 10,
+        "text.parse_math": False,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.titlesize": 11,
+        "legend.frameon": False,
+        "svg.hashsalt": "leastloss",
+    }
+    with matplotlib.rc_context(settings), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # one warning per character; the box says it
+        yield
+
+
+@cache
+def _fonts() -> list[str]:
+    with as_file(files("leastloss") / "data" / "NanumGothic.ttf") as path:
+        font_manager.fontManager.addfont(path)
+    installed = set(font_manager.fontManager.get_font_names())
+    return ["DejaVu Sans", "NanumGothic", *(name for name in _OTHER_SCRIPTS if name in installed)]
+
+
+def _title(picture: Picture) -> str:
+    risk, gains = picture.overview.bayes_risk, picture.overview.rule.gains
+    if risk is None:
+        return "Decision regions"
+    return (
+        f"Decision regions; expected gain {number(-risk, 4)}"
+        if gains
+        else f"Decision regions; Bayes risk {number(risk, 4)}"
+    )
+
+
+def _colour(index: int) -> str:
+    return COLOURS[index % len(COLOURS)]
+
+
+def _tints(picture: Picture) -> list[tuple[float, float, float]]:
+    """An action has a pale form of the colour of the one state that it suits, or else of a colour of its own."""
+    tints, spare = [], len(picture.overview.prior)
+    for wrong in picture.errors:
+        if (~wrong).sum() == 1:
+            colour = _colour(int(wrong.argmin()))
+        else:
+            colour, spare = _colour(spare), spare + 1
+        red, green, blue = 0.86 + 0.14 * np.array(to_rgb(colour))
+        tints.append((red, green, blue))
+    return tints
+
+
+def _action_keys(picture: Picture) -> list[tuple[Any, str]]:
+    tints = _tints(picture)
+    return [
+        (Patch(facecolor=tints[action], edgecolor="0.6"), f"action: {picture.actions[action]}")
+        for action in np.unique(picture.chosen[picture.chosen >= 0])
+    ]
+
+
+def _state_keys(picture: Picture) -> list[tuple[Any, str]]:
+    return [(Line2D([], [], color=_colour(i)), f"state: {state}") for i, state in enumerate(picture.overview.prior)]
+
+
+def _draw_line(axes: Axes, picture: Picture) -> list[tuple[Any, str]]:
+    (x,), overview = picture.axes, picture.overview
+    assert picture.heights is not None
+    pad = 0.5 * overview.is_count
+    left, right, tints = x[0] - pad, x[-1] + pad, _tints(picture)
+    for region in overview.regions or ():
+        low = left if region.low is None else max(region.low - pad, left)
+        high = right if region.high is None else min(region.high + pad, right)
+        if low < high:
+            axes.axvspan(low, high, color=tints[picture.actions.index(region.action)], linewidth=0, zorder=0)
+            if low > left:
+                _mark(axes, low, number(low, 4) if not pad else f"{low + pad:g} up", "-", 0.99)
+    for state, heights in enumerate(picture.heights):
+        wrong = picture.errors[picture.chosen, state] & (picture.chosen >= 0)
+        _draw_density(axes, x, heights, wrong, _colour(state), overview.is_count)
+    if overview.rules and (cut := overview.rules.get("cut")) and cut.regions and cut.regions[1].low is not None:
+        _mark(axes, cut.regions[1].low - pad, f"your cut, {number(cut.regions[1].low, 4)}", "--", 0.93)
+    axes.set(xlim=(left, right), ylim=(0, 1.15 * np.nanmax(picture.heights)), ylabel="prior × likelihood")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=overview.is_count, steps=[1, 2, 5, 10]))
+    return [*_state_keys(picture), *_action_keys(picture), (Patch(facecolor="0.6"), "shaded: errors")]
+
+
+def _draw_density(axes: Axes, x: Floats, heights: Floats, wrong: Any, colour: str, is_count: bool) -> None:
+    if is_count:
+        edges = np.concatenate([[x[0] - 0.5], (x[1:] + x[:-1]) / 2, [x[-1] + 0.5]])
+        axes.stairs(heights, edges, color=colour, linewidth=1.6)
+        axes.stairs(heights * wrong, edges, color=colour, fill=True, alpha=0.5, linewidth=0)
+    else:
+        axes.plot(x, heights, color=colour)
+        axes.fill_between(x, heights, where=wrong, color=colour, alpha=0.5, linewidth=0)
+
+
+def _mark(axes: Axes, at: float, label: str, dashes: str, height: float) -> None:
+    axes.axvline(at, ymax=height, color="0.25", linewidth=0.9, linestyle=dashes)
+    axes.text(at, height, f" {label}", transform=axes.get_xaxis_transform(), va="top", fontsize=9, clip_on=True)
+
+
+def _draw_plane(axes: Axes, picture: Picture) -> list[tuple[Any, str]]:
+    x, y = picture.axes
+    chosen = np.ma.masked_less(picture.chosen, 0)
+    colours = ListedColormap(_tints(picture))
+    axes.pcolormesh(x, y, chosen, cmap=colours, vmin=-0.5, vmax=len(picture.actions) - 0.5, rasterized=True)
+    for action in np.unique(chosen.compressed())[1:]:
+        axes.contour(x, y, (picture.chosen == action).astype(float), [0.5], colors="0.25", linewidths=0.9)
+    axes.set_ylabel(harmless(picture.names[1]))
+    if picture.heights is None:
+        return _action_keys(picture)
+    for state, heights in enumerate(picture.heights):
+        if (top := np.nanmax(heights)) > 0:  # for a normal, these levels hold 90%, 50% and 10% of the state
+            axes.contour(x, y, heights, top * np.array([0.1, 0.5, 0.9]), colors=_colour(state), linewidths=1.2)
+    return [*_state_keys(picture), *_action_keys(picture)]

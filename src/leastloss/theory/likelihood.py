@@ -1,0 +1,61 @@
+"""The likelihood of a sample, as a function of a parameter."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from leastloss.errors import InputError, quoted, suggestion
+from leastloss.names import key
+from leastloss.theory.belief import Belief, distribution, log
+
+
+class Likelihood(Mapping[Any, float]):
+    """For each value of a parameter, the probability or density of independent observations.
+
+    `model` takes a value and gives a frozen SciPy distribution, or a mapping of outcomes to probabilities.
+    A likelihood is no distribution over the values: it need not sum to 1. `Belief.update` takes one, and
+    uses its logarithms, so a long sample does not underflow.
+    """
+
+    def __init__(self, sample: Iterable[Any], model: Callable[[Any], Any], values: Iterable[Any]) -> None:
+        observed = list(sample)
+        self.logs: dict[Any, float] = {value: _log_likelihood(observed, model(value), value) for value in values}
+        """The log likelihood at each value."""
+
+    @property
+    def maximum(self) -> Any:
+        """The maximum-likelihood value; of several, the first."""
+        return Belief.from_logs(list(self.logs), np.array(list(self.logs.values()))).likeliest
+
+    def __getitem__(self, value: Any) -> float:
+        return float(np.exp(self.logs[value]))
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.logs)
+
+    def __len__(self) -> int:
+        return len(self.logs)
+
+    def __repr__(self) -> str:
+        return "Likelihood({" + ", ".join(f"{value!r}: {height:.6g}" for value, height in self.items()) + "})"
+
+
+def _log_likelihood(sample: list[Any], model: Any, value: Any) -> float:
+    place = f"The model at {quoted(value)}"
+    if isinstance(model, Mapping):
+        logs = dict(zip(map(key, model), log(distribution(model, place)), strict=True))
+        for outcome in sample:
+            if key(outcome) not in logs:
+                raise InputError(f"{place} has no outcome {quoted(outcome)}. {suggestion(outcome, map(str, model))}")
+        return float(sum(logs[key(outcome)] for outcome in sample))
+    try:
+        total = float(np.sum(model.logpmf(sample) if hasattr(model, "logpmf") else model.logpdf(sample)))
+    except (AttributeError, TypeError, ValueError):
+        total = np.nan
+    if np.isnan(total):
+        raise InputError(
+            f"{place} gives the sample no likelihood. Check that it is a SciPy distribution with valid "
+            "parameters, such as a positive spread, and that the sample holds only numbers."
+        )
+    return total

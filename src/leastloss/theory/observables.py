@@ -1,0 +1,148 @@
+"""Stated likelihoods: how something that can be observed is distributed in each state.
+
+Cells are columns by rows, and NaN is unknown. Results are states by rows, in log space.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from leastloss.arrays import Flags, Floats
+from leastloss.theory.belief import log
+
+# Further out, in standard deviations, a square loses the means to rounding and all states would tie.
+# The posterior there has long been settled, so such a value is drawn in to this distance.
+_FARTHEST = 1e6
+_NEGLIGIBLE = 1e-15
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """One of a few results. A cell is the result's index."""
+
+    chances: Floats
+    """States by results."""
+
+    def logs(self, cells: Floats) -> Floats:
+        (codes,) = cells
+        found = log(self.chances)[:, np.nan_to_num(codes).astype(int)]
+        return np.where(np.isnan(codes), 0, np.where(codes < 0, -np.inf, found))
+
+    def draw(self, state: int, count: int, rng: np.random.Generator) -> Floats:
+        return rng.choice(self.chances.shape[1], (1, count), p=self.chances[state]).astype(float)
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """One number or one count, with a frozen SciPy distribution per state."""
+
+    distributions: tuple[Any, ...]
+
+    @property
+    def is_count(self) -> bool:
+        return hasattr(self.distributions[0], "pmf")
+
+    @cached_property
+    def normal(self) -> "Normals | None":
+        if any(each.dist.name != "norm" for each in self.distributions):
+            return None
+        moments = np.array([(each.mean(), each.var()) for each in self.distributions])
+        return Normals(moments[:, :1], moments[:, 1:, None])
+
+    @cached_property
+    def support(self) -> tuple[float, float]:
+        lows, highs = zip(*(each.support() for each in self.distributions), strict=True)
+        return float(min(lows)), float(max(highs))
+
+    def logs(self, cells: Floats) -> Floats:
+        if self.normal:
+            return self.normal.logs(cells)
+        (values,) = cells
+        with np.errstate(all="ignore"):
+            found = np.array([(each.logpmf if self.is_count else each.logpdf)(values) for each in self.distributions])
+        # A density with a pole, such as a gamma's at 0, outweighs any finite one.
+        return np.where(np.isnan(values), 0, np.nan_to_num(found, nan=-np.inf, posinf=1e300, neginf=-np.inf))
+
+    def draw(self, state: int, count: int, rng: np.random.Generator) -> Floats:
+        return np.asarray(self.distributions[state].rvs((1, count), random_state=rng), float)
+
+    def masses(self, edges: Floats) -> Floats:
+        """States by intervals: the chance of a value above one edge and up to the next."""
+        below = np.array([each.cdf(edges) for each in self.distributions])
+        above = np.array([each.sf(edges) for each in self.distributions])
+        return np.where(below[:, 1:] < 0.5, np.diff(below), -np.diff(above))
+
+    def landmarks(self) -> Floats:
+        """Values that lie close together wherever any state has mass, and thin out far beyond."""
+        tails = np.concatenate([np.logspace(-14, -3, 40), np.linspace(0.002, 0.5, 250)])
+        with np.errstate(all="ignore"):
+            inner = np.concatenate([np.r_[each.ppf(tails), each.isf(tails)] for each in self.distributions])
+        inner = inner[np.isfinite(inner)]
+        reach = (np.ptp(inner) or 1) * np.geomspace(1e-3, 1e4, 300)
+        ends = [end for each in self.distributions for end in each.support() if np.isfinite(end)]
+        points = np.clip(np.concatenate([inner, inner.min() - reach, inner.max() + reach, ends]), *self.support)
+        return np.unique(np.round(points) if self.is_count else points)
+
+    def counts(self, most: int) -> Floats | None:
+        """Every count that is not negligibly rare, unless there are more than `most`."""
+        if not self.is_count or any(each.sf(each.median() + most) > _NEGLIGIBLE for each in self.distributions):
+            return None
+        low = min(each.ppf(_NEGLIGIBLE) for each in self.distributions)
+        high = max(each.isf(_NEGLIGIBLE) for each in self.distributions)
+        return np.arange(low, high + 1.0) if high - low < most else None
+
+
+@dataclass(frozen=True, eq=False)
+class Normals:
+    """Several numbers, with a multivariate normal per state."""
+
+    means: Floats
+    """States by columns."""
+    covariances: Floats
+
+    def logs(self, cells: Floats) -> Floats:
+        """Unknown columns are marginalised, which for a normal is leaving them out."""
+        found = np.zeros((len(self.means), cells.shape[1]))
+        patterns, codes = np.unique(~np.isnan(cells), axis=1, return_inverse=True)
+        for code, known in enumerate(patterns.T):
+            if known.any():
+                rows = codes.ravel() == code
+                found[:, rows] = self.only(known)._logs(cells[known][:, rows])
+        return found
+
+    def draw(self, state: int, count: int, rng: np.random.Generator) -> Floats:
+        return rng.multivariate_normal(self.means[state], self.covariances[state], count, method="cholesky").T
+
+    def only(self, kept: Flags) -> "Normals":
+        return Normals(self.means[:, kept], self.covariances[:, kept][:, :, kept])
+
+    def curves(self) -> Curves:
+        """The same, where there is only one column."""
+        from scipy.stats import norm
+
+        return Curves(tuple(map(norm, self.means.ravel(), np.sqrt(self.covariances.ravel()))))
+
+    def given(self, values: Floats) -> "Normals":
+        """The unknown columns given the known: mean μ₁ + Σ₁₂ Σ₂₂⁻¹ (x - μ₂), covariance Σ₁₁ - Σ₁₂ Σ₂₂⁻¹ Σ₂₁."""
+        known = ~np.isnan(values)
+        seen, rest, across = self.only(known), self.only(~known), self.covariances[:, known][:, :, ~known]
+        slopes = np.linalg.solve(seen.covariances, across).transpose(0, 2, 1)
+        shifts = np.einsum("sij,sj->si", slopes, values[known] - seen.means)
+        return Normals(rest.means + shifts, rest.covariances - slopes @ across)
+
+    def _logs(self, cells: Floats) -> Floats:
+        """log N(x) = -|L⁻¹ (x - μ)|² / 2 - Σ log diag L - d log(2π) / 2, where Σ = L Lᵀ."""
+        roots, centre = np.linalg.cholesky(self.covariances), self.means.mean(axis=0)[:, None]
+        spreads = np.sqrt(np.diagonal(self.covariances, axis1=1, axis2=2)).max(axis=0)
+        limit = (_FARTHEST * spreads + np.ptp(self.means, axis=0))[:, None]
+        with np.errstate(all="ignore"):
+            excess = (np.abs(cells - centre) / limit).max(axis=0)
+            cells = np.where(excess > 1, centre + (cells - centre) / excess, cells)
+        distances = (np.linalg.solve(roots, cells - self.means[:, :, None]) ** 2).sum(axis=1)
+        volumes = np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1, keepdims=True)
+        return np.asarray(-distances / 2 - volumes - len(cells) * np.log(2 * np.pi) / 2)
+
+
+Observable = Outcomes | Curves | Normals
