@@ -8,7 +8,7 @@ import pytest
 from matplotlib.font_manager import findfont, get_font
 from matplotlib.image import imread
 from scipy import stats
-from scipy.special import expit
+from scipy.special import expit, logit
 
 import leastloss as ll
 from leastloss.report import plots
@@ -55,9 +55,10 @@ def test_a_column_that_only_corrects_another_says_nothing_alone(policy):
 
 
 def test_a_rare_flag_and_its_repeat(policy):
-    assert policy.ask({"flag": "yes"}).posterior["ill"] == pytest.approx(0.02 / 0.029, abs=0.08)
-    twice = 0.02 * 0.6 / (0.02 * 0.6 + 0.009 * 0.505)
-    assert policy.ask({"flag": ["yes", "yes"]}).posterior["ill"] == pytest.approx(twice, abs=0.08)
+    once, twice = (policy.ask({"flag": ["yes"] * count}).posterior["ill"] for count in (1, 2))
+    assert logit(once) == pytest.approx(np.log(0.02 / 0.009), abs=0.5)
+    # Half of the repeats are copies, and the others are drawn afresh.
+    assert logit(twice) - logit(once) == pytest.approx(np.log((1 + 0.2) / (1 + 0.01)), abs=0.03)
 
 
 def test_everything_known_gives_what_decide_gives(loan_policy, make_loans):
