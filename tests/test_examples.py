@@ -59,8 +59,13 @@ CASES = [
     (
         "ask credit_grades late_payment=yes",
         {
-            "posterior.low": 0.24, "posterior.medium": 0.48, "posterior.high": 0.28, "action": "decline",
-            "expected_loss.approve": 3.76, "expected_loss.limit": 1.36, "expected_loss.decline": 1.2,
+            "posterior.low": 0.24,
+            "posterior.medium": 0.48,
+            "posterior.high": 0.28,
+            "action": "decline",
+            "expected_loss.approve": 3.76,
+            "expected_loss.limit": 1.36,
+            "expected_loss.decline": 1.2,
             "chance_likeliest_is_wrong": 0.52,
         },
     ),

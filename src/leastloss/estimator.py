@@ -15,15 +15,19 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from leastloss.arrays import Floats
+from leastloss.arrays import Floats, Ints
 from leastloss.errors import InputError, quoted
-from leastloss.models.model import MODELS
+from leastloss.models.catalogue import MODELS, check_installed, reads_text
+from leastloss.models.outside import is_classifier
+from leastloss.models.recipes import fit_model
 from leastloss.models.training import Training, as_counts
 from leastloss.policy import entries
 from leastloss.policy.deciding import Decisions, decide_rows
 from leastloss.policy.notes import Notes
+from leastloss.tables.learning import NEVER_CHANGES, Wishes, learn_columns, score_columns
 from leastloss.tables.reading import read_table
-from leastloss.tables.schema import LOOKS_LIKE_AN_ID, learn_columns
+from leastloss.tables.rows import Rows
+from leastloss.tables.schema import Column
 from leastloss.tables.table import Table
 from leastloss.theory.belief import by_state, distribution, is_named, log
 from leastloss.theory.loss import Loss
@@ -34,8 +38,9 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     Parameters
     ----------
-    model : str
-        The model's name.
+    model : str or classifier
+        A model's name, or any scikit-learn classifier. For "scores", X has a column of scores per class, in
+        the order of `classes_`; the first class's may be left out.
     prior : mapping of class to probability, or sequence in the order of `classes_`, optional
         The real rates of the classes. By default, those of the training rows.
     loss : mapping or Loss, optional
@@ -50,7 +55,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         For each column that gives no evidence, the reason.
     """
 
-    def __init__(self, model: str = "scorecard", prior: Any = None, loss: Any = None, calibrate: bool = True) -> None:
+    def __init__(self, model: Any = "scorecard", prior: Any = None, loss: Any = None, calibrate: bool = True) -> None:
         self.model = model
         self.prior = prior
         self.loss = loss
@@ -58,7 +63,8 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from rows `X` of classes `y`. A weight of 3 means three such rows."""
-        model = MODELS[entries.choice(self.model, MODELS, "model", "a model")]
+        model = self.model if is_classifier(self.model) else entries.choice(self.model, MODELS, "model", "a model")
+        check_installed(model)
         y = validate_data(self, y=y)
         check_classification_targets(y)
         table = self._table(X, reset=True)
@@ -70,12 +76,12 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if len(self.classes_) < 2:
             raise InputError("y holds only one class with any weight. Add rows of the others.")
         self.prior_, self._losses = (self._prior(np.bincount(states, weights) / weights.sum()), self._loss_table())
-        self._columns, self.left_out_ = learn_columns(table, table.names, {}, states, weights)
+        columns, self.left_out_ = self._evidence_columns(model, table, states, weights)
         for name, reason in self.left_out_.items():
-            if reason == LOOKS_LIKE_AN_ID:
+            if reason != NEVER_CHANGES:
                 warnings.warn(f"Column {quoted(name)} {reason}, so it is left out.", stacklevel=2)
-        rows = Training.read(table, self._columns, states, len(self.classes_), weights)
-        self.model_ = model.fit(rows, entries.flag(self.calibrate, "calibrate"))
+        rows = Training(columns, Rows.read(table, columns), states, len(self.classes_), weights.copy())
+        self.model_ = fit_model(model, rows, entries.flag(self.calibrate, "calibrate"))
         return self
 
     def predict(self, X: Any) -> Any:
@@ -102,15 +108,29 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         table = self._table(X, reset=False)
         notes = Notes(len(table))
-        decided = decide_rows(table, self._columns, self.model_, self.prior_, self._losses[1], notes)
+        decided = decide_rows(table, self.model_.columns, self.model_, self.prior_, self._losses[1], notes)
         if notes.stopped.any():
             row, reason = notes.first_stop
             raise InputError(f"{table.place(row)}: {reason}. Correct the cell, or make it NaN.")
         return decided
 
+    def _evidence_columns(
+        self, model: Any, table: Table, states: Ints, weights: Floats
+    ) -> tuple[tuple[Column, ...], dict[str, str]]:
+        if model != "scores":
+            wishes = Wishes({}, reads_text(model), as_given=not isinstance(model, str))
+            return learn_columns(table, table.names, wishes, states, weights)
+        if (first := len(self.classes_) - len(table.names)) not in (0, 1):
+            raise InputError(
+                f"X has {len(table.names)} columns. Give a score for each of the {len(self.classes_)} classes."
+            )
+        return score_columns(table, {name: first + j for j, name in enumerate(table.names)}, weights), {}
+
     def _table(self, X: Any, reset: bool) -> Table:
         """Columns go by name in frames, and by position wherever either side has no names."""
         if not hasattr(X, "columns"):
+            if np.ndim(X) == 1 and all(isinstance(text, str) for text in X):
+                X = np.array(X, object)[:, None]  # texts, as a vectoriser takes them
             # NumPy would turn a list of mixed rows into text, NaN included.
             mixed = isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U"
             X = check_array(X, dtype=object if mixed else None, ensure_all_finite=False, estimator=self)

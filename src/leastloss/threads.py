@@ -22,6 +22,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_NAME = "leastloss"
+
 
 def kernel(function: Function) -> Function:
     """Compile on first use and cache on disk. No fast-math: NaN means missing, and sums keep their order."""
@@ -34,14 +36,14 @@ def blocks(rows: int, size: int) -> list[slice]:
 
 
 def run(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """`work` applied to each item, on the pool. `work` must not call `run` itself."""
-    threads = _threads()
-    if threads == 1 or len(items) < 2:
+    """`work` applied to each item, on the pool; or in turn, if this is work that the pool is running."""
+    threads = count()
+    if threads == 1 or len(items) < 2 or threading.current_thread().name.startswith(_NAME):
         return [work(item) for item in items]
     return list(_pool(threads, os.getpid()).map(work, items))
 
 
-def _threads() -> int:
+def count() -> int:
     stated = os.environ.get("LEASTLOSS_THREADS")
     if not stated:
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -53,7 +55,7 @@ def _threads() -> int:
 @cache
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     """One pool per process: a forked child inherits the object but not its threads."""
-    return ThreadPoolExecutor(threads, thread_name_prefix=f"leastloss-{process}")
+    return ThreadPoolExecutor(threads, thread_name_prefix=_NAME)
 
 
 class _SerialBlas:

@@ -29,6 +29,7 @@ for _command in (
     fitting.evaluate,
     reasoning.ask,
     reasoning.show,
+    fitting.compare,
 ):
     app.command()(_command)
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from leastloss.cli.console import SOME_ROWS_UNDECIDED, note
-from leastloss.cli.options import Data, Dates, Decimal, Encoding, PolicyFile
+from leastloss.cli.options import Data, Dates, Decimal, Encoding, PolicyFile, paths, sources
 from leastloss.errors import counted
 from leastloss.policy.policy import Policy
 from leastloss.tables.table import Reading
@@ -28,16 +28,16 @@ def decide(
 ) -> None:
     """Write a decision for each row of a table."""
     if output is not None:
-        check_output(output, [policy, *data])
+        check_output(output, [policy, *paths(data)])
         table_format(output)
     loaded = Policy.load(policy)
-    table = loaded.read(data, Reading(encoding, decimal, dates))
+    table = loaded.read(sources(data), Reading(encoding, decimal, dates))
     decisions = loaded.decide(table, keep=keep or ())
     write_table(decisions, output)
     note(table.notes)
     undecided = decisions["action"].is_null()
     if remarks := (decisions["note"].is_not_null() & ~undecided).sum():
-        note([f"{counted(remarks, 'decided row')} had cells unlike those in training; see the note column."])
+        note([f"{counted(remarks, 'decided row')} had something unusual; see the note column."])
     if undecided.any():
         row = undecided.arg_max()
         first = f"{table.place(row)}: {decisions['note'][row]}"

@@ -5,11 +5,12 @@ from typing import Annotated
 import typer
 
 from leastloss.cli.console import SOME_ROWS_UNDECIDED, note, say
-from leastloss.cli.options import Data, Dates, Decimal, Encoding, Json, PolicyFile
+from leastloss.cli.options import Data, Dates, Decimal, Encoding, Json, PolicyFile, ProblemFile, paths, sources
 from leastloss.policy.evaluation import Evaluation
 from leastloss.policy.policy import Policy
 from leastloss.policy.problem import Problem
 from leastloss.policy.survey import survey
+from leastloss.report.comparison import comparison_text
 from leastloss.report.evaluation import evaluation_text
 from leastloss.report.layout import as_json
 from leastloss.report.template import template
@@ -25,13 +26,13 @@ def init(
     dates: Dates = None,
 ) -> None:
     """Print a commented problem file for a table."""
-    found = survey(data, state, Reading(encoding, decimal, dates))
+    found = survey(sources(data), state, Reading(encoding, decimal, dates))
     say(template(found))
     note(found.notes)
 
 
 def fit(
-    problem: Annotated[str, typer.Argument(metavar="PROBLEM", help="The problem file, in TOML.")],
+    problem: ProblemFile,
     data: Data,
     output: Annotated[
         str | None, typer.Option("--output", "-o", metavar="POLICY", help="Where to save the policy.")
@@ -43,8 +44,8 @@ def fit(
 ) -> None:
     """Learn a policy and report its held-out loss."""
     if output is not None:
-        check_output(output, [problem, *data])
-    policy = Problem.load(problem).fit(data, reading=Reading(encoding, decimal, dates))
+        check_output(output, [problem, *paths(data)])
+    policy = Problem.load(problem).fit(sources(data), reading=Reading(encoding, decimal, dates))
     if output is not None:
         policy.save(output)
     assert policy.evaluation is not None
@@ -62,10 +63,24 @@ def evaluate(
     dates: Dates = None,
 ) -> None:
     """Report a policy's loss on new labelled rows."""
-    summary = Policy.load(policy).evaluate(data, reading=Reading(encoding, decimal, dates))
+    summary = Policy.load(policy).evaluate(sources(data), reading=Reading(encoding, decimal, dates))
     _report(summary, json)
     if summary.undecided:
         raise typer.Exit(SOME_ROWS_UNDECIDED)
+
+
+def compare(
+    problem: ProblemFile,
+    data: Data,
+    json: Json = False,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    dates: Dates = None,
+) -> None:
+    """Compare the models' held-out losses."""
+    summary = Problem.load(problem).compare(sources(data), reading=Reading(encoding, decimal, dates))
+    say(as_json(summary) if json else comparison_text(summary))
+    note(summary.notes)
 
 
 def _report(summary: Evaluation, json: bool) -> None:

@@ -1,5 +1,7 @@
-"""The affine map that makes held-out evidence mean what it says."""
+"""The smooth increasing map that makes held-out evidence mean what it says, and pools several sources of it."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -9,16 +11,44 @@ from leastloss.arrays import Floats, Ints
 LEAST_LEARNED_LOG_ODDS = -34.0
 """No rows prove a state impossible. At these odds the likeliest state's probability still shows as under 1."""
 
-# Priors on the map, so that few rows leave it near no change.
-_LOG_SLOPE_SD = 0.15
-_SHIFT_SD = 0.15
+_BEND = 2.0  # the log odds around which a bent map turns from a line to a logarithm
+_LEAST_SLOPE = 1e-3
 
 
-class Affine(NamedTuple):
-    """evidence ↦ slope × evidence + shift, with a positive slope and a shift per state."""
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """evidence = Σ over parts of (slope × e + bend × 2 asinh(e / 2)) + shift
 
-    slope: float
+    Each part's e is its log posterior under an even prior. The bend tames evidence that is too extreme
+    without flattening the moderate. The map of a single part always increases.
+    """
+
+    slopes: Floats
+    bends: Floats
     shift: Floats
+
+    def __call__(self, evidence: Sequence[Floats | None]) -> Floats:
+        """A part whose slope and bend are 0 may be None."""
+        terms = (
+            slope * each if not bend else slope * (even := _even(each)) + bend * _bent(even)
+            for slope, bend, each in zip(self.slopes, self.bends, evidence, strict=True)
+            if each is not None
+        )
+        return sum(terms, self.shift[:, None])
+
+
+class Trust(NamedTuple):
+    """The prior on a map, which is what few rows leave it at."""
+
+    slopes: Sequence[float]
+    slope_sd: float
+    shift_sd: float
+    may_bend: Sequence[bool]
+    may_subtract: Sequence[bool] = ()
+    """For a part that overlaps another, and may serve to take out what that one counts twice."""
+
+    def unchanged(self, states: int) -> Calibration:
+        return Calibration(np.array(self.slopes, float), np.zeros(len(self.slopes)), np.zeros(states))
 
 
 def log_shares(counts: Floats) -> Floats:
@@ -27,26 +57,43 @@ def log_shares(counts: Floats) -> Floats:
     return np.asarray(np.log(counts / counts.sum()))
 
 
-def calibration(evidence: Floats, states: Ints, weights: Floats) -> Affine:
-    """The most probable map, given that p(state) ∝ exp(slope × evidence + shift) × its share of these rows."""
+def calibration(evidence: Sequence[Floats], states: Ints, weights: Floats, trust: Trust) -> Calibration:
+    """The most probable map, given that p(state) ∝ exp(mapped evidence) × its share of these rows."""
     from scipy.optimize import minimize
-    from scipy.special import log_softmax
 
-    count, rows = len(evidence), np.arange(len(states))
+    count, parts, rows = len(evidence[0]), len(evidence), np.arange(len(states))
     counts = np.bincount(states, weights, count).astype(float)
     if np.count_nonzero(counts) < 2:
-        return Affine(1.0, np.zeros(count))
-    shares = log_shares(counts)[:, None]
-    precision = np.append(np.full(count, _SHIFT_SD), _LOG_SLOPE_SD) ** -2.0
+        return trust.unchanged(count)
+    even, bending = [_even(each) for each in evidence], np.flatnonzero(trust.may_bend)
+    features, shares = np.array([*even, *(_bent(even[part]) for part in bending)]), log_shares(counts)[:, None]
+    centre = np.concatenate([trust.slopes, np.zeros(len(bending) + count)])
+    precision = np.repeat([trust.slope_sd, trust.shift_sd], [len(features), count]) ** -2.0
+    # The search runs in units where each feature is of size 1.
+    units = np.append(1 / np.maximum(np.sqrt((features**2).mean(axis=1) @ weights / counts.sum()), 1), np.ones(count))
 
-    def objective(parameters: Floats) -> tuple[float, Floats]:
-        scaled = np.exp(parameters[-1]) * evidence
-        log_posterior = log_softmax(scaled + parameters[:-1, None] + shares, axis=0)
+    def objective(point: Floats) -> tuple[float, Floats]:
+        parameters = point * units
+        log_posterior = _even(np.tensordot(parameters[:-count], features, 1) + parameters[-count:, None] + shares)
         residuals = np.exp(log_posterior) * weights
         residuals[states, rows] -= weights
-        loss = -log_posterior[states, rows] @ weights + precision @ parameters**2 / 2
-        gradient = np.append(residuals.sum(axis=1), np.vdot(residuals, scaled)) + precision * parameters
-        return loss / counts.sum(), gradient / counts.sum()
+        loss = -log_posterior[states, rows] @ weights + precision @ (parameters - centre) ** 2 / 2
+        gradient = np.append(np.tensordot(features, residuals, 2), residuals.sum(axis=1))
+        return loss / counts.sum(), (gradient + precision * (parameters - centre)) * units / counts.sum()
 
-    found = minimize(objective, np.zeros(count + 1), jac=True, method="L-BFGS-B", options={"ftol": 0, "gtol": 1e-9}).x
-    return Affine(float(np.exp(found[-1])), found[:-1])
+    least = [None if free else _LEAST_SLOPE for free in trust.may_subtract or [False] * parts]
+    bounds = [(each, None) for each in least] + [(0, None)] * len(bending) + [(None, None)] * count
+    options = {"ftol": 0.0, "gtol": 1e-10}
+    found = minimize(objective, centre, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x * units  # type: ignore[call-overload]
+    bends = np.zeros(parts)
+    bends[bending] = found[parts:-count]
+    return Calibration(found[:parts], bends, found[-count:])
+
+
+def _even(evidence: Floats) -> Floats:
+    behind = evidence - evidence.max(axis=0)
+    return np.asarray(behind - np.log(np.exp(behind).sum(axis=0)))
+
+
+def _bent(even: Floats) -> Floats:
+    return _BEND * np.arcsinh(even / _BEND)

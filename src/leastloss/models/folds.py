@@ -58,7 +58,9 @@ def folds(rows: Training, enough_rows: float, enough_of_each_state: float) -> li
 def _copies(rows: Training) -> tuple[Ints, Floats]:
     """A code that equal rows share, and the log chance of each row if columns were independent."""
     copy, log_chance = np.zeros(len(rows), np.int64), np.zeros(len(rows))
-    for column in rows.cells:
+    for texts in rows.rows.texts:
+        log_chance[~texts.blank] = -np.inf
+    for column in (*rows.cells, *(texts.strings.rank("dense").to_numpy() for texts in rows.rows.texts)):
         distinct, codes = np.unique(column, return_inverse=True)
         log_chance += np.log(np.bincount(codes, rows.weights) / rows.weights.sum())[codes]
         if copy.max() > np.iinfo(np.int64).max // (2 * len(distinct)):

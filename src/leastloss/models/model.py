@@ -1,35 +1,34 @@
-"""What every model offers, and the models by name."""
+"""What a model, and each part of one, offers."""
 
+from collections.abc import Sequence
 from typing import ClassVar, Protocol
 
-from leastloss.arrays import Flags, Floats
-from leastloss.models.scorecard.scorecard import Scorecard
-from leastloss.models.training import Training
+from leastloss.arrays import Floats
+from leastloss.tables.rows import Rows
+from leastloss.tables.schema import Column
 
 
 class Model(Protocol):
     """Gives evidence, never a posterior, so that a new prior or new losses need no refit."""
 
-    name: ClassVar[str]
     least_log_odds: ClassVar[float]
     """How far behind the likeliest a state can fall: finite for a model learned from finitely many rows."""
 
-    def evidence(self, cells: Floats) -> Floats:
-        """From columns by rows to states by rows: log likelihoods, up to a constant per row."""
-        ...
+    @property
+    def name(self) -> str: ...
 
-    def partial_evidence(self, cells: Floats, known: Flags) -> Floats:
-        """The evidence of the known columns, averaged over the others, whose cells are ignored."""
-        ...
-
-
-class LearnedModel(Model, Protocol):
-    @classmethod
-    def fit(cls, rows: Training, calibrate: bool) -> "LearnedModel": ...
-
-    def check(self, categories: tuple[int, ...], states: int) -> None:
-        """Raise ValueError unless the arrays fit these columns and states. Kernels do not check bounds."""
+    def evidence(self, rows: Rows) -> Floats:
+        """States by rows: log likelihoods, up to a constant per row. Unknown columns are averaged over."""
         ...
 
 
-MODELS: dict[str, type[LearnedModel]] = {Scorecard.name: Scorecard}
+class Part(Protocol):
+    """One source of evidence within a learned model: a frozen dataclass of arrays, saved under its `sort`."""
+
+    sort: ClassVar[str]
+
+    def evidence(self, rows: Rows) -> Floats: ...
+
+    def fits(self, columns: Sequence[Column], states: int) -> bool:
+        """Whether the arrays fit these columns and states. Kernels do not check bounds."""
+        ...

@@ -6,7 +6,8 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from leastloss.arrays import Flags, Floats
+from leastloss.arrays import Floats
+from leastloss.tables.rows import Rows
 from leastloss.theory.belief import log
 from leastloss.theory.information import Prospect
 from leastloss.theory.observables import Curves, Normals, Observable, Outcomes
@@ -41,20 +42,17 @@ class Part(NamedTuple):
 class Stated:
     """The parts are independent given the state, so their log likelihoods add."""
 
-    name: ClassVar[str] = "stated"
     least_log_odds: ClassVar[float] = -np.inf
 
     parts: tuple[Part, ...]
     state_count: int
+    name: str = "stated"
 
-    def evidence(self, cells: Floats) -> Floats:
-        total = np.zeros((self.state_count, cells.shape[1]))
+    def evidence(self, rows: Rows) -> Floats:
+        total = np.zeros((self.state_count, len(rows)))
         for part in self.parts:
-            total += part.observable.logs(cells[list(part.columns)])
+            total += part.observable.logs(rows.cells[list(part.columns)])
         return total
-
-    def partial_evidence(self, cells: Floats, known: Flags) -> Floats:
-        return self.evidence(np.where(known[:, None], cells, np.nan))
 
     def part(self, column: int) -> Part:
         return next(part for part in self.parts if column in part.columns)

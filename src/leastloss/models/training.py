@@ -1,25 +1,22 @@
 """The labelled rows that a model learns from."""
 
 import hashlib
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from leastloss.arrays import Floats, Ints
-from leastloss.tables.schema import Column, stack
-from leastloss.tables.table import Table
+from leastloss.tables.rows import Rows
+from leastloss.tables.schema import Column
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Training:
-    """Rows as arrays, with their states and weights."""
+    """Rows with their states and weights."""
 
-    cells: Floats
-    """Columns by rows. A category is its code, and a missing cell is NaN."""
-    categories: tuple[int, ...]
-    """How many categories each column has; 0 for a number or a date."""
+    columns: tuple[Column, ...]
+    rows: Rows
     states: Ints
     state_count: int
     weights: Floats
@@ -29,13 +26,17 @@ class Training:
     times: Floats | None = None
     """With these, the latest rows are the ones held out."""
 
-    @classmethod
-    def read(cls, table: Table, columns: Sequence[Column], states: Ints, state_count: int, weights: Floats) -> Self:
-        cells = stack([column.read(table).values for column in columns], slice(0, len(table)))
-        return cls(cells, tuple(len(column.categories) for column in columns), states, state_count, weights.copy())
-
     def __len__(self) -> int:
         return len(self.states)
+
+    @property
+    def cells(self) -> Floats:
+        return self.rows.cells
+
+    @property
+    def categories(self) -> tuple[int, ...]:
+        """How many categories each line of `cells` has; 0 for a number or a date."""
+        return tuple(len(column.categories) for column in self.columns[: len(self.cells)])
 
     @property
     def counts(self) -> Floats:
@@ -44,14 +45,14 @@ class Training:
 
     def weighted(self, weights: Floats) -> Self:
         """The same rows under other weights, less those whose weight is 0."""
-        rows = np.flatnonzero(weights)
+        kept = np.flatnonzero(weights)
         return replace(
             self,
-            cells=self.cells.take(rows, axis=1),
-            states=self.states[rows],
-            weights=weights[rows],
-            groups=None if self.groups is None else self.groups[rows],
-            times=None if self.times is None else self.times[rows],
+            rows=self.rows.take(kept),
+            states=self.states[kept],
+            weights=weights[kept],
+            groups=None if self.groups is None else self.groups[kept],
+            times=None if self.times is None else self.times[kept],
         )
 
     def less(self, fold: Floats) -> Self:
@@ -62,13 +63,14 @@ class Training:
         """At most so many rows, drawn by a fixed seed, which together weigh as much as all did."""
         if len(self) <= most:
             return self
-        drawn = np.random.default_rng(0).multinomial(most, self.weights / self.weights.sum())
-        return self.weighted(drawn * (self.weights.sum() / most))
+        kept = np.zeros(len(self))
+        kept[np.random.default_rng(0).choice(len(self), most, replace=False)] = 1
+        return self.weighted(self.weights * kept * (self.weights.sum() / (self.weights @ kept)))
 
     def digest(self) -> str:
         """The same for the same rows in any order, and of no use in recovering them."""
         hashed = hashlib.sha256()
-        for column in (*self.cells, self.states):
+        for column in (*self.cells, self.states, *(each.strings.str.len_bytes() for each in self.rows.texts)):
             hashed.update(np.nan_to_num(np.sort(column) + 0.0, nan=np.inf).tobytes())
         return hashed.hexdigest()
 

@@ -1,7 +1,7 @@
 """One case, worked through an observation at a time."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -10,8 +10,7 @@ import numpy as np
 from leastloss.arrays import Floats
 from leastloss.errors import InputError, quoted
 from leastloss.models.stated import History, Stated, repeated
-from leastloss.policy.case import Case, Observation
-from leastloss.policy.lines import evidence_along
+from leastloss.policy.case import Case, Observation, as_rows
 from leastloss.policy.summary import Summary
 from leastloss.policy.worth import Worths, worths
 from leastloss.theory.belief import Belief, log
@@ -66,12 +65,14 @@ class Answer(Worths, Summary):
 def ask(policy: "Policy", case: Case) -> Answer:
     table = case.losses(policy)
     history: dict[int, list[float]] = {}
+    firsts: dict[int, Observation] = {}
     belief, evidence, steps = policy.prior, np.zeros(len(policy.states)), []
     for seen in case.observations:
-        logs, scale = _likelihood(policy, history, seen)
+        logs, scale = _likelihood(policy, history, list(firsts.values()), seen)
         evidence = evidence + logs
         posterior = _posterior(policy, evidence, seen)
         steps.append(_step(policy, seen, belief, logs, posterior, scale, seen.column in history))
+        firsts.setdefault(seen.column, seen)
         history.setdefault(seen.column, []).append(seen.cell)
         belief = posterior
     decided = decision(policy.actions, table, belief)
@@ -89,7 +90,9 @@ def ask(policy: "Policy", case: Case) -> Answer:
     )
 
 
-def _likelihood(policy: "Policy", history: History, seen: Observation) -> tuple[Floats, Scale]:
+def _likelihood(
+    policy: "Policy", history: History, firsts: Sequence[Observation], seen: Observation
+) -> tuple[Floats, Scale]:
     model = policy.model
     if isinstance(model, Stated):
         scale: Scale = "probability" if model.part(seen.column).is_discrete else "density"
@@ -97,18 +100,17 @@ def _likelihood(policy: "Policy", history: History, seen: Observation) -> tuple[
     if seen.column in history:
         logs = _learned_repeat(policy, history[seen.column][0], seen)
     else:
-        firsts = {column: cells[0] for column, cells in history.items()}
-        logs = _evidence(policy, firsts | {seen.column: seen.cell}) - _evidence(policy, firsts)
+        logs = _evidence(policy, [*firsts, seen]) - _evidence(policy, firsts)
     return logs - logs.max(), "relative"
 
 
-def _evidence(policy: "Policy", cells: Mapping[int, float]) -> Floats:
-    return evidence_along(policy, list(cells), np.array(list(cells.values())).reshape(-1, 1))[:, 0]
+def _evidence(policy: "Policy", observations: Sequence[Observation]) -> Floats:
+    return policy.model.evidence(as_rows(policy, observations))[:, 0]
 
 
 def _learned_repeat(policy: "Policy", first: float, seen: Observation) -> Floats:
     """A fresh result says what the column says alone: p(x | s) = p(x) p(s | x) / p(s), by the training rows."""
-    column, logs = policy.columns[seen.column], _evidence(policy, {seen.column: seen.cell})
+    column, logs = policy.columns[seen.column], _evidence(policy, [seen])
     is_category = column.kind == "category" and seen.cell >= 0
     if is_category:
         shares = log(policy.counts / policy.counts.sum())

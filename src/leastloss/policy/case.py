@@ -1,17 +1,20 @@
 """The values given for one case, read as a table's cells would be."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from leastloss.arrays import Floats
 from leastloss.errors import InputError, listed, quoted, suggestion
 from leastloss.names import key
 from leastloss.policy.notes import Notes
 from leastloss.tables.reading import read_table
+from leastloss.tables.rows import Rows
 from leastloss.tables.table import Reading, Table
+from leastloss.tables.tokens import Texts
 
 if TYPE_CHECKING:
     from leastloss.policy.policy import Policy
@@ -65,6 +68,15 @@ def read_case(policy: "Policy", given: Given, reading: Reading) -> Case:
     return Case(tuple(observations), _one_row(policy, firsts or {"nothing": None}, reading), tuple(notes))
 
 
+def as_rows(policy: "Policy", observations: Sequence[Observation]) -> Rows:
+    """One row, of which only these observations are known."""
+    known: dict[int, Floats | Texts] = {}
+    for index, cell, text in observations:
+        column = policy.columns[index]
+        known[index] = Texts(pl.Series([text]), column.blank_is_evidence) if column.kind == "text" else np.array([cell])
+    return Rows.of(policy.columns, known, 1)
+
+
 def _pairs(given: Given) -> list[tuple[str, object]]:
     items: Any = given.items() if hasattr(given, "items") else given
     try:
@@ -81,6 +93,8 @@ def _one_row(policy: "Policy", values: Mapping[str, object], reading: Reading) -
 def _observation(policy: "Policy", index: int, row: Table) -> tuple[Observation | None, str | None]:
     """A blank is missing to a learned model, and unknown to a stated one."""
     column, notes = policy.columns[index], Notes(1)
+    if column.kind == "text":
+        return Observation(index, np.nan, row.texts(column.name)[0]), None
     cells = column.read(row).values
     notes.oddities(row, column, cells)
     if notes.stopped.any():

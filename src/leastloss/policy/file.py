@@ -1,21 +1,20 @@
 """The policy file: a zip of `policy.json` and the arrays that it names. It holds no code and no rows."""
 
 import io
-import math
 import os
 import re
 import zipfile
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import numpy as np
 
-from leastloss.arrays import Floats
 from leastloss.errors import InputError
-from leastloss.models.model import MODELS
+from leastloss.models.catalogue import PARTS
+from leastloss.models.pool import Pool, Stage
 from leastloss.policy.evaluation import Evaluation
 from leastloss.policy.policy import Policy
 from leastloss.policy.problem import Problem
@@ -44,12 +43,20 @@ class _Header:
 
 
 @dataclass(frozen=True)
+class _Model:
+    parts: list[dict[str, Any]]
+    stages: Any
+    eases: bool
+
+
+@dataclass(frozen=True)
 class _Index(_Header):
     problem: dict[str, Any]
     states: tuple[str, ...]
     counts: tuple[float, ...]
     columns: tuple[Column, ...]
-    model: Any
+    model: _Model | None
+    """None if the problem states it."""
     formula_kinds: dict[str, Kind]
     digest: str
     notes: tuple[str, ...]
@@ -62,22 +69,34 @@ def save(policy: Policy, path: str | os.PathLike[str]) -> None:
     """Equal policies give equal bytes: members carry no time."""
     members: dict[str, bytes] = {}
 
-    def stored(array: Floats) -> dict[str, Any]:
-        members[name := f"{len(members)}.f64"] = array.astype("<f8").tobytes()
+    def stored(array: Any) -> dict[str, Any]:
+        members[name := f"{len(members)}.{array.dtype.kind}8"] = array.astype(f"<{array.dtype.kind}8").tobytes()
         return {"member": name, "shape": array.shape}
 
     shared = {name: getattr(policy, name) for name in _Index.__annotations__}
-    shared.update(problem=policy.problem.to_keys(), counts=policy.counts.tolist())
-    if policy.problem.is_stated:
-        shared["model"] = None  # the problem is all of it
+    shared.update(problem=policy.problem.to_keys(), counts=policy.counts.tolist(), model=_packed(policy))
     index = _Index(FORMAT, **shared)
     text = msgspec.json.format(msgspec.json.encode(index, enc_hook=stored), indent=1)
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
         for name, contents in {_INDEX: text, **members}.items():
-            archive.writestr(zipfile.ZipInfo(name), contents, zipfile.ZIP_DEFLATED)
+            archive.writestr(zipfile.ZipInfo(name), contents, zipfile.ZIP_DEFLATED, compresslevel=1)
     with replacing(path) as file:
         file.write(packed.getbuffer())
+
+
+def _packed(policy: Policy) -> _Model | None:
+    if not isinstance(pool := policy.model, Pool):
+        return None
+    if not isinstance(policy.problem.model, str):
+        raise InputError(
+            f"A policy whose model is {pool.name} cannot be saved: a policy file holds no pickle. Save that "
+            'classifier yourself, add its probabilities to the table as columns, and fit with model = "scores".'
+        )
+    parts = [
+        {"sort": part.sort} | {f.name: getattr(part, f.name) for f in fields(cast(Any, part))} for part in pool.parts
+    ]
+    return _Model(parts, pool.stages, pool.eases)
 
 
 def load(path: str | os.PathLike[str]) -> Policy:
@@ -113,17 +132,22 @@ def _unpack(archive: zipfile.ZipFile, source: str) -> Policy:
     if (found := msgspec.json.decode(text, type=_Header).format) != FORMAT:
         raise InputError(f"{source} has format {found}, and this leastloss reads format {FORMAT}. Upgrade leastloss.")
 
-    def array(_: type, stored: dict[str, Any]) -> Floats:
-        return np.frombuffer(archive.read(stored["member"]), "<f8").reshape(stored["shape"]).astype(float)
+    def array(_: type, stored: dict[str, Any]) -> Any:
+        dtype = {"f8": "<f8", "i8": "<i8"}[stored["member"][-2:]]
+        values = np.frombuffer(archive.read(stored["member"]), dtype).reshape(stored["shape"]).astype(dtype[1:])
+        if not np.isfinite(values).all():
+            raise ValueError("an array is not finite")
+        return values
 
     index = msgspec.json.decode(text, type=_Index)
     problem = Problem.from_keys(index.problem, source)
-    if problem.model is None:
+    if index.model is None:
         return replace(problem.policy(), evaluation=index.evaluation)
-    model = msgspec.convert(index.model, MODELS[problem.model], dec_hook=array)
-    model.check(tuple(len(column.categories) for column in index.columns), len(index.states))
-    if len(index.counts) != len(index.states) or not all(0 < count < math.inf for count in index.counts):
-        raise ValueError("the counts do not fit the states")
+    parts = tuple(msgspec.convert(part, PARTS[part["sort"]], dec_hook=array) for part in index.model.parts)
+    stages = msgspec.convert(index.model.stages, tuple[Stage, ...], dec_hook=array)
+    model = Pool(problem.model, index.columns, len(index.states), parts, stages, index.model.eases)
+    if not model.fits(index.columns) or len(index.counts) != len(index.states) or min(index.counts) <= 0:
+        raise ValueError("the parts do not fit each other")
     shared = {name: getattr(index, name) for name in _Index.__annotations__}
     shared.update(problem=problem, model=model, counts=np.array(index.counts))
     return Policy(**shared)

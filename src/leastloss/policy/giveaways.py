@@ -5,15 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from leastloss.arrays import Floats, Ints
+from leastloss.models.folds import folds as fold_rows
 from leastloss.models.training import Training
 
 # A giveaway leaves at most this share of the errors that naming the commonest state makes.
 _ERRORS_LEFT = 0.05
 _FEWEST_ERRORS = 5
+_ENOUGH_ROWS, _ENOUGH_OF_EACH_STATE = 20_000, 100
 
 
-def giveaways(rows: Training, folds: Sequence[Floats]) -> list[int]:
+def giveaways(rows: Training) -> list[int]:
     """The columns by which a held-out row's state can be told from the nearest value seen in training."""
+    folds = fold_rows(rows, _ENOUGH_ROWS, _ENOUGH_OF_EACH_STATE)
     held = np.bincount(rows.states, sum(folds, np.zeros(len(rows))), rows.state_count)
     errors_without = held.sum() - held.max()
     if errors_without < _FEWEST_ERRORS:

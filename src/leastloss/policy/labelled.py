@@ -1,7 +1,7 @@
 """The rows of a table whose state is known, with the weights, groups and times that a problem names."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from leastloss.errors import InputError, counted, listed, quoted, suggestion
 from leastloss.models.training import Training, as_counts
 from leastloss.names import find, key
 from leastloss.policy.problem import Problem
+from leastloss.tables.rows import Rows
 from leastloss.tables.schema import Column, cite, sound_measures
 from leastloss.tables.table import Table
 
@@ -28,8 +29,8 @@ class Labelled:
     notes: tuple[str, ...]
 
     def training(self, columns: Sequence[Column], times: Floats | None = None) -> Training:
-        rows = Training.read(self.table, columns, self.truth, len(self.states), self.weights)
-        return replace(rows, groups=self.groups, times=times)
+        rows = Rows.read(self.table, columns)
+        return Training(tuple(columns), rows, self.truth, len(self.states), self.weights, self.groups, times)
 
 
 def labelled(problem: Problem, table: Table, states: Sequence[str] | None = None) -> Labelled:
@@ -43,6 +44,9 @@ def labelled(problem: Problem, table: Table, states: Sequence[str] | None = None
         notes.append(
             f"Left out {counted(blank.sum(), 'row')} without a state, from {table.place(int(blank.argmax()))}."
         )
+    if damage := table.row_notes():
+        first = f"{table.place(damage[0][0])}: {damage[0][1]}"
+        notes.append(f"Could read only part of {counted(len(damage), 'message')}. The first is {first}")
     kept = np.flatnonzero(~blank & (weights > 0))
     if not len(kept):
         raise InputError(f"{table.source} has no row with a state in column {quoted(name)}. Add such rows.")

@@ -9,6 +9,7 @@ import numpy as np
 
 from leastloss.arrays import Floats
 from leastloss.models.stated import Stated
+from leastloss.tables.rows import Rows
 from leastloss.theory.belief import log
 from leastloss.theory.kernels import posteriors
 from leastloss.theory.observables import Curves, Normals
@@ -20,9 +21,7 @@ _POINTS = 20_000
 
 
 def evidence_along(policy: "Policy", columns: Sequence[int], cells: Floats) -> Floats:
-    whole = np.full((len(policy.columns), cells.shape[1]), np.nan)
-    whole[list(columns)] = cells
-    return policy.model.partial_evidence(whole, np.isin(np.arange(len(whole)), columns))
+    return policy.model.evidence(Rows.of(policy.columns, dict(zip(columns, cells, strict=True)), cells.shape[1]))
 
 
 def line(policy: "Policy", column: int) -> "Curves | LearnedLine":

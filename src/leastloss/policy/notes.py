@@ -57,7 +57,10 @@ class Notes:
             say(rows, [f"{name} is {cell}, {why}" for cell in _cells(table, name, rows)])
         else:
             self.faults(table, name, column.kind)
-            far = ((cells < low) | (cells > high)) & (np.abs(cells) <= LARGEST_NUMBER)
+            wrong = column.out_of_limits(cells)
+            what = "a count" if column.kind == "count" else "a probability"
+            self.stop(wrong, [f"{name} is {cell}, not {what}" for cell in _cells(table, name, wrong)])
+            far = ((cells < low) | (cells > high)) & (np.abs(cells) <= LARGEST_NUMBER) & ~self.stopped
             self.add(np.flatnonzero(far), f"{name} is far beyond its range in training")
         if not column.blank_is_evidence:
             self.add(
@@ -80,7 +83,8 @@ def usual_range(column: Column) -> tuple[float, float]:
     if not column.quantiles:
         return (0.0 if column.kind == "category" else -LARGEST_NUMBER), LARGEST_NUMBER
     low, high = column.quantiles[0], column.quantiles[-1]
-    return max(2 * low - high, -LARGEST_NUMBER), min(2 * high - low, LARGEST_NUMBER)
+    least, most = column.limits or (-LARGEST_NUMBER, LARGEST_NUMBER)
+    return (least, most) if most == 1 else (max(2 * low - high, least), min(2 * high - low, most))
 
 
 def screen(columns: Sequence[Column]) -> Floats:

@@ -40,7 +40,7 @@ class Picture:
 def picture(policy: "Policy", values: Given, by: Sequence[str] | str, cut: float | str | None) -> Picture:
     columns, table = observed_columns(policy, by), read_case(policy, values, Reading()).losses(policy)
     names = tuple(policy.columns[column].name for column in columns)
-    if len(columns) not in (1, 2) or any(policy.columns[column].kind != "number" for column in columns):
+    if len(columns) not in (1, 2) or any(policy.columns[column].kind not in ("number", "count") for column in columns):
         numbers = [column.name for column in policy.columns if column.kind == "number"]
         remedy = f"Choose from {listed(numbers)} with --by COLUMN." if numbers else "This policy has none."
         raise InputError(f"A plot needs one or two observations that are numbers. {remedy}")

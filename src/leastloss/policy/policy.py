@@ -11,16 +11,18 @@ import polars as pl
 
 from leastloss.arrays import Floats
 from leastloss.errors import InputError, quoted
+from leastloss.models.folds import units
 from leastloss.models.model import Model
 from leastloss.names import find
 from leastloss.policy import entries
 from leastloss.policy.asking import Answer, ask
 from leastloss.policy.case import Given, read_case
 from leastloss.policy.deciding import Decisions, decide_rows
-from leastloss.policy.evaluation import Evaluation, HeldOut, evaluation
+from leastloss.policy.evaluation import Evaluation, evaluation
 from leastloss.policy.labelled import labelled
 from leastloss.policy.losses import Losses
 from leastloss.policy.notes import Notes
+from leastloss.policy.outcomes import HeldOut, outcomes
 from leastloss.policy.problem import Problem
 from leastloss.policy.showing import Overview, show
 from leastloss.tables.frames import like
@@ -121,12 +123,12 @@ class Policy:
         if training.digest() == self.digest:
             rows = replace(rows, notes=(_SAME_ROWS, *rows.notes))
         held = HeldOut(np.arange(len(training)), rows.weights, decided.posterior, "given")
-        return evaluation(self, rows, training, held, losses, notes)
+        return evaluation(self, rows, training, outcomes(self, rows, units(training), held, losses, notes), notes)
 
     def read(self, data: object, reading: Reading | None = None) -> Table:
         """The data as a table, its header found by the names that this policy knows."""
         expected = [*(column.name for column in self.columns), *self.problem.roles.values(), *self.formula_kinds]
-        table = read_table(data, expected, reading or Reading())
+        table = read_table(data, expected, reading or Reading(), self.problem.state)
         table = table.doubting_points() if self.decimal_comma else table
         return table.with_blanks([name for test in self.problem.tests.values() for name in test.reveals])
 
@@ -150,7 +152,8 @@ class Policy:
 
     def _copied(self, table: Table, keep: Sequence[str]) -> list[pl.Series]:
         """The id, or else the row's number, and then the columns to keep."""
-        first = table.series(self.problem.id) if self.problem.id else pl.Series("row", np.arange(1, len(table) + 1))
+        name = self.problem.id or table.id
+        first = table.series(name) if name else pl.Series("row", np.arange(1, len(table) + 1))
         return list({series.name: series for series in (first, *map(table.series, keep))}.values())
 
 

@@ -4,10 +4,11 @@ import inspect
 import os
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast, get_args
 
 from leastloss.errors import InputError, quoted
-from leastloss.models.model import MODELS
+from leastloss.models.catalogue import MODELS
+from leastloss.models.outside import is_classifier
 from leastloss.names import find, key
 from leastloss.policy import entries
 from leastloss.policy.formula import Formula, parse
@@ -19,9 +20,10 @@ from leastloss.theory.belief import distribution, named
 from leastloss.theory.loss import Loss
 
 if TYPE_CHECKING:
+    from leastloss.policy.comparison import Comparison
     from leastloss.policy.policy import Policy
 
-_KINDS = ("number", "category", "date")
+_KINDS = get_args(Kind)
 
 
 class Test(NamedTuple):
@@ -54,7 +56,8 @@ class Problem:
         likelihood: Mapping[str, Mapping[Any, Any]] | None = None,
         repeats: Mapping[str, float] | None = None,
         tests: Mapping[str, Mapping[str, Any]] | None = None,
-        model: str | None = None,
+        scores: Mapping[Any, str] | None = None,
+        model: Any = None,
         calibrate: bool = True,
         source: str = "the problem",
     ) -> None:
@@ -75,6 +78,7 @@ class Problem:
         self.likelihoods = self._likelihoods({} if likelihood is None else likelihood)
         self.repeats = self._repeats({} if repeats is None else repeats)
         self.tests = self._tests({} if tests is None else tests)
+        self.scores = self._scores({} if scores is None else scores)
         self.model = self._model(model)
         self.calibrate = entries.flag(calibrate, self.place("calibrate"))
         self._check_roles()
@@ -105,7 +109,7 @@ class Problem:
     def to_keys(self) -> dict[str, Any]:
         """Plain data from which `from_keys` makes the same problem."""
         keys = {name: getattr(self, name) for name in ("baseline", "ignore", "columns", "model", "calibrate")}
-        keys |= self.roles | {"prior": self.prior and dict(self.prior), "repeats": dict(self.repeats)}
+        keys |= self.roles | {"prior": self.prior and dict(self.prior), "repeats": self.repeats, "scores": self.scores}
         keys["tests"] = {name: test._asdict() for name, test in self.tests.items()}
         if self.is_stated:
             keys["likelihood"] = {name: each.written for name, each in self.likelihoods.items()}
@@ -122,6 +126,12 @@ class Problem:
         from leastloss.policy.fitting import fit
 
         return fit(self, data, reading or Reading(), evaluate)
+
+    def compare(self, data: object, *, reading: Reading | None = None) -> "Comparison":
+        """Each model's held-out loss on these rows, under this problem's losses."""
+        from leastloss.policy.comparison import compare
+
+        return compare(self, data, reading or Reading())
 
     def policy(self) -> "Policy":
         """The policy of a problem that states its likelihoods."""
@@ -169,6 +179,7 @@ class Problem:
         """Each column that a key names outright, with the key's place."""
         yield from ((name, self.place(role)) for role, name in self.roles.items())
         yield from ((name, self.place("ignore")) for name in self.ignore)
+        yield from ((name, self.place("[scores]")) for name in self.scores.values())
         yield from ((name, self.place("[columns]")) for name in self.columns)
 
     def __repr__(self) -> str:
@@ -226,12 +237,21 @@ class Problem:
             raise InputError(f"{self.place('[tests]')} needs stated likelihoods. Add them, or take the tests out.")
         return found
 
-    def _model(self, model: str | None) -> str | None:
-        if not self.is_stated:
-            return entries.choice(model or "scorecard", MODELS, self.place("model"), "a model")
-        if model is not None:
+    def _scores(self, scores: object) -> dict[str, str]:
+        place = self.place("[scores]")
+        return {state: entries.name(name, f"{place} {state}") for state, name in entries.section(scores, place).items()}
+
+    def _model(self, model: Any) -> Any:
+        """A name or a classifier; None if the likelihoods are stated."""
+        if self.is_stated and model is not None:
             raise InputError(f"{self.place('model')}: stated likelihoods are the model. Take this key out.")
-        return None
+        if self.is_stated or is_classifier(model):
+            return model
+        default = "scores" if self.scores else "scorecard"
+        name = entries.choice(default if model is None else model, MODELS, self.place("model"), "a model")
+        if name == "scores" and not self.scores:
+            raise InputError(f'{self.source} needs [scores], with each state\'s column: bad = "p_default".')
+        return name
 
     def _check_roles(self) -> None:
         if self.id and find(self.id, ("action", "expected_loss", "expected_gain", "margin", "note")):

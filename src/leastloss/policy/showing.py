@@ -14,6 +14,7 @@ from leastloss.models.stated import Stated
 from leastloss.names import key
 from leastloss.policy import entries
 from leastloss.policy.case import Case
+from leastloss.policy.contents import Component, components
 from leastloss.policy.lines import evidence_along, line
 from leastloss.policy.rule import Rule, rule
 from leastloss.policy.summary import Summary
@@ -89,6 +90,7 @@ class Overview(Summary):
     """`maximum_likelihood`, `most_probable`, `least_loss` and, if one was proposed, `cut`."""
     worths: Worths | None = None
     held_out_loss: float | None = None
+    components: tuple[Component, ...] = ()
     notes: tuple[str, ...] = ()
 
 
@@ -109,6 +111,7 @@ def show(policy: "Policy", case: Case, by: Sequence[str] | str, cut: object) -> 
         likelihoods={name: each.written for name, each in policy.problem.likelihoods.items()},
         columns={column.name: column.kind for column in policy.columns},
         held_out_loss=policy.evaluation.loss if policy.evaluation else None,
+        components=components(policy),
         **figures,
     )
 
@@ -120,7 +123,7 @@ def observed_columns(policy: "Policy", by: Sequence[str] | str) -> list[int]:
 def _figures(policy: "Policy", table: Floats, columns: list[int], cut: object) -> dict[str, Any]:
     read_back = rule(policy.losses, policy.states, policy.prior.probabilities, table[:, :, None])
     kinds = [policy.columns[column].kind for column in columns]
-    along = line(policy, columns[0]) if kinds == ["number"] else None
+    along = line(policy, columns[0]) if kinds in (["number"], ["count"]) else None
     if cut is not None and along is None:
         raise InputError("A cut needs one observation that is a number. Choose it with --by COLUMN.")
     figures = {"rule": read_back, "boundaries": _boundaries(policy, table, read_back)}

@@ -7,8 +7,8 @@ import numpy as np
 from leastloss.policy.labelled import labelled
 from leastloss.policy.problem import Problem
 from leastloss.policy.summary import Summary
+from leastloss.tables.learning import LOOKS_LIKE_AN_ID, Wishes, learn_columns
 from leastloss.tables.reading import read_table
-from leastloss.tables.schema import LOOKS_LIKE_AN_ID, learn_columns
 from leastloss.tables.table import Kind, Reading
 
 
@@ -26,11 +26,11 @@ class Survey(Summary):
 
 
 def survey(source: object, state: str, reading: Reading) -> Survey:
-    table = read_table(source, [state], reading)
+    table = read_table(source, [state], reading, state)
     data = labelled(Problem(state, source="--state"), table)
     state = table.find(state) or state
-    names = [name for name in table.names if name != state]
-    _, left_out = learn_columns(data.table, names, {}, data.truth, data.weights)
+    names = [name for name in table.names if name not in (state, table.id)]
+    _, left_out = learn_columns(data.table, names, Wishes({}), data.truth, data.weights)
     id_column = next((name for name in names if left_out.get(name) == LOOKS_LIKE_AN_ID), None)
     return Survey(
         source=table.source,

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from leastloss.errors import counted, quoted
-from leastloss.policy.evaluation import Evaluation, Saving
+from leastloss.policy.evaluation import Evaluation
+from leastloss.policy.outcomes import Saving
 from leastloss.policy.summary import as_text
 from leastloss.report.layout import amounts, noted, paragraph, percent, sections, table
 from leastloss.report.rule import rule_lines

@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
+import numpy as np
 from rich.cells import cell_len
 
 WIDTH = 100
@@ -65,6 +66,11 @@ def number(value: float, digits: int = 6) -> str:
     if 0.9 < value < 1:
         digits += min(max(-math.floor(math.log10(1 - value)) - digits + 1, 0), 15 - digits)
     return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value + 0.0:,.{digits}g}"
+
+
+def day(days: float) -> str:
+    """A date, from days since 1970."""
+    return str(np.datetime64(round(days), "D"))
 
 
 def plain(value: float) -> str:

@@ -1,15 +1,17 @@
 """What a policy holds, as text."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from leastloss.errors import counted
 from leastloss.policy.showing import Boundary, Overview, Record, Region
 from leastloss.policy.summary import as_text
 from leastloss.report.answer import worth_lines
-from leastloss.report.layout import noted, number, paragraph, percent, sections, table
+from leastloss.report.layout import day, noted, number, paragraph, percent, sections, table
 from leastloss.report.rule import rule_lines
 
+_COMPONENTS_ACROSS = 4
 _RULES = {
     "maximum_likelihood": "maximum likelihood",
     "most_probable": "most probable state",
@@ -27,6 +29,7 @@ def overview_text(overview: Overview) -> str:
     boundaries = [line for each in overview.boundaries for line in paragraph(_boundary(each))]
     return sections(
         _model(overview),
+        *_components(overview),
         [*rule_lines(overview.rule), *boundaries],
         _regions(overview),
         _risk(overview),
@@ -49,6 +52,22 @@ def _model(overview: Overview) -> list[str]:
         sign, noun = (-1, "gain") if overview.rule.gains else (1, "loss")
         lines += paragraph(f"held-out {noun}: {number(sign * overview.held_out_loss, 3)} per row")
     return lines
+
+
+def _components(overview: Overview) -> list[list[str]]:
+    """A few components to a table, each as a column: mean ± sd for numbers, and the commonest category."""
+    tables = []
+    for first in range(0, len(overview.components), _COMPONENTS_ACROSS):
+        some = overview.components[first : first + _COMPONENTS_ACROSS]
+        rows = [["Components", *(f"{each.state}, {percent(each.share)}" for each in some)]]
+        for name in some[0].means:
+            shown = day if overview.columns[name] == "date" else partial(number, digits=4)
+            rows.append([name, *(f"{shown(c.means[name])} ± {number(c.sds[name], 3)}" for c in some)])
+        for name in some[0].chances:
+            commonest = (max(each.chances[name].items(), key=lambda item: item[1]) for each in some)
+            rows.append([name, *(f"{category} {chance:.0%}" for category, chance in commonest)])
+        tables.append(table(rows))
+    return tables
 
 
 def _entry(entry: Mapping[str, Any]) -> str:

@@ -11,7 +11,8 @@ from leastloss.tables import dates, numbers
 from leastloss.tables.cells import Cells, matches
 from leastloss.tables.conventions import Candidates
 
-Kind = Literal["number", "category", "date", "text"]
+Kind = Literal["number", "category", "date", "text", "count"]
+"""A count is never inferred."""
 
 _MOST_CODES = 12
 # Chinese and Japanese have no spaces, and casual Korean drops them, so a word is taken to be of typical length.

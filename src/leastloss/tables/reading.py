@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,9 +42,17 @@ def read_table(
 
     `expected` holds names that columns are likely to have; they tell the header from titles above it.
     A path may hold mail, and may be a `Source`, whose state then fills the column `state_column`.
+    So does each key of a mapping from states to paths.
     """
     if isinstance(data, Table):
         return data
+    if (
+        state_column
+        and isinstance(data, Mapping)
+        and data
+        and all(isinstance(v, str | os.PathLike) for v in data.values())
+    ):
+        data = [Source(path, state) for state, path in data.items()]
     items: Sequence[Any] = data if isinstance(data, list | tuple) and data and not isinstance(data, Source) else [data]
     if not all(isinstance(item, str | os.PathLike | Source) for item in items):
         return Table([frame_sheet("the data", data, expected, reading)])

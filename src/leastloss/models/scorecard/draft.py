@@ -17,6 +17,7 @@ from scipy.linalg import helmert
 from scipy.special import softmax
 
 from leastloss.arrays import Floats, Ints
+from leastloss.models.calibration import log_shares
 from leastloss.models.scorecard import kernels
 from leastloss.models.scorecard.shape import Shape
 from leastloss.models.training import Training
@@ -83,9 +84,9 @@ class Draft:
     def scores(self) -> Floats:
         return self._scores_at(self.positions)
 
-    def log_odds(self, cells: Floats) -> Floats:
-        """States by rows: the log posterior of other rows, up to a constant per row."""
-        return self.contrasts @ self._scores_at(self.shape.locate(cells))
+    def evidence(self, cells: Floats) -> Floats:
+        """Of other rows, as states by rows."""
+        return self.contrasts @ self._scores_at(self.shape.locate(cells)) - log_shares(self.rows.counts)[:, None]
 
     @cached_property
     def curvature(self) -> Curvature:

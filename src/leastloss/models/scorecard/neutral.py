@@ -5,21 +5,21 @@ from dataclasses import replace
 import numpy as np
 
 from leastloss.arrays import Flags, Floats
-from leastloss.models.calibration import Affine, log_shares
+from leastloss.models.calibration import Calibration, log_shares
 from leastloss.models.scorecard.draft import Draft
 from leastloss.models.scorecard.kernels import SIDE
 from leastloss.models.scorecard.shape import Axis, Shape
 from leastloss.tables.schema import ENOUGH_BLANKS
 
 
-def evidence_tables(draft: Draft, calibration: Affine) -> tuple[Shape, tuple[Floats, ...]]:
+def evidence_tables(draft: Draft, calibration: Calibration) -> tuple[Shape, tuple[Floats, ...]]:
     """Centre each table on the rows, then share what remains of the intercept among the columns.
 
     A column's share follows the variance of its evidence. For normal evidence that is exact: the mean
     log likelihood ratio is proportional to its variance. A column that says nothing gets no share, so
     leaving it blank changes nothing.
     """
-    shape, rows, (slope, shift) = draft.shape, draft.rows, calibration
+    shape, rows, (slope,), shift = draft.shape, draft.rows, calibration.slopes, calibration.shift
     tallies = shape.tally(draft.positions, rows.weights)
     learned = [*map(_learned, shape.axes, tallies), *[_inner_cells()] * len(shape.pairs)]
     remainder = slope * (draft.contrasts @ draft.intercept - log_shares(rows.counts)) + shift

@@ -25,6 +25,15 @@ class Axis:
         """The index of the missing entry, which is also the number of knots or categories."""
         return len(self.coarse) - 2
 
+    def fits(self, categories: int) -> bool:
+        knots = np.arange(categories) if self.knots is None else self.knots
+        return (
+            (self.knots is None) == (categories > 0)
+            and knots.size > 0
+            and (knots.shape, self.coarse.shape) == ((knots.size,), (knots.size + 2,))
+            and bool((np.diff(knots) > 0).all() and ((self.coarse >= 0) & (self.coarse <= kernels.SIDE - 1)).all())
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Shape:

@@ -9,25 +9,26 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
-from scipy.special import log_softmax
 
 from leastloss import threads
-from leastloss.arrays import Floats
-from leastloss.models.calibration import Affine, calibration, log_shares
-from leastloss.models.folds import folds
+from leastloss.models.calibration import Trust, calibration, log_shares
 from leastloss.models.scorecard.columns import Bins, outline
 from leastloss.models.scorecard.cuts import add_cuts
 from leastloss.models.scorecard.draft import Curve, Draft, contrasts
 from leastloss.models.scorecard.neutral import evidence_tables
 from leastloss.models.scorecard.pairs import add_pairs
 from leastloss.models.scorecard.priors import Rescale, adapt
+from leastloss.models.scorecard.scorecard import Scorecard
 from leastloss.models.scorecard.shape import Shape
 from leastloss.models.scorecard.solver import solve
+from leastloss.models.scorecard.unknowns import Unknowns
 from leastloss.models.training import Training
+from leastloss.models.trials import Learned, Trials
 
 Step = Callable[[Draft], Draft]
 
-_ENOUGH_ROWS, _ENOUGH_OF_EACH_STATE = 4000, 20
+_TRUST = Trust([1.0], slope_sd=0.15, shift_sd=0.15, may_bend=[False])
+_ROWS_FOR_UNKNOWNS = 30_000
 _SMOOTH = (Curve.LINE, Curve.STEP, Curve.LEVEL)
 _STRIDE, _MOST_STRIDES, _STRIDE_PRICE = 1.7, 8, 0.14
 _CUT_ROUNDS, _PAIR_ROUNDS = 2, 3
@@ -35,10 +36,10 @@ _CUT_ROUNDS, _PAIR_ROUNDS = 2, 3
 _LEAST_GAIN, _LEAST_CUT_GAIN, _LEAST_PAIR_GAIN = 1e-4, 1e-3, 5e-3
 
 
-def fit_tables(rows: Training, calibrate: bool) -> tuple[Shape, tuple[Floats, ...]]:
-    scores = rows.state_count - 1
+def learn_scorecard(trials: Trials, calibrate: bool) -> Learned:
+    rows, scores = trials.rows, trials.rows.state_count - 1
     outlines = threads.run(
-        lambda j: outline(rows.cells[j], rows.categories[j], rows.weights, scores), range(len(rows.cells))
+        lambda column: outline(*column, rows.weights, scores), list(zip(rows.cells, rows.categories, strict=True))
     )
     shape, terms = Shape(tuple(each.axis for each in outlines)), tuple(each.term for each in outlines)
 
@@ -46,13 +47,15 @@ def fit_tables(rows: Training, calibrate: bool) -> tuple[Shape, tuple[Floats, ..
         intercept = log_shares(part.counts) @ contrasts(rows.state_count)
         return Draft(part, shape, terms, intercept, shape.locate(part.cells))
 
-    recipe: list[Step] = [solve]
-    affine = Affine(1.0, np.zeros(rows.state_count))
-    if held_out := folds(rows, _ENOUGH_ROWS, _ENOUGH_OF_EACH_STATE):
-        search = _Search([first_draft(rows.less(fold)) for fold in held_out], list(map(rows.weighted, held_out)))
-        search.run([each.bins for each in outlines])
-        recipe, affine = search.recipe, search.calibration() if calibrate else affine
-    return evidence_tables(_follow(recipe, first_draft(rows)), affine)
+    search = _Search(trials, [first_draft(seen) for seen, _ in trials])
+    search.run([each.bins for each in outlines])
+    mapping = _TRUST.unchanged(rows.state_count)
+    if calibrate:
+        mapping = calibration([search.evidence], trials.states, trials.weights, _TRUST)
+    shape, tables = evidence_tables(_follow(search.recipe, first_draft(rows)), mapping)
+    some, held_out = rows.sample(_ROWS_FOR_UNKNOWNS), mapping([search.evidence])
+    unknowns = Unknowns.fit(shape, tables, some.cells, some.weights, log_shares(rows.counts))
+    return Learned(Scorecard(shape, tables, unknowns), lambda: held_out)
 
 
 def _follow(recipe: Sequence[Step], draft: Draft) -> Draft:
@@ -65,15 +68,11 @@ def _follow(recipe: Sequence[Step], draft: Draft) -> Draft:
 class _Search:
     """Each fold's draft under the best recipe so far."""
 
-    def __init__(self, drafts: list[Draft], held_out: list[Training]) -> None:
+    def __init__(self, trials: Trials, drafts: list[Draft]) -> None:
         self.recipe: list[Step] = []
-        self._drafts, self._held_out = drafts, held_out
-        self._states = np.concatenate([part.states for part in held_out])
-        # A fold that lacks a state cannot be judged on that state's rows.
-        self._weights = np.concatenate(
-            [part.weights * (draft.rows.counts > 0)[part.states] for draft, part in zip(drafts, held_out, strict=True)]
-        )
-        self._loss = np.inf
+        self.evidence = trials.joined([])
+        """Of the held-out rows."""
+        self._trials, self._drafts, self._loss = trials, drafts, np.inf
 
     def run(self, bins: Sequence[Bins | None]) -> None:
         self._attempt([])
@@ -88,13 +87,6 @@ class _Search:
                 break
             if round_ == 0:
                 self._tune([Curve.PAIR], _STRIDE)
-
-    def calibration(self) -> Affine:
-        evidence = [
-            draft.log_odds(part.cells) - log_shares(draft.rows.counts)[:, None]
-            for draft, part in zip(self._drafts, self._held_out, strict=True)
-        ]
-        return calibration(np.hstack(evidence), self._states, self._weights)
 
     def _tune(self, sorts: Sequence[Curve], stride: float) -> None:
         """Widen these priors while that helps; or else narrow them.
@@ -115,10 +107,12 @@ class _Search:
         """Take the steps and solve, and keep the result if it is better by the share `gain` and by `price`."""
         steps = [*steps, solve]
         drafts = [_follow(steps, draft) for draft in self._drafts]
-        log_odds = np.hstack([draft.log_odds(part.cells) for draft, part in zip(drafts, self._held_out, strict=True)])
-        loss = -log_softmax(log_odds, axis=0)[self._states, np.arange(len(self._states))] @ self._weights
+        evidence = self._trials.joined(
+            [d.evidence(held.cells) for d, (_, held) in zip(drafts, self._trials, strict=True)]
+        )
+        loss = self._trials.log_loss(evidence)
         if not loss + price < self._loss * (1 - gain):
             return False
-        self._drafts, self._loss = drafts, loss
+        self._drafts, self._loss, self.evidence = drafts, loss, evidence
         self.recipe += steps
         return True

@@ -83,11 +83,11 @@ class Unknowns:
 
     def fits(self, shape: Shape, states: int) -> bool:
         size = sum(each.shape[-1] for each in self.signs) + states
-        return (
-            [each.shape[:-1] for each in self.signs] == [(entries,) for entries in np.diff(shape.starts)]
-            and (self.means.shape, self.covariance.shape, self.log_shares.shape) == ((size,), (size, size), (states,))
-            and all(np.isfinite(each).all() for each in (*self.signs, self.means, self.covariance, self.log_shares))
-        )
+        return [each.shape[:-1] for each in self.signs] == [(entries,) for entries in np.diff(shape.starts)] and (
+            self.means.shape,
+            self.covariance.shape,
+            self.log_shares.shape,
+        ) == ((size,), (size, size), (states,))
 
 
 def _spread(covariance: Floats) -> Floats:

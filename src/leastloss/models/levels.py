@@ -1,0 +1,89 @@
+"""Categories and blanks in the models of densities: each is a draw from a few levels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from leastloss.arrays import Floats, Ints
+from leastloss.tables.rows import Rows
+from leastloss.tables.schema import Column
+from leastloss.threads import kernel
+
+_MOST_PRIOR_ROWS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """Which columns have levels, all numbered end to end.
+
+    A category column has one per category, and a number column one for not being blank. Where a blank is
+    evidence, it is one more.
+    """
+
+    categories: tuple[int, ...]
+    blank_is_evidence: tuple[bool, ...]
+
+    @classmethod
+    def of(cls, columns: Sequence[Column]) -> Self:
+        own = [column for column in columns if column.kind != "text"]
+        return cls(tuple(len(c.categories) for c in own), tuple(c.blank_is_evidence for c in own))
+
+    @cached_property
+    def sizes(self) -> Ints:
+        pairs = zip(self.categories, self.blank_is_evidence, strict=True)
+        return np.array([max(count, blank) + blank for count, blank in pairs], int)
+
+    @cached_property
+    def starts(self) -> Ints:
+        return np.cumsum([0, *self.sizes])
+
+    @cached_property
+    def owners(self) -> Ints:
+        """Each level's column."""
+        return np.repeat(np.arange(len(self.sizes)), self.sizes)
+
+    def codes(self, rows: Rows) -> Ints:
+        """Each row's level in each column that has any; -1 where it is unknown or neutral."""
+        columns = np.flatnonzero(self.sizes)
+        found = np.full((len(columns), len(rows)), -1, np.int32)
+        for line, j in zip(found, columns.tolist(), strict=True):
+            if rows.known is None or rows.known[j]:
+                cells = rows.cells[j]
+                blank = self.sizes[j] - 1 if self.blank_is_evidence[j] else -1
+                levels = np.where(np.isnan(cells), blank, cells if self.categories[j] else 0)
+                line[:] = np.where(levels < 0, -1, levels + self.starts[j])
+        return found
+
+    def tally(self, codes: Ints, weights: Floats) -> Floats:
+        """The weight at each level."""
+        total = np.zeros(self.starts[-1])
+        for line in codes:
+            total += np.bincount(line + 1, weights, len(total) + 1)[1:]
+        return total
+
+    def shares(self, counts: Floats) -> Floats:
+        """Each level's share of its column; 0 if the column has no counts."""
+        totals = np.bincount(self.owners, counts, len(self.sizes))[self.owners]
+        return np.asarray(counts / np.where(totals > 0, totals, 1))
+
+    def smoothed(self, counts: Floats, prior_shares: Floats) -> Floats:
+        """The posterior mean under a Dirichlet prior around these shares, worth a row per level."""
+        return self.shares(counts + np.minimum(self.sizes, _MOST_PRIOR_ROWS)[self.owners] * prior_shares)
+
+
+def log_chances(chances: Floats) -> Floats:
+    """A level that no row had gives no evidence."""
+    return np.log(np.where(chances > 0, chances, 1))
+
+
+@kernel
+def add_levels(logs: Floats, codes: Ints, sums: Floats) -> None:
+    """`logs` is sources by levels, and `sums` sources by rows."""
+    for k in range(len(logs)):
+        for j in range(len(codes)):
+            for i in range(codes.shape[1]):
+                if codes[j, i] >= 0:
+                    sums[k, i] += logs[k, np.uint64(codes[j, i])]

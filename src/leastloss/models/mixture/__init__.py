@@ -1,0 +1,1 @@
+"""Normal densities per state: a mixture of them, or just one."""

@@ -1,0 +1,86 @@
+"""A learned model: one or more parts, and the calibration that makes one evidence of theirs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from leastloss.arrays import Flags, Floats, Ints
+from leastloss.models.calibration import LEAST_LEARNED_LOG_ODDS, Calibration
+from leastloss.models.model import Part
+from leastloss.tables.rows import Rows
+from leastloss.tables.schema import Column
+
+Need = Literal["some cell", "some text", "every cell"]
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """A calibration, for the rows that have what its parts need."""
+
+    needs: tuple[Need, ...]
+    calibration: Calibration
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    least_log_odds: ClassVar[float] = LEAST_LEARNED_LOG_ODDS
+
+    name: str
+    columns: tuple[Column, ...]
+    state_count: int
+    parts: tuple[Part, ...]
+    stages: tuple[Stage, ...]
+    """A row takes the first whose needs it meets. If there is none, it has no evidence and gets the prior."""
+    eases: bool = False
+    """The calibration makes up for columns that overlap, so it is eased off for rows that have fewer."""
+
+    def evidence(self, rows: Rows) -> Floats:
+        if len(self.stages) == 1 and not self.stages[0].needs:
+            return self.stages[0].calibration([part.evidence(rows) for part in self.parts])
+        informative = self.informative(rows)
+        chosen, total = self.stages_of(rows, informative), np.zeros((self.state_count, len(rows)))
+        for index in np.unique(chosen[chosen >= 0]):
+            own, calibration = np.flatnonzero(chosen == index), self.stages[index].calibration
+            some = rows if len(own) == len(rows) else rows.take(own)
+            raw = [
+                part.evidence(some) if slope else None
+                for part, slope in zip(self.parts, calibration.slopes, strict=True)
+            ]
+            total[:, own] = calibration(raw)
+            if self.eases and (ease := self._ease(informative[:, own].sum(axis=0))).any():
+                total[:, own] += ease * (sum(each for each in raw if each is not None) - total[:, own])
+        return total
+
+    def informative(self, rows: Rows) -> Flags:
+        return rows.informative(*self._traits)
+
+    def stages_of(self, rows: Rows, informative: Flags) -> Ints:
+        """Each row's stage, or -1."""
+        cells, texts = np.split(informative, [len(rows.cells)])
+        met = {"some cell": cells.any(axis=0), "some text": texts.any(axis=0), "every cell": cells.all(axis=0)}
+        chosen = np.full(len(rows), -1)
+        for index, stage in reversed(list(enumerate(self.stages))):
+            chosen[np.all([np.ones(len(rows), bool), *(met[need] for need in stage.needs)], axis=0)] = index
+        return chosen
+
+    def fits(self, columns: Sequence[Column]) -> bool:
+        sizes = (len(self.parts),), (len(self.parts),), (self.state_count,)
+        maps = [(c.slopes, c.bends, c.shift) for c in (stage.calibration for stage in self.stages)]
+        return all(part.fits(columns, self.state_count) for part in self.parts) and all(
+            tuple(array.shape for array in arrays) == sizes for arrays in maps
+        )
+
+    def _ease(self, count: Ints) -> Floats:
+        """The share of raw evidence with k of d columns: (d - k) / (k (d - 1)).
+
+        It is 1 for a single column, which overlaps with nothing, and exact if the columns are copies.
+        """
+        columns = len(self.columns)
+        return (columns - count) / (count * max(columns - 1, 1))
+
+    @cached_property
+    def _traits(self) -> tuple[list[bool], list[bool]]:
+        return [c.blank_is_evidence for c in self.columns], [c.kind == "category" for c in self.columns]

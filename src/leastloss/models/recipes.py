@@ -1,0 +1,150 @@
+"""The models by name: which parts each has, and how far their evidence is trusted before calibration."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from leastloss import threads
+from leastloss.arrays import Floats
+from leastloss.models import outside, scores
+from leastloss.models.calibration import Calibration, Trust, calibration
+from leastloss.models.mixture.gaussian import learn_gaussian
+from leastloss.models.mixture.selection import learn_mixture
+from leastloss.models.naive import Naive
+from leastloss.models.pool import Need, Pool, Stage
+from leastloss.models.scorecard.tuning import learn_scorecard
+from leastloss.models.text.counts import TokenCounts
+from leastloss.models.text.weights import fit_token_weights
+from leastloss.models.training import Training
+from leastloss.models.trees import learn_trees
+from leastloss.models.trials import Learned, Trials, refitting
+
+_SLOPE_SD, _SHIFT_SD = 0.5, 0.5
+_MOST_NUMBERS_IN_BEST = 100  # for its mixture, which beyond that costs much and adds little
+
+
+class Member(NamedTuple):
+    """A part, with the slope that it has until held-out rows say otherwise."""
+
+    learned: Learned
+    slope: float = 1.0
+    may_bend: bool = False
+    may_subtract: bool = False
+
+
+def fit_model(model: Any, rows: Training, calibrate: bool) -> Pool:
+    """`model` is a name, or a scikit-learn classifier."""
+    empty = Pool(model if isinstance(model, str) else type(model).__name__, rows.columns, rows.state_count, (), ())
+    if not rows.columns:
+        return empty
+    recipe = _RECIPES[model] if isinstance(model, str) else partial(_outside, model)
+    with threads.serial_blas():
+        return recipe(empty, Trials(rows), calibrate)
+
+
+def _scorecard(empty: Pool, trials: Trials, calibrate: bool) -> Pool:
+    tables, words = _tables(trials, calibrate), _words(trials)
+    return _pooled(empty, trials, calibrate, [*tables, *words], _scorecard_plans(tables, words))
+
+
+def _best(empty: Pool, trials: Trials, calibrate: bool) -> Pool:
+    """The other parts cannot do without a cell, so a row that lacks one is left to the scorecard."""
+    if not len(trials.rows.cells):
+        return _scorecard(empty, trials, calibrate)
+    others = [Member(learn_trees(trials), 0.5)]
+    if trials.rows.categories.count(0) <= _MOST_NUMBERS_IN_BEST:
+        others.append(Member(learn_mixture(trials), 0.02, may_bend=True))
+    tables, words = _tables(trials, calibrate), _words(trials)
+    everything = [tables[0]._replace(slope=0.5), *words, *others]
+    needs: tuple[Need, ...] = ("every cell", "some text") if words else ("every cell",)
+    plans = [(needs, everything), *_scorecard_plans(tables, words)]
+    return _pooled(empty, trials, True, everything, plans)
+
+
+def _naive(empty: Pool, trials: Trials, calibrate: bool) -> Pool:
+    cells = [Member(refitting(Naive.fit, trials), may_bend=True)] if len(trials.rows.cells) else []
+    texts = [Member(learned, may_bend=True) for learned in _token_counts(trials, damped=calibrate)]
+    plans = _plans(cells, texts)
+    return replace(_pooled(empty, trials, calibrate, [*cells, *texts], plans), eases=not texts)
+
+
+def _densities(learn: Callable[[Trials], Learned], empty: Pool, trials: Trials, calibrate: bool) -> Pool:
+    members = [Member(learn(trials), may_bend=True)]
+    return replace(_pooled(empty, trials, calibrate, members, _plans(members, [])), eases=True)
+
+
+def _scores(empty: Pool, trials: Trials, calibrate: bool) -> Pool:
+    """Nothing is fitted to these rows but the map, so all of them can calibrate. Its prior is wide."""
+    rows = trials.rows
+    part, trust = scores.fit(rows, calibrate), Trust([1.0], 2.0, 2.0, [True])
+    found = trust.unchanged(rows.state_count)
+    if calibrate:
+        complete = rows.weighted(rows.weights * ~np.isnan(rows.cells).any(axis=0))
+        found = calibration([part.evidence(complete.rows)], complete.states, complete.weights, trust)
+    return replace(empty, parts=(part,), stages=(Stage(("every cell",), found),))
+
+
+def _outside(classifier: Any, empty: Pool, trials: Trials, calibrate: bool) -> Pool:
+    members = [Member(refitting(partial(outside.fit, classifier), trials), may_bend=True)]
+    return _pooled(empty, trials, calibrate, members, [((), members)])
+
+
+_RECIPES: dict[str, Callable[[Pool, Trials, bool], Pool]] = {
+    "scorecard": _scorecard,
+    "naive": _naive,
+    "gaussian": partial(_densities, learn_gaussian),
+    "mixture": partial(_densities, learn_mixture),
+    "best": _best,
+    "scores": _scores,
+}
+
+Plan = tuple[tuple[Need, ...], Sequence[Member]]
+
+
+def _tables(trials: Trials, calibrate: bool) -> list[Member]:
+    return [Member(learn_scorecard(trials, calibrate))] if len(trials.rows.cells) else []
+
+
+def _words(trials: Trials) -> list[Member]:
+    """Counted tokens learn fast from few texts, and weights fitted together learn more from many."""
+    if not trials.rows.rows.texts:
+        return []
+    counts = _token_counts(trials, damped=True)
+    return [Member(refitting(fit_token_weights, trials), 0.8), *(Member(each, 0.3 / len(counts), may_subtract=True) for each in counts)]
+
+
+def _token_counts(trials: Trials, damped: bool) -> list[Learned]:
+    texts = range(len(trials.rows.rows.texts))
+    return [refitting(partial(TokenCounts.fit, text=text, damped=damped), trials) for text in texts]
+
+
+def _plans(cells: Sequence[Member], texts: Sequence[Member]) -> list[Plan]:
+    both: list[Plan] = [(("some cell", "some text"), [*cells, *texts])] if cells and texts else []
+    each: list[Plan] = [(("some cell",), cells), (("some text",), texts)]
+    return both + [plan for plan in each if plan[1]]
+
+
+def _scorecard_plans(tables: Sequence[Member], words: Sequence[Member]) -> list[Plan]:
+    """Tables alone are calibrated already, and give the prior of themselves."""
+    return [*(plan for plan in _plans(tables, words) if plan[0] != ("some cell",)), *([((), tables)] if tables else [])]
+
+
+def _pooled(empty: Pool, trials: Trials, calibrate: bool, members: Sequence[Member], plans: Sequence[Plan]) -> Pool:
+    parts = [member.learned.part for member in members]
+    held_out: dict[int, Floats] = {}
+
+    def stage(needs: tuple[Need, ...], used: Sequence[Member]) -> Stage:
+        places = [parts.index(member.learned.part) for member in used]
+        trust = Trust([m.slope for m in used], _SLOPE_SD, _SHIFT_SD, [m.may_bend for m in used], [m.may_subtract for m in used])
+        found = trust.unchanged(empty.state_count)
+        if calibrate and [parts[place].sort for place in places] != ["tables"]:
+            held_out.update({p: members[p].learned.held_out() for p in places if p not in held_out})
+            found = calibration([held_out[place] for place in places], trials.states, trials.weights, trust)
+        slopes, bends = np.zeros((2, len(parts)))
+        slopes[places], bends[places] = found.slopes, found.bends
+        return Stage(needs, Calibration(slopes, bends, found.shift))
+
+    return replace(empty, parts=tuple(parts), stages=tuple(stage(*plan) for plan in plans))

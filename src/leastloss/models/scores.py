@@ -1,0 +1,77 @@
+"""Probabilities or raw scores from another system, as evidence."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from leastloss.arrays import Flags, Floats
+from leastloss.errors import InputError, quoted
+from leastloss.models.calibration import log_shares
+from leastloss.models.training import Training
+from leastloss.models.units import Units
+from leastloss.tables.rows import Rows
+from leastloss.tables.schema import PROBABILITIES, Column
+
+LEAST_PROBABILITY = 1e-9
+"""A probability of exactly 0 is a rounding or a count of no votes, and never a proof."""
+_WRONG_WAY = -3  # standard errors
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """A column per state, but for at most one, which has the probability left over or a raw score of 0."""
+
+    sort: ClassVar[str] = "scores"
+
+    states: tuple[int, ...]
+    """Of each column."""
+    are_probabilities: bool
+    origins: Floats
+    unit: float
+    """Raw scores become log odds as (score - origin) / unit."""
+    log_shares: Floats
+    """Those that the scores are taken to reflect."""
+
+    def evidence(self, rows: Rows) -> Floats:
+        log_odds = np.zeros((len(self.log_shares), len(rows)))
+        if self.are_probabilities:
+            log_odds[:] = 1 - rows.cells.sum(axis=0)
+            log_odds[list(self.states)] = rows.cells
+            log_odds = np.log(np.clip(log_odds, LEAST_PROBABILITY, 1))
+        else:
+            with np.errstate(over="ignore"):
+                log_odds[list(self.states)] = np.clip((rows.cells - self.origins[:, None]) / self.unit, -1e9, 1e9)
+        return log_odds - self.log_shares[:, None]
+
+    def fits(self, columns: Sequence[Column], states: int) -> bool:
+        return (
+            self.origins.shape == (len(self.states),) == (len(columns),)
+            and self.log_shares.shape == (states,)
+            and all(0 <= state < states for state in self.states)
+        )
+
+
+def fit(training: Training, calibrate: bool) -> Scores:
+    """Without calibration, a raw score is taken to be log odds. With it, a score may have any scale."""
+    states, shares = tuple(column.favours or 0 for column in training.columns), log_shares(training.counts)
+    for column, cells, state in zip(training.columns, training.cells, states, strict=True):
+        _check_direction(column, cells, training.states == state)
+    are_probabilities = all(column.limits == PROBABILITIES for column in training.columns)
+    units = Units.of(training, list(range(len(states))))
+    if are_probabilities or not calibrate or len(units.columns) < len(states):
+        return Scores(states, are_probabilities, np.zeros(len(states)), 1.0, shares)
+    return Scores(states, False, units.centres, float(units.spreads.mean()), np.zeros(len(shares)))
+
+
+def _check_direction(column: Column, cells: Floats, is_state: Flags) -> None:
+    """By the rank-sum test. A score under the wrong state would otherwise just be flattened to nothing."""
+    from scipy.stats import ranksums
+
+    own, others = cells[is_state & ~np.isnan(cells)], cells[~is_state & ~np.isnan(cells)]
+    if len(own) and len(others) and ranksums(own, others).statistic < _WRONG_WAY:
+        raise InputError(
+            f"The score {quoted(column.name)} is lower in the state that it is given for than in the others. "
+            "Under [scores], give it for the state that it rises with."
+        )

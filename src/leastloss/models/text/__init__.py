@@ -1,0 +1,1 @@
+"""Evidence from the tokens that a text holds."""

@@ -1,0 +1,103 @@
+"""Sparse tables over tokens, whose size follows what was seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+
+from leastloss.arrays import Flags, Floats, Ints
+from leastloss.models.text import kernels
+from leastloss.models.training import Training
+from leastloss.tables.hashing import hash_table, look_up
+from leastloss.tables.rows import Rows
+from leastloss.tables.schema import Column
+from leastloss.tables.tokens import Texts
+
+
+@dataclass(frozen=True, eq=False)
+class TokenTable:
+    """A value for each token and state that were seen together, in one text column."""
+
+    keys: Ints
+    """The tokens' hashes."""
+    firsts: Ints
+    """Token t owns the entries from `firsts[t]` to `firsts[t + 1]`."""
+    states: Ints
+    values: Floats
+
+    @classmethod
+    def counted(cls, training: Training, text: int) -> Self:
+        """The weight of the rows of each state that hold each token."""
+        from scipy import sparse
+
+        texts, rows = training.rows.texts[text], len(training)
+        keys, indices = texts.vocabulary
+        held = sparse.csr_array((np.ones(len(indices)), indices, texts.tokens.starts), (rows, len(keys)))
+        by_state = sparse.csr_array(
+            (training.weights, (training.states, np.arange(rows))), (training.state_count, rows)
+        )
+        counts = sparse.csc_array(by_state @ held)
+        return cls(keys, counts.indptr.astype(np.int64), counts.indices.astype(np.int64), counts.data.astype(float))
+
+    @cached_property
+    def tokens(self) -> Ints:
+        """Each entry's token."""
+        return np.repeat(np.arange(len(self.keys)), np.diff(self.firsts))
+
+    def only(self, kept: Flags) -> Self:
+        entries = kept[self.tokens]
+        firsts = np.cumsum(np.append(0, np.diff(self.firsts)[kept]))
+        return type(self)(self.keys[kept], firsts, self.states[entries], self.values[entries])
+
+    def find(self, texts: Texts) -> Ints:
+        """For each token of the texts, its index here, or -1."""
+        return look_up(self._slots, self.keys, texts.tokens.hashes)
+
+    def sums(self, starts: Ints, found: Ints, values: Floats, states: int) -> Floats:
+        """States by rows: the sum of these values over each row's tokens."""
+        sums = np.zeros((len(starts) - 1, states))
+        kernels.add_tokens(starts, found, self.firsts, self.states, values, sums)
+        return sums.T
+
+    def fits(self, states: int) -> bool:
+        return (
+            all(array.dtype.kind == "i" and array.ndim == 1 for array in (self.keys, self.firsts, self.states))
+            and len(self.firsts) == len(self.keys) + 1
+            and self.firsts[0] == 0
+            and bool((np.diff(self.firsts) >= 0).all() and ((self.states >= 0) & (self.states < states)).all())
+            and self.values.shape == self.states.shape == (self.firsts[-1],)
+        )
+
+    @cached_property
+    def _slots(self) -> Ints:
+        return hash_table(self.keys, len(self.keys))
+
+
+def damping(texts: Texts) -> Floats:
+    """1 / √tokens. A text's tokens overlap so much that its evidence grows far more slowly than its length."""
+    return 1 / np.sqrt(np.maximum(np.diff(texts.tokens.starts), 1))
+
+
+@dataclass(frozen=True, eq=False)
+class TokenWeights:
+    """evidence = Σ over text columns of damping × Σ the weights of the tokens present, plus an intercept."""
+
+    sort: ClassVar[str] = "token weights"
+
+    tables: tuple[TokenTable, ...]
+    intercept: Floats
+
+    def evidence(self, rows: Rows) -> Floats:
+        total = np.repeat(self.intercept[:, None], len(rows), axis=1)
+        for table, texts in zip(self.tables, rows.texts, strict=True):
+            total += damping(texts) * table.sums(texts.tokens.starts, table.find(texts), table.values, len(total))
+        return total
+
+    def fits(self, columns: Sequence[Column], states: int) -> bool:
+        return (
+            self.intercept.shape == (states,)
+            and len(self.tables) == sum(column.kind == "text" for column in columns)
+            and all(table.fits(states) for table in self.tables)
+        )

@@ -1,0 +1,76 @@
+"""Each model's held-out loss on the same rows, under the user's own costs."""
+
+import time
+from dataclasses import dataclass
+
+from leastloss import progress
+from leastloss.errors import InputError
+from leastloss.models.catalogue import MODELS, is_installed
+from leastloss.policy.outcomes import Outcomes
+from leastloss.policy.problem import Problem
+from leastloss.policy.study import Study
+from leastloss.policy.summary import Summary
+from leastloss.tables.table import Reading
+
+
+@dataclass(frozen=True)
+class Entry:
+    loss: float
+    interval: tuple[float, float]
+    promised: float
+    excess: float
+    """Over the model with the least loss, on the same rows."""
+    excess_interval: tuple[float, float]
+    seconds: float
+    """For one fit, tuning and calibration included."""
+
+
+@dataclass(frozen=True)
+class Comparison(Summary):
+    models: dict[str, Entry]
+    """From the least loss to the greatest."""
+    rows: float
+    constant_loss: float
+    gains: bool
+    notes: tuple[str, ...]
+
+
+def compare(problem: Problem, source: object, reading: Reading) -> Comparison:
+    if problem.is_stated:
+        raise InputError(f"{problem.source} states its likelihoods, so there are no models to compare. Use evaluate.")
+    common = Study.of(problem, source, reading, "scorecard")
+    folds, notes = common.folds(), [*common.data.table.notes, *common.data.notes]
+    models = [name for name in MODELS if name != "scores" or problem.scores]
+    results: dict[str, tuple[Outcomes, float]] = {}
+    for model in progress.steps("Comparing", [*models, *([] if isinstance(problem.model, str) else [problem.model])]):
+        name = model if isinstance(model, str) else type(model).__name__
+        try:
+            study = Study.of(problem, common.table, reading, model)
+            if not is_installed(model):
+                raise InputError('It needs LightGBM: pip install ".[best]".')
+            if common.training.columns and not study.training.columns:
+                raise InputError("It reads no text.")
+        except InputError as error:
+            notes.append(f"The model {name} was not tried. {error}")
+            continue
+        fitted, seconds = [], []
+        for fold in folds:
+            start = time.perf_counter()
+            fitted.append(study.fit(fold))
+            seconds.append(time.perf_counter() - start)
+        # The quickest, as the first also loads the kernels.
+        results[name] = study.outcomes(study.policy(fitted[0]), folds, fitted)[0], min(seconds)
+    ranked = sorted(results.items(), key=lambda item: item[1][0].mean_loss())
+    leader = ranked[0][1][0]
+    return Comparison(
+        models={name: _entry(outcomes, leader, seconds) for name, (outcomes, seconds) in ranked},
+        rows=float(leader.sample.weights.sum()),
+        constant_loss=leader.mean_loss(leader.constant()),
+        gains=common.problem.losses is not None and common.problem.losses.sign < 0,
+        notes=tuple(notes),
+    )
+
+
+def _entry(outcomes: Outcomes, leader: Outcomes, seconds: float) -> Entry:
+    saving = leader.saving(outcomes.chosen)
+    return Entry(outcomes.mean_loss(), outcomes.interval(), outcomes.promised(), saving.mean, saving.interval, seconds)

@@ -1,0 +1,187 @@
+"""A problem set against its training rows: checked, and ready for a model to be fitted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from leastloss.arrays import Floats
+from leastloss.errors import InputError, counted, listed, quoted, suggestion
+from leastloss.models.calibration import log_shares
+from leastloss.models.catalogue import reads_text
+from leastloss.models.folds import FOLDS, folds, units
+from leastloss.models.pool import Pool
+from leastloss.models.training import Training
+from leastloss.names import find, key
+from leastloss.policy.calculator import Calculator
+from leastloss.policy.formula import Formula
+from leastloss.policy.labelled import Labelled, labelled, times
+from leastloss.policy.notes import Notes
+from leastloss.policy.outcomes import HeldOut, Method, Outcomes, outcomes
+from leastloss.policy.policy import Policy
+from leastloss.policy.problem import Problem
+from leastloss.tables.learning import LOOKS_LIKE_AN_ID, Wishes, learn_columns, score_columns
+from leastloss.tables.reading import read_table
+from leastloss.tables.schema import Column, sound_measures
+from leastloss.tables.table import Kind, Reading, Table
+from leastloss.theory.belief import by_state
+from leastloss.theory.kernels import posteriors
+
+# With this many rows held out, and this many of each state, a further fit narrows the interval too little.
+_ENOUGH_ROWS = 20_000
+_ENOUGH_OF_EACH_STATE = 1_000
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    problem: Problem
+    model: Any
+    table: Table
+    data: Labelled
+    training: Training
+    formula_kinds: dict[str, Kind]
+    left_out: tuple[str, ...]
+
+    @classmethod
+    def of(cls, problem: Problem, source: object, reading: Reading, model: Any) -> Self:
+        named = dict(problem.named_columns())
+        table = read_table(source, list(named), reading, problem.state)
+        for name, place in named.items():
+            _check_present(table, name, place)
+        data = labelled(problem, table)
+        if problem.prior is not None:
+            by_state(problem.prior, data.states, problem.place("[prior]"))
+        stated = {table.find(name) or name: kind for name, kind in problem.columns.items()}
+        kinds, formula_notes = _formula_kinds(problem, data, stated)
+        columns, left_out = _evidence_columns(problem, model, data, stated)
+        time = problem.time and table.find(problem.time)
+        training = data.training(columns, times(data.table, time, stated.get(time)) if time else None)
+        notes = [_left_out_note(name, reason) for name, reason in left_out.items()]
+        notes += [] if columns else ["No column gives evidence, so every row gets the prior."]
+        data = replace(data, notes=(*data.notes, *notes, *formula_notes, *_scarcity_notes(data, training)))
+        return cls(problem, model, table, data, training, kinds, tuple(left_out))
+
+    def folds(self) -> list[Floats]:
+        if chosen := folds(self.training, _ENOUGH_ROWS, _ENOUGH_OF_EACH_STATE):
+            return chosen
+        parting = listed(name for name in (self.problem.group, self.problem.time) if name)
+        raise InputError(
+            f"{self.table.source}: no rows can be held out, because {parting or 'their content'} does not tell "
+            "them apart. Add rows, or take group and time out of the problem."
+        )
+
+    def fit(self, fold: Floats | None = None) -> Pool:
+        """The model of all rows, or of all but a fold."""
+        from leastloss.models.recipes import fit_model  # deciding does without SciPy's optimisers
+
+        return fit_model(
+            self.model, self.training if fold is None else self.training.less(fold), self.problem.calibrate
+        )
+
+    def policy(self, model: Pool) -> Policy:
+        return Policy(
+            problem=self.problem,
+            states=self.data.states,
+            counts=self.training.counts,
+            columns=self.training.columns,
+            model=model,
+            formula_kinds=self.formula_kinds,
+            digest=self.training.digest(),
+            notes=self.data.notes,
+            left_out=self.left_out,
+            decimal_comma=self.table.has_decimal_comma,
+        )
+
+    def outcomes(self, policy: Policy, held_out: Sequence[Floats], models: Sequence[Pool]) -> tuple[Outcomes, Notes]:
+        """Of each fold's rows, decided by the model that was fitted without them."""
+        training, problem, parts = self.training, self.problem, []
+        for fold, model in zip(held_out, models, strict=True):
+            rows = np.flatnonzero(fold)
+            own_rates = log_shares(
+                np.bincount(training.states, training.weights - fold, training.state_count).astype(float)
+            )
+            log_prior = own_rates if problem.prior is None else policy.prior.logs.copy()
+            evidence = model.evidence(training.rows.take(rows))
+            parts.append((rows, fold[rows], posteriors(evidence, log_prior, model.least_log_odds)))
+        rows, weights, posterior = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
+        method: Method = "latest" if problem.time else "groups" if problem.group else "folds"
+        notes = Notes(len(training))
+        losses = policy.losses.tables(policy.states, self.data.table, self.formula_kinds, notes)
+        return outcomes(
+            policy, self.data, units(training), HeldOut(rows, weights, posterior, method), losses, notes
+        ), notes
+
+
+def _evidence_columns(
+    problem: Problem, model: Any, data: Labelled, stated: dict[str, Kind]
+) -> tuple[tuple[Column, ...], dict[str, str]]:
+    taken = {key(name) for name in (*problem.roles.values(), *problem.ignore, data.table.id or "")}
+    names = [name for name in data.table.names if key(name) not in taken]
+    if model == "scores":
+        return score_columns(data.table, _scored_states(problem, data.states), data.weights), {}
+    wishes = Wishes(stated, reads_text(model), as_given=not isinstance(model, str))
+    columns, left_out = learn_columns(data.table, names, wishes, data.truth, data.weights)
+    problem.check_observations([column.name for column in columns])
+    return columns, left_out
+
+
+def _scored_states(problem: Problem, states: Sequence[str]) -> dict[str, int]:
+    """Each score column's state."""
+    place = problem.place("[scores]")
+    for state in problem.scores:
+        if not find(state, states):
+            raise InputError(f"{place}: {quoted(state)} is not a state. {suggestion(state, states)}")
+    found = {column: states.index(find(state, states) or "") for state, column in problem.scores.items()}
+    if len(found) < max(len(states) - 1, len(problem.scores)):
+        raise InputError(f"{place} needs a column of its own for every state, or for all but one, of {listed(states)}.")
+    return found
+
+
+def _check_present(table: Table, name: str, place: str, hint: str = "") -> None:
+    if not table.find(name):
+        raise InputError(f"{place}: {table.source} has no column {quoted(name)}. {suggestion(name, table.names)}{hint}")
+
+
+def _formula_kinds(problem: Problem, data: Labelled, stated: dict[str, Kind]) -> tuple[dict[str, Kind], list[str]]:
+    """The kind of each column that a formula reads. Formulas are tried now, before the long work."""
+    losses, table = problem.losses_over(data.states), data.table
+    losses.grid(data.states)
+    baseline = problem.baseline_over(losses.actions)
+    kinds: dict[str, Kind] = {}
+    notes = []
+    for formula in filter(None, (*losses.formulas, baseline)):
+        for name in formula.columns:
+            _check_readable(problem, table, formula, name)
+            kinds[key(name)] = stated.get(table.find(name) or name) or table.kind(name)
+        calculator = Calculator(formula, table, kinds)
+        calculator.texts() if formula is baseline else calculator.numbers()
+        for name, kind in calculator.measured.items():
+            sound_measures(table, name, kind, f"Correct or empty the cell: {formula.place} needs it.")
+        notes += [
+            f"{formula.place} compares {quoted(name)} with {quoted(text)}, which no row holds. "
+            f"{suggestion(text, table.categories(name).labels)}"
+            for name, text in calculator.unmatched
+        ]
+    return kinds, notes
+
+
+def _check_readable(problem: Problem, table: Table, formula: Formula, name: str) -> None:
+    if key(name) == key(problem.state or ""):
+        raise InputError(
+            f"{formula.place} reads the state, {quoted(name)}, which is not known when deciding. Take it out."
+        )
+    _check_present(table, name, formula.place, " Text goes in 'single quotes'.")
+
+
+def _left_out_note(name: str, reason: str) -> str:
+    remedy = " To use it, make sure that it holds plain numbers or categories, and name it under [columns]."
+    return f"Column {quoted(name)} {reason}, so it is left out." + remedy * (reason == LOOKS_LIKE_AN_ID)
+
+
+def _scarcity_notes(data: Labelled, training: Training) -> list[str]:
+    return [
+        f"The state {quoted(state)} has only {counted(count, 'row')}, so little is known of it."
+        for state, count in zip(data.states, training.counts, strict=True)
+        if count < FOLDS
+    ]

@@ -1,0 +1,28 @@
+"""A comparison of models as text."""
+
+from leastloss.errors import counted
+from leastloss.policy.comparison import Comparison
+from leastloss.policy.summary import as_text
+from leastloss.report.layout import amounts, noted, paragraph, sections, table
+
+
+@as_text.register
+def _with_notes(summary: Comparison) -> str:
+    return noted(comparison_text(summary), summary.notes)
+
+
+def comparison_text(summary: Comparison) -> str:
+    sign, noun = (-1, "gain") if summary.gains else (1, "loss")
+    shown = amounts([summary.constant_loss, *(entry.loss for entry in summary.models.values())])
+    rows = [["Model", noun, "95% interval", "behind by", "95% interval", "fit", ""]]
+    for place, (name, entry) in enumerate(summary.models.items()):
+        own = " to ".join(map(shown, sorted(sign * end for end in entry.interval)))
+        behind = [shown(entry.excess), " to ".join(map(shown, entry.excess_interval))] if place else ["", ""]
+        verdict = "worse" if place and entry.excess_interval[0] > 0 else ""
+        rows.append([name, shown(sign * entry.loss), own, *behind, f"{entry.seconds:.1f} s", verdict])
+    closing = (
+        f"Per row, on the same {counted(summary.rows, 'held-out row')}. The best constant action gives "
+        f"{shown(sign * summary.constant_loss)}. Only a model marked worse is shown to trail the first, whose "
+        "own figure is a little flattered by its being picked."
+    )
+    return sections(table(rows, left=(0, 6)), paragraph(closing, ""))

@@ -1,0 +1,165 @@
+"""Texts as the sets of tokens that they hold.
+
+The tokens are words, pairs of neighbouring words, and the runs of 1 to 4 characters within each stretch
+between spaces. The runs are what relates 대출을 to 무료대출, and they need no dictionary for Chinese or
+Japanese. A token is its 64-bit hash, so the vocabulary is open. Policy files hold these hashes: a change
+here is a change of format.
+"""
+
+import unicodedata
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from leastloss import threads
+from leastloss.arrays import Flags, Ints
+from leastloss.tables.hashing import find_slot, number_tokens, table_size
+from leastloss.threads import kernel
+
+MOST_CHARACTERS = 20_000
+"""Of a text, the rest being passed over."""
+# Further into a text, words say enough and runs would be most of the work. That is not so for the scripts
+# from Thai on, among them Hangul and Han, whose words are inflected or not spaced.
+_CHARACTERS_IN_RUNS, _THAI = 200, 0x0E00
+_LONGEST_RUN = 4
+_BLOCK_ROWS = 512
+_SPACE = 32
+_WORD, _RUN, _BLANK = np.uint64(1), np.uint64(2), 3
+
+
+class Tokens(NamedTuple):
+    """Row i holds `hashes[starts[i] : starts[i + 1]]`, each once."""
+
+    starts: Ints
+    hashes: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Texts:
+    """One column of texts, which is tokenised when first needed."""
+
+    strings: pl.Series
+    blank_is_token: bool = False
+
+    @classmethod
+    def blanks(cls, count: int) -> "Texts":
+        return cls(pl.repeat("", count, dtype=pl.String, eager=True))
+
+    @cached_property
+    def blank(self) -> Flags:
+        return (self.strings.str.strip_chars() == "").to_numpy()
+
+    @cached_property
+    def tokens(self) -> Tokens:
+        parts = threads.run(self._tokenised, threads.blocks(len(self.strings), _BLOCK_ROWS))
+        lengths = np.concatenate([[0], *(np.diff(part[0]) for part in parts)])
+        return Tokens(np.cumsum(lengths), np.concatenate([np.empty(0, np.int64), *(part[1] for part in parts)]))
+
+    @cached_property
+    def vocabulary(self) -> tuple[Ints, Ints]:
+        """The distinct hashes, and each token's index among them."""
+        return number_tokens(self.tokens.hashes)
+
+    def part(self, rows: slice) -> "Texts":
+        return Texts(self.strings[rows], self.blank_is_token)
+
+    def take(self, rows: Ints) -> "Texts":
+        """These rows, with their tokens, so that the folds of a fit share one tokenising."""
+        taken, (starts, hashes) = Texts(self.strings.gather(rows), self.blank_is_token), self.tokens
+        lengths = np.diff(starts)[rows]
+        own = np.cumsum(np.append(0, lengths))
+        vars(taken)["tokens"] = Tokens(own, hashes[np.repeat(starts[rows] - own[:-1], lengths) + np.arange(own[-1])])
+        return taken
+
+    def stretches(self, row: int) -> tuple[list[str], Ints]:
+        """A row's stretches between spaces, and for each of its tokens the one in which it first ends."""
+        return _plain(self.strings[row : row + 1]).item().split(" "), self._tokenised(slice(row, row + 1))[2]
+
+    def _tokenised(self, rows: slice) -> tuple[Ints, Ints, Ints]:
+        plain = _plain(self.strings[rows])
+        characters = np.frombuffer(plain.str.join("").item().encode("utf-32-le"), np.uint32)
+        ends = np.cumsum(plain.str.len_chars().to_numpy(), dtype=np.int64)
+        present = np.flatnonzero(np.bincount(characters))
+        in_word = np.zeros(characters.max(initial=0) + 1, bool)
+        in_word[present] = [unicodedata.category(chr(code))[0] in "LMN" for code in present.tolist()]
+        return tokenise(characters, ends, in_word, self.blank_is_token)
+
+
+def _plain(strings: pl.Series) -> pl.Series:
+    """One form for what reads the same: composed, narrow, lower case, with single spaces and no invisible marks."""
+    folded = strings.str.slice(0, 3 * MOST_CHARACTERS).str.normalize("NFKC").str.to_lowercase()
+    spaced = folded.str.replace_all(r"\p{Cf}", "").str.replace_all(r"\s{2,}|[^\S ]", " ")
+    return spaced.str.strip_chars().str.slice(0, MOST_CHARACTERS)
+
+
+@kernel
+def _mix(state: np.uint64, value: np.uint64) -> np.uint64:
+    """One round of a multiply-and-shift hash. The factor is 2⁶⁴ over the golden ratio."""
+    state = (state ^ value) * np.uint64(0x9E3779B97F4A7C15)
+    return state ^ (state >> np.uint64(29))
+
+
+@kernel
+def tokenise(characters: Ints, ends: Ints, in_word: Flags, blank_is_token: bool) -> tuple[Ints, Ints, Ints]:
+    """The starts and hashes of `Tokens`, and each token's stretch."""
+    room = (_LONGEST_RUN + 2) * (len(characters) + 2 * len(ends))
+    starts, hashes, owners = np.zeros(len(ends) + 1, np.int64), np.empty(room, np.int64), np.empty(room, np.int32)
+    count = 0
+    for row in range(len(ends)):
+        text = characters[ends[row - 1] if row else 0 : ends[row]]
+        found = _words(text, in_word, hashes, owners, count)
+        found = _runs(text, in_word, hashes, owners, found)
+        if blank_is_token and not len(text):
+            hashes[found], owners[found], found = _BLANK, 0, found + 1
+        starts[row + 1] = count = count + _drop_repeats(hashes[count:found], owners[count:found])
+    return starts, hashes[:count].copy(), owners[:count].copy()
+
+
+@kernel
+def _words(text: Ints, in_word: Flags, hashes: Ints, owners: Ints, count: int) -> int:
+    word, previous, stretch = _WORD, _WORD, 0
+    for i in range(len(text)):
+        stretch += text[i] == _SPACE
+        if in_word[text[i]]:
+            word = _mix(_mix(word, np.uint64(text[i])), _WORD)
+            if i + 1 == len(text) or not in_word[text[i + 1]]:
+                hashes[count], owners[count], count = np.int64(word), stretch, count + 1
+                if previous != _WORD:
+                    hashes[count], owners[count], count = np.int64(_mix(_mix(previous, _RUN), word)), stretch, count + 1
+                word, previous = _WORD, word
+    return count
+
+
+@kernel
+def _runs(text: Ints, in_word: Flags, hashes: Ints, owners: Ints, count: int) -> int:
+    """A run may start or end with the space at the edge of its stretch."""
+    stretch = -1
+    for first in range(-1, len(text)):
+        at_edge = first < 0 or text[first] == _SPACE
+        stretch += at_edge
+        if first >= _CHARACTERS_IN_RUNS and not (text[first] >= _THAI and in_word[text[first]]):
+            continue
+        run = _mix(_mix(np.uint64(0), _RUN), np.uint64(_SPACE) if at_edge else np.uint64(text[first]))
+        if not at_edge:
+            hashes[count], owners[count], count = np.int64(run), stretch, count + 1
+        for last in range(first + 1, min(first + _LONGEST_RUN, len(text) + 1) if len(text) else 0):
+            ends_here = last == len(text) or text[last] == _SPACE
+            run = _mix(run, np.uint64(_SPACE) if ends_here else np.uint64(text[last]))
+            hashes[count], owners[count], count = np.int64(run), stretch, count + 1
+            if ends_here:
+                break
+    return count
+
+
+@kernel
+def _drop_repeats(hashes: Ints, owners: Ints) -> int:
+    """Move the first of each hash to the front, and say how many there are."""
+    slots, count = np.full(table_size(len(hashes)), -1, np.int32), 0
+    for i in range(len(hashes)):
+        slot = find_slot(slots, hashes, hashes[i])
+        if slots[slot] < 0:
+            slots[slot], hashes[count], owners[count], count = count, hashes[i], owners[i], count + 1
+    return count
