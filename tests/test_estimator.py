@@ -15,7 +15,10 @@ RANDOM_FOLDS = {
 }
 
 
-@parametrize_with_checks([ll.BayesClassifier()], expected_failed_checks=lambda _: RANDOM_FOLDS)
+@parametrize_with_checks(
+    [ll.BayesClassifier(), ll.BayesClassifier("naive"), ll.BayesClassifier("gaussian")],
+    expected_failed_checks=lambda _: RANDOM_FOLDS,
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

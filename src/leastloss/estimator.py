@@ -129,7 +129,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _table(self, X: Any, reset: bool) -> Table:
         """Columns go by name in frames, and by position wherever either side has no names."""
         if not hasattr(X, "columns"):
-            if np.ndim(X) == 1 and all(isinstance(text, str) for text in X):
+            if np.asarray(X).ndim == 1 and all(isinstance(text, str) for text in X):
                 X = np.array(X, object)[:, None]  # texts, as a vectoriser takes them
             # NumPy would turn a list of mixed rows into text, NaN included.
             mixed = isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U"

@@ -14,6 +14,8 @@ from leastloss.models.scorecard.draft import Draft, contrasts
 from leastloss.models.scorecard.scorecard import Scorecard
 from leastloss.models.scorecard.shape import Axis, Shape
 from leastloss.models.training import Training
+from leastloss.tables.rows import Rows
+from leastloss.tables.schema import Column
 
 ROWS, STATES = 1300, 3
 
@@ -52,7 +54,7 @@ def plain_sum(shape, tables, cells):
 def test_evidence(case):
     shape, tables, cells = case
     expected = plain_sum(*case)
-    np.testing.assert_allclose(Scorecard(shape, tables, STATES).evidence(cells), expected - expected[0], atol=1e-12)
+    np.testing.assert_allclose(Scorecard(shape, tables, None).evidence(Rows(cells)), expected - expected[0], atol=1e-12)
 
 
 def test_log_loss_and_its_gradient(case):
@@ -100,7 +102,10 @@ def test_the_solver_finds_the_optimum_that_scipy_finds_unaided(monkeypatch):
     monkeypatch.setattr(solver, "_TOLERANCE", 1e-14)
     rng = np.random.default_rng(3)
     cells = np.array([rng.integers(0, 4, 150), rng.integers(0, 70, 150)], float)
-    rows = Training(cells, (0, 70), (cells[0] + rng.integers(0, 3, 150)).astype(int) // 2, 3, rng.random(150) + 0.5)
+    columns = Column("x", "number"), Column("c", "category", tuple(map(str, range(70))))
+    rows = Training(
+        columns, Rows(cells), (cells[0] + rng.integers(0, 3, 150)).astype(int) // 2, 3, rng.random(150) + 0.5
+    )
     axes, terms, _ = zip(*(outline(cells[j], rows.categories[j], rows.weights, 2) for j in (0, 1)), strict=True)
     shape = Shape(axes)
     curves = [(np.eye(term.basis.shape[0]) @ term.basis) * term.spreads for term in terms]
@@ -115,4 +120,6 @@ def test_the_solver_finds_the_optimum_that_scipy_finds_unaided(monkeypatch):
     best = minimize(objective, np.zeros(design.shape[1] * 3), jac=True, method="BFGS", tol=1e-9).x
     solved = solver.solve(Draft(rows, shape, terms, np.zeros(2), shape.locate(cells)))
     expected = log_softmax(design @ best.reshape(-1, 3), axis=1)
-    np.testing.assert_allclose(log_softmax(solved.log_odds(cells), axis=0).T, expected, atol=1e-5)
+    np.testing.assert_allclose(
+        log_softmax(solved.evidence(cells) + np.log(rows.counts)[:, None], axis=0).T, expected, atol=1e-5
+    )

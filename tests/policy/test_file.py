@@ -51,8 +51,8 @@ def test_damage_anywhere_is_refused_or_harmless(loan_policy, path, make_loans):
         (lambda index: index.update(format=99), "format 99.*Upgrade"),
         (lambda index: index["columns"].pop(), "damaged"),
         (lambda index: index["columns"][-1]["categories"].append("extra"), "damaged"),
-        (lambda index: index["model"]["shape"].update(pairs=[[0, 77]]), "damaged"),
-        (lambda index: index["model"]["tables"].reverse(), "damaged"),
+        (lambda index: index["model"]["parts"][0]["shape"].update(pairs=[[0, 77]]), "damaged"),
+        (lambda index: index["model"]["parts"][0]["tables"].reverse(), "damaged"),
     ],
 )
 def test_contents_that_do_not_fit_are_refused(path, change, message):

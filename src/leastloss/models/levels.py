@@ -60,8 +60,7 @@ class Levels:
     def tally(self, codes: Ints, weights: Floats) -> Floats:
         """The weight at each level."""
         total = np.zeros(self.starts[-1])
-        for line in codes:
-            total += np.bincount(line + 1, weights, len(total) + 1)[1:]
+        tally_levels(codes, weights, total)
         return total
 
     def shares(self, counts: Floats) -> Floats:
@@ -87,3 +86,11 @@ def add_levels(logs: Floats, codes: Ints, sums: Floats) -> None:
             for i in range(codes.shape[1]):
                 if codes[j, i] >= 0:
                     sums[k, i] += logs[k, np.uint64(codes[j, i])]
+
+
+@kernel
+def tally_levels(codes: Ints, weights: Floats, total: Floats) -> None:
+    for j in range(len(codes)):
+        for i in range(len(weights)):
+            if codes[j, i] >= 0:
+                total[np.uint64(codes[j, i])] += weights[i]

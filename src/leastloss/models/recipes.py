@@ -113,7 +113,10 @@ def _words(trials: Trials) -> list[Member]:
     if not trials.rows.rows.texts:
         return []
     counts = _token_counts(trials, damped=True)
-    return [Member(refitting(fit_token_weights, trials), 0.8), *(Member(each, 0.3 / len(counts), may_subtract=True) for each in counts)]
+    return [
+        Member(refitting(fit_token_weights, trials), 0.8),
+        *(Member(each, 0.3 / len(counts), may_subtract=True) for each in counts),
+    ]
 
 
 def _token_counts(trials: Trials, damped: bool) -> list[Learned]:
@@ -138,7 +141,9 @@ def _pooled(empty: Pool, trials: Trials, calibrate: bool, members: Sequence[Memb
 
     def stage(needs: tuple[Need, ...], used: Sequence[Member]) -> Stage:
         places = [parts.index(member.learned.part) for member in used]
-        trust = Trust([m.slope for m in used], _SLOPE_SD, _SHIFT_SD, [m.may_bend for m in used], [m.may_subtract for m in used])
+        trust = Trust(
+            [m.slope for m in used], _SLOPE_SD, _SHIFT_SD, [m.may_bend for m in used], [m.may_subtract for m in used]
+        )
         found = trust.unchanged(empty.state_count)
         if calibrate and [parts[place].sort for place in places] != ["tables"]:
             held_out.update({p: members[p].learned.held_out() for p in places if p not in held_out})

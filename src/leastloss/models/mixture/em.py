@@ -17,8 +17,10 @@ MOST_NUMBERS = 500
 # A state's density starts from one imagined row, whose variance is this share of each column's.
 _PRIOR_VARIANCE = 0.25
 _PRIOR_MEAN_ROWS = 0.01
-_TOLERANCE, _MOST_STEPS = 1e-4, 100
-_SAMPLE_ROWS, _STEPS_ON_ALL = 5000, 5
+ROUGHLY, CLOSELY = 2e-3, 1e-4
+"""Gains in mean log density per step at which to stop: to compare forms, and for the final fit."""
+_MOST_STEPS = 100
+_SAMPLE_ROWS, _STEPS_ON_ALL = 5000, 3
 _LEVELS_IN_SEEDING = 200
 
 
@@ -61,22 +63,24 @@ class Space:
     def mixture(self, states: list[Components]) -> Mixture:
         return Mixture(self.units, self.levels, tuple(states))
 
-    def fit(self, rows: Training, form: Form) -> Components:
+    def fit(self, rows: Training, form: Form, tolerance: float = CLOSELY) -> Components:
         """Of rows of one state. Many rows are first fitted by a sample, which leaves few steps for them all."""
         sample = self.cases(rows.sample(_SAMPLE_ROWS))
-        found = self._climb(self._seeded(sample, form), sample, form.diagonal, _MOST_STEPS)
+        found = self._climb(self._seeded(sample, form), sample, form.diagonal, _MOST_STEPS, tolerance)
         return (
-            found if len(rows) <= _SAMPLE_ROWS else self._climb(found, self.cases(rows), form.diagonal, _STEPS_ON_ALL)
+            found
+            if len(rows) <= _SAMPLE_ROWS
+            else self._climb(found, self.cases(rows), form.diagonal, _STEPS_ON_ALL, tolerance)
         )
 
-    def _climb(self, found: Components, cases: Cases, diagonal: bool, steps: int) -> Components:
+    def _climb(self, found: Components, cases: Cases, diagonal: bool, steps: int, tolerance: float) -> Components:
         before = -np.inf
         for _ in range(steps):
             joint = found.log_joint(cases.numbers, cases.codes)
             density = log_sum(joint)
             found = self._step(found, cases, np.exp(joint - density), diagonal)
             is_exact = len(found.shares) == 1 and not len(cases.numbers.gappy)
-            if is_exact or abs(density @ cases.weights - before) <= _TOLERANCE * cases.weights.sum():
+            if is_exact or abs(density @ cases.weights - before) <= tolerance * cases.weights.sum():
                 break
             before = float(density @ cases.weights)
         return found

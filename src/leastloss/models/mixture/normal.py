@@ -18,8 +18,10 @@ class Numbers(NamedTuple):
 
     values: Floats
     """0 where missing."""
+    present: Floats
+    """1 or 0."""
     gappy: Ints
-    """The rows with a missing cell."""
+    """The rows with a missing cell, with those that lack the same cells together."""
     missing: Flags
     """Of those rows."""
 
@@ -29,7 +31,8 @@ class Numbers(NamedTuple):
         missing = np.isnan(values)
         values[missing] = 0
         gappy = np.flatnonzero(missing.any(axis=1))
-        return cls(values, gappy, missing[gappy])
+        gappy = gappy[np.lexsort(np.packbits(missing[gappy], axis=1).T)] if len(gappy) else gappy
+        return cls(values, 1.0 - missing, gappy, missing[gappy])
 
 
 class Normal(NamedTuple):
@@ -39,7 +42,9 @@ class Normal(NamedTuple):
 
     @classmethod
     def of(cls, mean: Floats, covariance: Floats) -> "Normal":
-        return cls(mean, np.asarray(np.linalg.inv(covariance), float), -float(np.linalg.slogdet(2 * np.pi * covariance)[1]) / 2)
+        return cls(
+            mean, np.asarray(np.linalg.inv(covariance), float), -float(np.linalg.slogdet(2 * np.pi * covariance)[1]) / 2
+        )
 
     def log_density(self, numbers: Numbers) -> Floats:
         """Of the cells that are present."""
@@ -65,7 +70,8 @@ class Normal(NamedTuple):
 
     def _deviations(self, numbers: Numbers) -> Floats:
         deviations = numbers.values - self.mean
-        deviations[numbers.gappy] *= ~numbers.missing
+        if len(numbers.gappy):
+            deviations *= numbers.present
         return deviations
 
 
@@ -79,7 +85,10 @@ def fill(precision: Floats, missing: Flags, pulls: Floats, weights: Floats) -> t
     gains, filled, unseen = np.zeros(len(pulls)), np.zeros(pulls.shape), np.zeros(precision.shape)
     at, inverse, log_volume = np.empty(0, np.int64), np.empty((0, 0)), 0.0
     for i in range(len(pulls)):
-        if i == 0 or (missing[i] != missing[i - 1]).any():
+        is_new = i == 0
+        for j in range(missing.shape[1]):
+            is_new |= missing[i, j] != missing[i - 1, j]
+        if is_new:
             at = np.flatnonzero(missing[i])
             inverse, log_determinant = _inverted(precision, at)
             log_volume = (len(at) * np.log(2 * np.pi) - log_determinant) / 2
