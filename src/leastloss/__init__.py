@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+import leastloss.report.batch
 import leastloss.report.comparison
 import leastloss.report.evaluation
 import leastloss.report.overview  # noqa: F401 (these give summaries their text)

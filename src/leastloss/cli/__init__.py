@@ -30,6 +30,7 @@ for _command in (
     reasoning.ask,
     reasoning.show,
     fitting.compare,
+    deciding.revise,
 ):
     app.command()(_command)
 

@@ -4,10 +4,14 @@ from typing import Annotated
 
 import typer
 
-from leastloss.cli.console import SOME_ROWS_UNDECIDED, note
-from leastloss.cli.options import Data, Dates, Decimal, Encoding, PolicyFile, paths, sources
-from leastloss.errors import counted
+from leastloss.cli.console import SOME_ROWS_UNDECIDED, complain, note, say
+from leastloss.cli.options import Data, Dates, Decimal, Encoding, Json, PolicyFile, paths, sources
+from leastloss.errors import InputError
+from leastloss.policy import batch, revising
 from leastloss.policy.policy import Policy
+from leastloss.policy.problem import Problem
+from leastloss.report.batch import batch_text, revision_text
+from leastloss.report.layout import as_json
 from leastloss.tables.table import Reading
 from leastloss.tables.writing import check_output, table_format, write_table
 
@@ -22,6 +26,8 @@ def decide(
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Copy this column to the output. May be repeated.")
     ] = None,
+    reasons: Annotated[int, typer.Option(metavar="N", help="Add each row's N strongest reasons.")] = 0,
+    json: Json = False,
     encoding: Encoding = None,
     decimal: Decimal = None,
     dates: Dates = None,
@@ -32,14 +38,43 @@ def decide(
         table_format(output)
     loaded = Policy.load(policy)
     table = loaded.read(sources(data), Reading(encoding, decimal, dates))
-    decisions = loaded.decide(table, keep=keep or ())
+    decisions = loaded.decide(table, keep=keep or (), reasons=reasons)
+    summary = batch.summary(loaded, table, decisions)
     write_table(decisions, output)
-    note(table.notes)
-    undecided = decisions["action"].is_null()
-    if remarks := (decisions["note"].is_not_null() & ~undecided).sum():
-        note([f"{counted(remarks, 'decided row')} had something unusual; see the note column."])
-    if undecided.any():
-        row = undecided.arg_max()
-        first = f"{table.place(row)}: {decisions['note'][row]}"
-        note([f"No action for {counted(undecided.sum(), 'row')}. The first is {first}."])
+    text = as_json(summary) if json else batch_text(summary)
+    if output in (None, "-", "/dev/stdout"):
+        for line in text.splitlines():
+            complain(line)
+    else:
+        say(text)
+    note(summary.notes)
+    if summary.undecided:
         raise typer.Exit(SOME_ROWS_UNDECIDED)
+
+
+def revise(
+    policy: PolicyFile,
+    problem: Annotated[str | None, typer.Argument(metavar="PROBLEM", help="The changed problem file.")] = None,
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="POLICY", help="Where to save the revised policy.")
+    ] = None,
+    on: Annotated[str | None, typer.Option(metavar="DATA", help="Rows on which to show who changes action.")] = None,
+    prior_from: Annotated[
+        str | None, typer.Option(metavar="DATA", help="Estimate the prior from these unlabelled rows.")
+    ] = None,
+    json: Json = False,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    dates: Dates = None,
+) -> None:
+    """Change losses, prior or review without a refit."""
+    if problem is None and prior_from is None and on is None:
+        raise InputError("There is nothing to revise. Give a changed problem file, or --prior-from DATA.")
+    if output is not None:
+        check_output(output, filter(None, (problem, on, prior_from, policy if policy.endswith(".toml") else None)))
+    changed = None if problem is None else Problem.load(problem)
+    revised, revision = revising.revise(Policy.load(policy), changed, on, prior_from, Reading(encoding, decimal, dates))
+    if output is not None:
+        revised.save(output)
+    say(as_json(revision) if json else revision_text(revision))
+    note([*revision.notes, *(["The policy was not saved. To keep it, add -o FILE."] if output is None else [])])

@@ -1,7 +1,7 @@
 """A learned model: one or more parts, and the calibration that makes one evidence of theirs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Literal
 
@@ -38,17 +38,31 @@ class Pool:
     """The calibration makes up for columns that overlap, so it is eased off for rows that have fewer."""
 
     def evidence(self, rows: Rows) -> Floats:
+        """A blank in a column that a test reveals is unknown, so rows are taken by the results that they lack."""
+        tested = [j for j, column in enumerate(self.columns) if column.is_tested]
+        if not (lacking := np.isnan(rows.cells[tested])).any():
+            return self._evidence(rows)
+        total, (patterns, groups) = (
+            np.empty((self.state_count, len(rows))),
+            np.unique(lacking, axis=1, return_inverse=True),
+        )
+        for group, pattern in enumerate(patterns.T):
+            own, known = np.flatnonzero(groups.ravel() == group), np.ones(len(self.columns), bool)
+            known[tested] = ~pattern
+            total[:, own] = self._evidence(
+                replace(rows.take(own), known=known if rows.known is None else known & rows.known)
+            )
+        return total
+
+    def _evidence(self, rows: Rows) -> Floats:
         if len(self.stages) == 1 and not self.stages[0].needs:
-            return self.stages[0].calibration([part.evidence(rows) for part in self.parts])
+            return self.stages[0].calibration(self._raw(rows, self.stages[0].calibration))
         informative = self.informative(rows)
         chosen, total = self.stages_of(rows, informative), np.zeros((self.state_count, len(rows)))
         for index in np.unique(chosen[chosen >= 0]):
             own, calibration = np.flatnonzero(chosen == index), self.stages[index].calibration
             some = rows if len(own) == len(rows) else rows.take(own)
-            raw = [
-                part.evidence(some) if slope else None
-                for part, slope in zip(self.parts, calibration.slopes, strict=True)
-            ]
+            raw = self._raw(some, calibration)
             total[:, own] = calibration(raw)
             if self.eases and (ease := self._ease(informative[:, own].sum(axis=0))).any():
                 total[:, own] += ease * (sum(each for each in raw if each is not None) - total[:, own])
@@ -72,6 +86,11 @@ class Pool:
         return all(part.fits(columns, self.state_count) for part in self.parts) and all(
             tuple(array.shape for array in arrays) == sizes for arrays in maps
         )
+
+    def _raw(self, rows: Rows, calibration: Calibration) -> list[Floats | None]:
+        return [
+            part.evidence(rows) if slope else None for part, slope in zip(self.parts, calibration.slopes, strict=True)
+        ]
 
     def _ease(self, count: Ints) -> Floats:
         """The share of raw evidence with k of d columns: (d - k) / (k (d - 1)).

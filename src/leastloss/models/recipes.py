@@ -42,7 +42,20 @@ def fit_model(model: Any, rows: Training, calibrate: bool) -> Pool:
         return empty
     recipe = _RECIPES[model] if isinstance(model, str) else partial(_outside, model)
     with threads.serial_blas():
-        return recipe(empty, Trials(rows), calibrate)
+        trials = Trials(rows)
+        pool = recipe(empty, trials, calibrate)
+        lacks_joint = any(column.is_tested for column in rows.columns) and all(p.sort != "mixture" for p in pool.parts)
+        return _with_joint(pool, trials) if lacks_joint else pool
+
+
+def _with_joint(pool: Pool, trials: Trials) -> Pool:
+    """A test's value needs the joint distribution of the columns. A mixture gives that, and no evidence."""
+
+    def widened(old: Calibration) -> Calibration:
+        return Calibration(np.append(old.slopes, 0), np.append(old.bends, 0), old.shift)
+
+    stages = tuple(Stage(stage.needs, widened(stage.calibration)) for stage in pool.stages)
+    return replace(pool, parts=(*pool.parts, learn_mixture(trials).part), stages=stages)
 
 
 def _scorecard(empty: Pool, trials: Trials, calibrate: bool) -> Pool:

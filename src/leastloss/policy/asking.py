@@ -11,12 +11,14 @@ from leastloss.arrays import Floats
 from leastloss.errors import InputError, quoted
 from leastloss.models.stated import History, Stated, repeated
 from leastloss.policy.case import Case, Observation, as_rows
+from leastloss.policy.reasons import Reasons, explain
 from leastloss.policy.summary import Summary
+from leastloss.policy.turns import Turn, turns
 from leastloss.policy.worth import Worths, worths
 from leastloss.theory.belief import Belief, log
 from leastloss.theory.estimates import credible_interval, estimate
 from leastloss.theory.kernels import posteriors
-from leastloss.theory.loss import decision, errors
+from leastloss.theory.review import act, with_review
 
 if TYPE_CHECKING:
     from leastloss.policy.policy import Policy
@@ -52,6 +54,9 @@ class Answer(Worths, Summary):
     chance_of_error: float
     """That the action suits some other state and not the true one. A reject action never errs."""
     chance_likeliest_is_wrong: float
+    reasons: Reasons | None
+    """Of a learned model."""
+    turns: tuple[Turn, ...]
     prior: Belief
     steps: tuple[Step, ...]
     unknown: tuple[str, ...]
@@ -63,7 +68,7 @@ class Answer(Worths, Summary):
 
 
 def ask(policy: "Policy", case: Case) -> Answer:
-    table = case.losses(policy)
+    table, is_learned = case.losses(policy), not isinstance(policy.model, Stated)
     history: dict[int, list[float]] = {}
     firsts: dict[int, Observation] = {}
     belief, evidence, steps = policy.prior, np.zeros(len(policy.states)), []
@@ -75,18 +80,44 @@ def ask(policy: "Policy", case: Case) -> Answer:
         firsts.setdefault(seen.column, seen)
         history.setdefault(seen.column, []).append(seen.cell)
         belief = posterior
-    decided = decision(policy.actions, table, belief)
+    action, expected_loss, margin = _decided(policy, belief, table)
+    row = as_rows(policy, list(firsts.values()))
+    (reasons,) = (
+        explain(
+            policy, case.row, row, belief.probabilities[:, None].copy(), table[:, :, None].copy(), np.array([action])
+        )
+        if is_learned
+        else [None]
+    )
     return Answer(
-        **vars(worths(policy, belief, table, history)),
-        **vars(decided),
-        chance_of_error=float(errors(table)[policy.actions.index(decided.action)] @ belief.probabilities),
+        **vars(worths(policy, belief, table, history, row)),
+        action=policy.actions[action],
+        posterior=belief,
+        expected_loss=expected_loss,
+        margin=margin,
+        reasons=reasons,
+        turns=turns(policy, belief, table, action),
+        chance_of_error=float(policy.errors(table)[action] @ belief.probabilities),
         chance_likeliest_is_wrong=math.fsum(p for state, p in belief.items() if state != belief.likeliest),
         prior=policy.prior,
         steps=tuple(steps),
         unknown=tuple(column.name for index, column in enumerate(policy.columns) if index not in history),
-        estimates=_estimates(belief) if isinstance(policy.model, Stated) else None,
+        estimates=None if is_learned else _estimates(belief),
         gains=policy.losses.sign < 0,
-        notes=case.notes,
+        notes=(*case.notes, *_queue_note(policy, action, expected_loss)),
+    )
+
+
+def _decided(policy: "Policy", belief: Belief, table: Floats) -> tuple[int, dict[str, float], float]:
+    """By the kernels that decide a batch."""
+    posterior, tables = belief.probabilities[:, None].copy(), table[:, :, None].copy()
+    (action,), _, (margin,), _ = act(posterior, tables, policy.reviewer)
+    if policy.reviewer is not None:
+        table = with_review(posterior, tables, policy.reviewer.accuracy)[:, :, 0]
+    return (
+        int(action),
+        dict(zip(policy.actions, (table @ belief.probabilities + 0.0).tolist(), strict=True)),
+        float(margin),
     )
 
 
@@ -155,6 +186,15 @@ def _step(
         scale=scale,
         copy_chance=policy.problem.copy_chance(name) if is_repeat else None,
     )
+
+
+def _queue_note(policy: "Policy", action: int, expected_loss: dict[str, float]) -> list[str]:
+    gain = expected_loss[policy.actions[action]] - expected_loss[policy.actions[-1]]
+    if not policy.review_price or gain <= 0:
+        return []
+    return [
+        f"Review would gain {gain:.3g}, but the queue is full: a place must gain more than {policy.review_price:.3g}."
+    ]
 
 
 def _estimates(belief: Belief) -> dict[str, float] | None:

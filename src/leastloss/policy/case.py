@@ -101,7 +101,7 @@ def _observation(policy: "Policy", index: int, row: Table) -> tuple[Observation 
         remedy = suggestion(row.cell(column.name, 0), column.categories) if column.categories else "Correct it."
         raise InputError(f"{policy.problem.source}: {notes.first_stop[1]}. {remedy}")
     seen = Observation(index, float(cells[0]), row.cell(column.name, 0).strip())
-    return None if column.is_stated and np.isnan(seen.cell) else seen, notes.series()[0]
+    return None if (column.is_stated or column.is_tested) and np.isnan(seen.cell) else seen, notes.series()[0]
 
 
 def _check_is_known(policy: "Policy", name: str) -> None:

@@ -65,12 +65,12 @@ def compare(problem: Problem, source: object, reading: Reading) -> Comparison:
     return Comparison(
         models={name: _entry(outcomes, leader, seconds) for name, (outcomes, seconds) in ranked},
         rows=float(leader.sample.weights.sum()),
-        constant_loss=leader.mean_loss(leader.constant()),
+        constant_loss=leader.mean_loss(leader.by_state(leader.constant())),
         gains=common.problem.losses is not None and common.problem.losses.sign < 0,
         notes=tuple(notes),
     )
 
 
 def _entry(outcomes: Outcomes, leader: Outcomes, seconds: float) -> Entry:
-    saving = leader.saving(outcomes.chosen)
+    saving = leader.saving(outcomes.own)
     return Entry(outcomes.mean_loss(), outcomes.interval(), outcomes.promised(), saving.mean, saving.interval, seconds)

@@ -1,5 +1,6 @@
 """From the rows of a table to posteriors and actions, a block at a time."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from leastloss.tables.schema import Column
 from leastloss.tables.table import Table
 from leastloss.theory.belief import log
 from leastloss.theory.kernels import choose, posteriors
+from leastloss.theory.review import Reviewer, act
 
 _BLOCK_ROWS = 4096  # a block's cells stay in the processor's cache from one kernel to the next
 _TEXT_BLOCK_ROWS = 512
@@ -27,23 +29,31 @@ class Decisions(NamedTuple):
     actions: Ints
     expected_loss: Floats
     margins: Floats
+    gains: Floats
+    """Of review, net of its cost."""
 
 
 def decide_rows(
-    table: Table, columns: Sequence[Column], model: Model, prior: Floats, losses: Floats, notes: Notes
+    table: Table,
+    columns: Sequence[Column],
+    model: Model,
+    prior: Floats,
+    losses: Floats,
+    notes: Notes,
+    reviewer: Reviewer | None = None,
 ) -> Decisions:
     """`losses` is actions by states by rows, or by 1. What there is to say of any row goes to `notes`."""
     rows, log_prior, texts = len(table), log(prior), read_texts(table, columns)
     plain = columns[: len(columns) - len(texts)]
     parsed, usual = [column.read(table) for column in plain], screen(plain)
     values = [each.values for each in parsed]
-    decided = Decisions(np.empty((len(prior), rows)), np.empty(rows, np.int32), np.empty(rows), np.empty(rows))
+    decided = Decisions(np.empty((len(prior), rows)), np.empty(rows, np.int32), *np.empty((3, rows)))
 
     def decide_block(block: slice) -> Flags:
         some = Rows(stack(values, block), tuple(each.part(block) for each in texts))
         posterior = posteriors(model.evidence(some), log_prior, model.least_log_odds)
         own_losses = losses if losses.shape[2] == 1 else np.ascontiguousarray(losses[:, :, block])
-        for whole, part in zip(decided, (posterior, *choose(posterior, own_losses)), strict=True):
+        for whole, part in zip(decided, (posterior, *act(posterior, own_losses, reviewer)), strict=True):
             whole[..., block] = part
         return odd_columns(some.cells, usual)
 
@@ -62,3 +72,17 @@ def decide_rows(
         for whole in decided:
             whole[..., notes.stopped] = -1 if whole is decided.actions else np.nan
     return decided
+
+
+def fill_queue(decided: Decisions, losses: Floats, capacity: float, notes: Notes) -> None:
+    """Trim review to its share of these rows, rounded up, smallest gains first. Say which rows missed it."""
+    review = len(losses) - 1
+    queue, places = np.flatnonzero(decided.actions == review), math.ceil(round(capacity * len(decided.actions), 6))
+    if len(trimmed := queue[np.argsort(-decided.gains[queue], kind="stable")[places:]]):
+        own_losses = losses[:-1].copy() if losses.shape[2] == 1 else losses[:-1].take(trimmed, axis=2)
+        at_once = choose(decided.posterior.take(trimmed, axis=1), own_losses)
+        for whole, part in zip((decided.actions, decided.expected_loss, decided.margins), at_once, strict=True):
+            whole[trimmed] = part
+    notes.add(
+        np.flatnonzero((decided.gains > 0) & (decided.actions != review)), "review would pay, but the queue is full"
+    )

@@ -28,7 +28,8 @@ def names(value: object, place: str) -> tuple[str, ...]:
 
 def section(value: object, place: str) -> dict[str, Any]:
     """Entries by distinct names."""
-    return {name(label, f"{place}: a name"): entry for label, entry in named(value, place).items()}
+    given = {} if value is None else named(value, place)
+    return {name(label, f"{place}: a name"): entry for label, entry in given.items()}
 
 
 def keyed(value: object, valid: Sequence[str], place: str, required: Sequence[str] = ()) -> dict[str, Any]:

@@ -32,7 +32,8 @@ class Evaluation(Summary):
     promised: float
     """The mean loss that the model expected."""
     baselines: dict[str, float]
-    """The loss of `constant`, of `likeliest` and, if the problem has one, of `baseline`."""
+    """The loss of `constant`, of `likeliest` and, where they apply, of `baseline`, `no_review`, `order_nothing`
+    and `order_everything`."""
     savings: dict[str, Saving]
     constant_action: str
     rule: Rule
@@ -44,6 +45,10 @@ class Evaluation(Summary):
     counts: dict[str, dict[str, float]]
     """Rows by action and state."""
     action_shares: dict[str, float]
+    test_shares: dict[str, float]
+    """The share of cases for which each test was ordered."""
+    test_cost: float
+    """Per row; part of the loss."""
     data_rates: dict[str, float]
     stated_rates: dict[str, float] | None
     giveaways: tuple[str, ...]
@@ -55,10 +60,15 @@ class Evaluation(Summary):
 
 def evaluation(policy: "Policy", data: Labelled, training: Training, found: Outcomes, notes: Notes) -> Evaluation:
     states, actions, sample = policy.states, policy.actions, found.sample
-    rivals = {"constant": found.constant(), "likeliest": found.likeliest()}
+    constant, chosen = found.constant(), found.choices.actions
+    rivals = {"constant": found.by_state(constant), "likeliest": found.by_state(found.likeliest()) + found.spent}
     if policy.problem.baseline is not None:
-        rivals["baseline"] = _baseline_actions(policy, data.table.take(found.rows))
-    counts = np.bincount(found.chosen * len(states) + sample.states, sample.weights, len(actions) * len(states))
+        rivals["baseline"] = found.by_state(_baseline_actions(policy, data.table.take(found.rows)))
+    if found.reviewer is not None:
+        rivals["no_review"] = found.without_review().own
+    if len(found.test_costs):
+        rivals |= {"order_nothing": found.ordering(False).own, "order_everything": found.ordering(True).own}
+    counts = np.bincount(chosen * len(states) + sample.states, sample.weights, len(actions) * len(states))
     mix = _named(states, np.bincount(sample.states, sample.shares, len(states)))
     return Evaluation(
         loss=found.mean_loss(),
@@ -66,13 +76,18 @@ def evaluation(policy: "Policy", data: Labelled, training: Training, found: Outc
         promised=found.promised(),
         baselines={name: found.mean_loss(rival) for name, rival in rivals.items()},
         savings={name: found.saving(rival) for name, rival in rivals.items()},
-        constant_action=actions[rivals["constant"][0]],
-        rule=rule(policy.losses, states, policy.prior.probabilities, found.tables),
+        constant_action=actions[constant[0]],
+        rule=rule(policy, found.tables),
         method=found.method,
         rows=float(sample.weights.sum()),
         undecided=found.undecided,
         counts={a: _named(states, line) for a, line in zip(actions, counts.reshape(len(actions), -1), strict=True)},
-        action_shares=_named(actions, np.bincount(found.chosen, sample.shares, len(actions))),
+        action_shares=_named(actions, np.bincount(chosen, sample.shares, len(actions))),
+        test_shares={
+            name: sample.mean(ordered * 1.0)
+            for name, ordered in zip(policy.problem.tests, found.seen.ordered, strict=False)
+        },
+        test_cost=sample.mean(found.spent),
         data_rates=_named(states, training.counts / training.counts.sum()),
         stated_rates=None if policy.problem.prior is None else dict(policy.prior),
         giveaways=tuple(policy.columns[index].name for index in giveaways(training)),

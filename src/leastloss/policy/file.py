@@ -62,6 +62,7 @@ class _Index(_Header):
     notes: tuple[str, ...]
     left_out: tuple[str, ...]
     decimal_comma: bool
+    review_price: float
     evaluation: Evaluation | None
 
 
@@ -142,7 +143,7 @@ def _unpack(archive: zipfile.ZipFile, source: str) -> Policy:
     index = msgspec.json.decode(text, type=_Index)
     problem = Problem.from_keys(index.problem, source)
     if index.model is None:
-        return replace(problem.policy(), evaluation=index.evaluation)
+        return replace(problem.policy(), review_price=index.review_price, evaluation=index.evaluation)
     parts = tuple(msgspec.convert(part, PARTS[part["sort"]], dec_hook=array) for part in index.model.parts)
     stages = msgspec.convert(index.model.stages, tuple[Stage, ...], dec_hook=array)
     model = Pool(problem.model, index.columns, len(index.states), parts, stages, index.model.eases)

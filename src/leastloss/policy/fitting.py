@@ -18,11 +18,12 @@ def fit(problem: Problem, source: object, reading: Reading, evaluate: bool) -> P
         return replace(policy, evaluation=policy.evaluate(source, reading=reading)) if measured else policy
     check_installed(problem.model)
     study = Study.of(problem, source, reading, problem.model)
-    folds = study.folds() if evaluate else []
+    needs_price = problem.review is not None and problem.review.capacity is not None
+    folds = study.folds() if evaluate or needs_price else []
     whole, *others = (study.fit(fold) for fold in progress.steps("Fitting", [None, *folds]))
     policy = study.policy(whole)
-    if not evaluate:
+    if not folds:
         return policy
-    return replace(
-        policy, evaluation=evaluation(policy, study.data, study.training, *study.outcomes(policy, folds, others))
-    )
+    found, notes = study.outcomes(policy, folds, others)
+    policy = replace(policy, review_price=found.reviewer.price if found.reviewer else 0.0)
+    return replace(policy, evaluation=evaluation(policy, study.data, study.training, found, notes))

@@ -36,8 +36,8 @@ class Labelled:
 def labelled(problem: Problem, table: Table, states: Sequence[str] | None = None) -> Labelled:
     """The rows that count. Without `states`, they are the table's own, which must be the problem's too."""
     notes: list[str] = []
-    weight, group = (_if_present(role, problem, table, notes) for role in ("weight", "group"))
-    weights = np.ones(len(table)) if weight is None else _weights(table, weight)
+    _, group = (_if_present(role, problem, table, notes) for role in ("weight", "group"))
+    weights = case_weights(problem, table)
     name = problem.state or _state_column(problem, table, states or ())
     blank = table.categories(name).codes < 0
     if blank.any():
@@ -73,6 +73,11 @@ def times(table: Table, name: str, kind: str | None) -> Floats:
     values = sound_measures(table, name, "number" if (kind or table.kind(name)) == "number" else "date", remedy)
     _refuse(table, name, np.isnan(values), f"is blank. {remedy}")
     return values
+
+
+def case_weights(problem: Problem, table: Table) -> Floats:
+    """How many cases each row stands for."""
+    return _weights(table, problem.weight) if problem.weight and table.find(problem.weight) else np.ones(len(table))
 
 
 def _state_column(problem: Problem, table: Table, states: Sequence[str]) -> str:

@@ -1,14 +1,14 @@
 """A problem's losses, which may differ from row to row."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from leastloss.arrays import Floats
 from leastloss.errors import InputError, quoted
-from leastloss.names import key
+from leastloss.names import find, key
 from leastloss.policy import entries
 from leastloss.policy.calculator import Calculator
 from leastloss.policy.formula import Formula, parse
@@ -66,6 +66,12 @@ class Losses:
             for amount in entry.values() if isinstance(entry, dict) else [entry]:
                 if isinstance(amount, Formula):
                     yield amount
+
+    def with_review(self, cost: float) -> Self:
+        """With review as the last action, at its cost alone."""
+        if find("review", self.amounts):
+            raise InputError(f"{self.place} has an action named review, and [review] adds another. Rename that one.")
+        return replace(self, amounts=self.amounts | {"review": self.sign * cost})
 
     def grid(self, states: Sequence[str]) -> list[list[Amount]]:
         """Actions by states."""

@@ -62,7 +62,7 @@ class Notes:
             self.stop(wrong, [f"{name} is {cell}, not {what}" for cell in _cells(table, name, wrong)])
             far = ((cells < low) | (cells > high)) & (np.abs(cells) <= LARGEST_NUMBER) & ~self.stopped
             self.add(np.flatnonzero(far), f"{name} is far beyond its range in training")
-        if not column.blank_is_evidence:
+        if not (column.blank_is_evidence or column.is_tested):
             self.add(
                 np.setdiff1d(np.flatnonzero(np.isnan(cells)), column.read(table).unreadable),
                 f"{name} is blank: no evidence",

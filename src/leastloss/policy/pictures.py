@@ -13,8 +13,9 @@ from leastloss.policy.case import Given, read_case
 from leastloss.policy.lines import LearnedLine, evidence_along, line
 from leastloss.policy.showing import Overview, observed_columns
 from leastloss.tables.table import Reading
-from leastloss.theory.loss import errors
-from leastloss.theory.regions import Line, chooser
+from leastloss.theory.kernels import posteriors
+from leastloss.theory.regions import Line
+from leastloss.theory.review import act
 
 if TYPE_CHECKING:
     from leastloss.policy.policy import Policy
@@ -50,7 +51,8 @@ def picture(policy: "Policy", values: Given, by: Sequence[str] | str, cut: float
     axes = tuple(_axis(each, 1200 if len(lines) == 1 else 400, marks) for each in lines)
     grid = np.array(np.meshgrid(*axes))
     evidence = evidence_along(policy, columns, grid.reshape(len(axes), -1))
-    chosen, _ = chooser(policy.prior.logs, table, policy.model.least_log_odds)(evidence)
+    posterior = posteriors(np.ascontiguousarray(evidence), policy.prior.logs.copy(), policy.model.least_log_odds)
+    chosen = act(posterior, table[:, :, None].copy(), policy.reviewer).actions
     likelihood = None
     if isinstance(policy.model, Stated):
         likelihood = np.exp(np.where(evidence > 700, np.nan, evidence))
@@ -59,7 +61,7 @@ def picture(policy: "Policy", values: Given, by: Sequence[str] | str, cut: float
     heights = (
         None if likelihood is None else (policy.prior.probabilities[:, None] * likelihood).reshape(-1, *grid.shape[1:])
     )
-    return Picture(overview, names, policy.actions, axes, chosen.reshape(grid.shape[1:]), heights, errors(table))
+    return Picture(overview, names, policy.actions, axes, chosen.reshape(grid.shape[1:]), heights, policy.errors(table))
 
 
 def _axis(along: Line, count: int, marks: Sequence[float | None]) -> Floats:

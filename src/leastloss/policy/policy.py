@@ -7,17 +7,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-from leastloss.arrays import Floats
-from leastloss.errors import InputError, quoted
-from leastloss.models.folds import units
+from leastloss.arrays import Flags, Floats
 from leastloss.models.model import Model
-from leastloss.names import find
-from leastloss.policy import entries
+from leastloss.policy import batch, entries
 from leastloss.policy.asking import Answer, ask
 from leastloss.policy.case import Given, read_case
-from leastloss.policy.deciding import Decisions, decide_rows
+from leastloss.policy.deciding import Decisions, decide_rows, fill_queue
 from leastloss.policy.evaluation import Evaluation, evaluation
 from leastloss.policy.labelled import labelled
 from leastloss.policy.losses import Losses
@@ -30,6 +26,8 @@ from leastloss.tables.reading import read_table
 from leastloss.tables.schema import Column
 from leastloss.tables.table import Kind, Reading, Table
 from leastloss.theory.belief import Belief, by_state
+from leastloss.theory.loss import errors
+from leastloss.theory.review import Fixed, Reviewer, fixed
 
 _SAME_ROWS = (
     "These are the rows that the policy was fitted on, so the figures flatter it. "
@@ -58,12 +56,15 @@ class Policy:
     """The columns that fitting found no use for."""
     decimal_comma: bool = field(default=False, repr=False)
     """Training had decimal commas, so a later 4.500 is not taken for 4.5 unasked."""
+    review_price: float = field(default=0.0, repr=False)
+    """What a review must gain beyond its cost, for the capacity to suffice."""
     evaluation: Evaluation | None = field(default=None, repr=False)
     """The loss on rows held out from fitting."""
 
     @cached_property
     def losses(self) -> Losses:
-        return self.problem.losses_over(self.states)
+        losses = self.problem.losses_over(self.states)
+        return losses.with_review(self.problem.review.cost) if self.problem.review else losses
 
     @property
     def actions(self) -> tuple[str, ...]:
@@ -76,29 +77,40 @@ class Policy:
         rates = rates if stated is None else by_state(stated, self.states, self.problem.place("[prior]"))
         return Belief(dict(zip(self.states, rates, strict=True)))
 
-    def decide(self, data: object, *, keep: Sequence[str] | str = (), reading: Reading | None = None) -> Any:
+    @property
+    def reviewer(self) -> Reviewer | None:
+        return self.problem.review and Reviewer(self.problem.review.accuracy, self.review_price)
+
+    def decide(
+        self, data: object, *, keep: Sequence[str] | str = (), reasons: int = 0, reading: Reading | None = None
+    ) -> Any:
         """A decision per row, in order: pandas for pandas, and Polars for Polars or a path.
 
-        A row that cannot be decided has no action, and its `note` says why. `keep` names columns to copy.
+        A row that cannot be decided has no action, and its `note` says why. `keep` names columns to copy,
+        and `reasons` how many to give for each row.
         """
+        return like(data, batch.decisions(self, self.read(data, reading), entries.names(keep, "keep"), reasons))
+
+    def summarise(self, data: object, *, reading: Reading | None = None) -> batch.BatchSummary:
+        """What the decisions for these rows come to, and which columns look unlike the training data."""
         table = self.read(data, reading)
-        copied = self._copied(table, entries.names(keep, "keep"))
-        decided, _, notes = self._decide(table)
-        sign = self.losses.sign
-        actions = pl.Series("action", self.actions, pl.Enum(self.actions))
-        own = [
-            actions.gather(pl.Series(decided.actions).replace(-1, None)),
-            _numbers("expected_loss" if sign > 0 else "expected_gain", sign * decided.expected_loss + 0.0),
-            _numbers("margin", decided.margins),
-            *(_numbers(f"p_{state}", p) for state, p in zip(self.states, decided.posterior, strict=True)),
-            notes.series(),
-        ]
-        for series in copied:
-            if find(series.name, (each.name for each in own)):
-                raise InputError(
-                    f"{table.source}: the decisions have a column {quoted(series.name)} too. Rename yours."
-                )
-        return like(data, pl.DataFrame([*copied, *own]))
+        return batch.summary(self, table, batch.decisions(self, table, (), 0))
+
+    def revise(
+        self,
+        problem: Problem | None = None,
+        *,
+        on: object = None,
+        prior_from: object = None,
+        reading: Reading | None = None,
+    ) -> "Policy":
+        """The policy under new losses, prior or review, with no refit.
+
+        `on` is rows by which to price review anew. `prior_from` is unlabelled rows from which to estimate the prior.
+        """
+        from leastloss.policy.revising import revise
+
+        return revise(self, problem, on, prior_from, reading or Reading())[0]
 
     def ask(self, values: Given = (), *, reading: Reading | None = None) -> Answer:
         """Work through one case. A list of values is repeats, and a column that is left out is unknown."""
@@ -118,19 +130,19 @@ class Policy:
     def evaluate(self, data: object, *, reading: Reading | None = None) -> Evaluation:
         """The policy's loss on labelled rows that it was not fitted on."""
         rows = labelled(self.problem, self.read(data, reading), self.states)
-        decided, losses, notes = self._decide(rows.table)
+        _, losses, notes = self.weigh(rows.table)
         training = rows.training(self.columns)
         if training.digest() == self.digest:
             rows = replace(rows, notes=(_SAME_ROWS, *rows.notes))
-        held = HeldOut(np.arange(len(training)), rows.weights, decided.posterior, "given")
-        return evaluation(self, rows, training, outcomes(self, rows, units(training), held, losses, notes), notes)
+        held_out = [HeldOut(rows.weights, self.model, self.prior.logs)]
+        return evaluation(self, rows, training, outcomes(self, rows, training, held_out, losses, notes, "given"), notes)
 
     def read(self, data: object, reading: Reading | None = None) -> Table:
         """The data as a table, its header found by the names that this policy knows."""
         expected = [*(column.name for column in self.columns), *self.problem.roles.values(), *self.formula_kinds]
         table = read_table(data, expected, reading or Reading(), self.problem.state)
         table = table.doubting_points() if self.decimal_comma else table
-        return table.with_blanks([name for test in self.problem.tests.values() for name in test.reveals])
+        return table.with_blanks(self.problem.tested)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the policy file. Any earlier file stays whole until the new one is complete."""
@@ -145,17 +157,23 @@ class Policy:
 
         return file.load(path)
 
-    def _decide(self, table: Table) -> tuple[Decisions, Floats, Notes]:
-        notes = Notes(len(table))
+    def weigh(self, table: Table, trim: bool = False) -> tuple[Decisions, Floats, Notes]:
+        """The rows' decisions as arrays, their losses and their notes. `trim` holds review to its share of them."""
+        notes, review = Notes(len(table)), self.problem.review
         losses = self.losses.tables(self.states, table, self.formula_kinds, notes)
-        return (decide_rows(table, self.columns, self.model, self.prior.probabilities, losses, notes), losses, notes)
+        decided = decide_rows(table, self.columns, self.model, self.prior.probabilities, losses, notes, self.reviewer)
+        if trim and review and review.capacity is not None:
+            fill_queue(decided, losses, review.capacity, notes)
+        return decided, losses, notes
 
-    def _copied(self, table: Table, keep: Sequence[str]) -> list[pl.Series]:
-        """The id, or else the row's number, and then the columns to keep."""
-        name = self.problem.id or table.id
-        first = table.series(name) if name else pl.Series("row", np.arange(1, len(table) + 1))
-        return list({series.name: series for series in (first, *map(table.series, keep))}.values())
+    def fixed(self, tables: Floats) -> Fixed:
+        """These losses, with any review spelled out as plans."""
+        return fixed(tables, self.reviewer)
 
-
-def _numbers(name: str, values: Floats) -> pl.Series:
-    return pl.Series(name, values, nan_to_null=True)
+    def errors(self, table: Floats) -> Flags:
+        """Actions by states: where an action suits some other state and not this one. Review never does."""
+        return (
+            errors(table)
+            if self.reviewer is None
+            else np.vstack([errors(table[:-1]), np.zeros(len(self.states), bool)])
+        )

@@ -4,33 +4,24 @@ import inspect
 import os
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast, get_args
+from typing import TYPE_CHECKING, Any, Self
 
 from leastloss.errors import InputError, quoted
 from leastloss.models.catalogue import MODELS
 from leastloss.models.outside import is_classifier
 from leastloss.names import find, key
-from leastloss.policy import entries
+from leastloss.policy import entries, sections
 from leastloss.policy.formula import Formula, parse
 from leastloss.policy.likelihoods import Statement, statement
 from leastloss.policy.losses import Losses
 from leastloss.tables.reading import read_text
-from leastloss.tables.table import Kind, Reading
-from leastloss.theory.belief import distribution, named
+from leastloss.tables.table import Reading
+from leastloss.theory.belief import named
 from leastloss.theory.loss import Loss
 
 if TYPE_CHECKING:
     from leastloss.policy.comparison import Comparison
     from leastloss.policy.policy import Policy
-
-_KINDS = get_args(Kind)
-
-
-class Test(NamedTuple):
-    """Columns that can be bought."""
-
-    reveals: tuple[str, ...]
-    cost: float
 
 
 class Problem:
@@ -46,6 +37,7 @@ class Problem:
         loss: Mapping[Any, Any] | Loss | None = None,
         gain: Mapping[Any, Any] | None = None,
         prior: Mapping[Any, float | str] | None = None,
+        review: Mapping[str, float | str] | None = None,
         baseline: str | None = None,
         id: str | None = None,
         ignore: Sequence[str] | str = (),
@@ -53,6 +45,7 @@ class Problem:
         group: str | None = None,
         time: str | None = None,
         columns: Mapping[str, str] | None = None,
+        monotone: Mapping[str, Any] | None = None,
         likelihood: Mapping[str, Mapping[Any, Any]] | None = None,
         repeats: Mapping[str, float] | None = None,
         tests: Mapping[str, Mapping[str, Any]] | None = None,
@@ -72,16 +65,20 @@ class Problem:
         )
         self.ignore = entries.names(ignore, self.place("ignore"))
         self.losses = self._losses(loss.entries if isinstance(loss, Loss) else loss, gain)
-        self.prior = None if prior is None else self._prior(prior)
+        self.prior = None if prior is None else sections.prior(prior, self.place("[prior]"))
+        self.review = None if review is None else sections.review(review, self.place("[review]"))
         self.baseline = None if baseline is None else entries.name(baseline, self.place("baseline"))
-        self.columns = self._kinds({} if columns is None else columns)
-        self.likelihoods = self._likelihoods({} if likelihood is None else likelihood)
-        self.repeats = self._repeats({} if repeats is None else repeats)
-        self.tests = self._tests({} if tests is None else tests)
-        self.scores = self._scores({} if scores is None else scores)
+        self.columns = sections.kinds(columns, self.place("[columns]"))
+        self.monotone = sections.names(monotone, self.place("[monotone]"))
+        self.scores = sections.names(scores, self.place("[scores]"))
+        self.likelihoods = self._likelihoods(likelihood)
+        self.repeats = sections.chances(repeats, self.place("[repeats]"))
+        panels = {key(name): [column.name for column in each.columns] for name, each in self.likelihoods.items()}
+        self.tests = sections.tests(tests, source, panels)
         self.model = self._model(model)
         self.calibrate = entries.flag(calibrate, self.place("calibrate"))
         self._check_roles()
+        self._check_options()
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -110,6 +107,7 @@ class Problem:
         """Plain data from which `from_keys` makes the same problem."""
         keys = {name: getattr(self, name) for name in ("baseline", "ignore", "columns", "model", "calibrate")}
         keys |= self.roles | {"prior": self.prior and dict(self.prior), "repeats": self.repeats, "scores": self.scores}
+        keys |= {"review": self.review and self.review._asdict(), "monotone": self.monotone}
         keys["tests"] = {name: test._asdict() for name, test in self.tests.items()}
         if self.is_stated:
             keys["likelihood"] = {name: each.written for name, each in self.likelihoods.items()}
@@ -149,6 +147,11 @@ class Problem:
         roles = {role: getattr(self, role) for role in ("state", "id", "weight", "group", "time")}
         return {role: name for role, name in roles.items() if name is not None}
 
+    @property
+    def tested(self) -> tuple[str, ...]:
+        """The columns that some test reveals."""
+        return tuple(dict.fromkeys(name for test in self.tests.values() for name in test.reveals))
+
     def losses_over(self, states: Sequence[str]) -> Losses:
         """The stated losses; or else the actions are the states, and each error costs 1."""
         return self.losses or Losses.parse(Loss.zero_one(sorted(states, key=key)).entries, 1, self.place("[loss]"))
@@ -157,7 +160,7 @@ class Problem:
         """Today's rule as a formula. The bare name of an action means always taking it."""
         if self.baseline is None:
             return None
-        is_action = find(self.baseline, actions) is not None
+        is_action = find(self.baseline, [*actions, *["review"] * bool(self.review)]) is not None
         text = "'" + self.baseline.replace("'", "''") + "'" if is_action else self.baseline
         return parse(text, self.place("baseline"))
 
@@ -179,6 +182,7 @@ class Problem:
         """Each column that a key names outright, with the key's place."""
         yield from ((name, self.place(role)) for role, name in self.roles.items())
         yield from ((name, self.place("ignore")) for name in self.ignore)
+        yield from ((name, self.place("[monotone]")) for name in self.monotone)
         yield from ((name, self.place("[scores]")) for name in self.scores.values())
         yield from ((name, self.place("[columns]")) for name in self.columns)
 
@@ -192,19 +196,6 @@ class Problem:
             return Losses.parse(gain, -1, self.place("[gain]"))
         return None if loss is None else Losses.parse(loss, 1, self.place("[loss]"))
 
-    def _prior(self, prior: object) -> dict[str, float]:
-        place = self.place("[prior]")
-        rates = {s: entries.amount(p, f"{place} {s}") for s, p in entries.section(prior, place).items()}
-        distribution(rates, place)
-        return rates
-
-    def _kinds(self, columns: object) -> dict[str, Kind]:
-        place = self.place("[columns]")
-        return {
-            name: cast(Kind, entries.choice(kind, _KINDS, f"{place} {name}", "a kind of column"))
-            for name, kind in entries.section(columns, place).items()
-        }
-
     def _likelihoods(self, likelihood: object) -> dict[str, Statement]:
         if self.is_stated and len(self.prior or ()) < 2:
             raise InputError(
@@ -216,38 +207,13 @@ class Problem:
             for name, section in entries.section(likelihood, self.place("[likelihood]")).items()
         }
 
-    def _repeats(self, repeats: object) -> dict[str, float]:
-        place = self.place("[repeats]")
-        return {name: entries.amount(p, f"{place} {name}", 0, 1) for name, p in entries.section(repeats, place).items()}
-
-    def _tests(self, tests: object) -> dict[str, Test]:
-        """A test that names a likelihood of several columns reveals them all."""
-        found, stated = {}, {key(name): [c.name for c in each.columns] for name, each in self.likelihoods.items()}
-        for name, section in entries.section(tests, self.place("[tests]")).items():
-            place = self.place(f"[tests.{name}]")
-            given = entries.keyed(section, ("reveals", "cost"), place, required=("reveals", "cost"))
-            reveals = entries.names(given["reveals"], f"{place} reveals")
-            if not reveals or len(set(map(key, reveals))) < len(reveals):
-                raise InputError(
-                    f"{place} reveals is {quoted(list(reveals))}. Name one or more observations, once each."
-                )
-            columns = [column for each in reveals for column in stated.get(key(each), [each])]
-            found[name] = Test(tuple(columns), entries.amount(given["cost"], f"{place} cost", 0))
-        if found and not self.is_stated:
-            raise InputError(f"{self.place('[tests]')} needs stated likelihoods. Add them, or take the tests out.")
-        return found
-
-    def _scores(self, scores: object) -> dict[str, str]:
-        place = self.place("[scores]")
-        return {state: entries.name(name, f"{place} {state}") for state, name in entries.section(scores, place).items()}
-
     def _model(self, model: Any) -> Any:
         """A name or a classifier; None if the likelihoods are stated."""
         if self.is_stated and model is not None:
             raise InputError(f"{self.place('model')}: stated likelihoods are the model. Take this key out.")
         if self.is_stated or is_classifier(model):
             return model
-        default = "scores" if self.scores else "scorecard"
+        default = "scores" if self.scores else "mixture" if self.tests and not self.monotone else "scorecard"
         name = entries.choice(default if model is None else model, MODELS, self.place("model"), "a model")
         if name == "scores" and not self.scores:
             raise InputError(f'{self.source} needs [scores], with each state\'s column: bad = "p_default".')
@@ -259,6 +225,14 @@ class Problem:
         for role, name in self.roles.items():
             if role != "state" and key(name) == key(self.state or ""):
                 raise InputError(f"{self.place(role)}: {quoted(name)} is the state. Name another column.")
+
+    def _check_options(self) -> None:
+        if self.monotone and self.model != "scorecard":
+            raise InputError(
+                f'{self.place("[monotone]")} needs the model "scorecard". Use that, or take the section out.'
+            )
+        if self.tests and not self.is_stated and (self.model == "scores" or not isinstance(self.model, str)):
+            raise InputError(f'{self.place("[tests]")} needs a model that can do without a column, such as "mixture".')
 
 
 def _check_no_stray_keys(section: Mapping[str, Any], keys: Sequence[str], place: str) -> None:

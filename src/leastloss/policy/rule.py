@@ -1,15 +1,19 @@
 """What a table of losses amounts to, so that the user can check that it says what they meant."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from leastloss.arrays import Floats
-from leastloss.policy.losses import Losses, Written
+from leastloss.arrays import Flags, Floats
+from leastloss.policy.losses import Written
 from leastloss.theory.thresholds import can_be_best, spans
 
+if TYPE_CHECKING:
+    from leastloss.policy.policy import Policy
+
 _MOST_TABLES_TRIED = 50
+_MOST_TABLES_WITH_REVIEW = 5000
 
 
 @dataclass(frozen=True)
@@ -22,35 +26,76 @@ class Span:
 
 
 @dataclass(frozen=True)
+class Reviewing:
+    cost: float
+    accuracy: float
+    capacity: float | None
+    price: float
+    """What a review must gain beyond its cost, for the capacity to suffice."""
+
+
+@dataclass(frozen=True)
 class Rule:
     amounts: dict[str, Written]
     """Each action's losses or gains, as the user wrote them."""
     gains: bool
-    state: str | None
+    review: Reviewing | None = None
+    state: str | None = None
     """With two states, the one whose probability the spans are of."""
-    spans: tuple[Span, ...]
-    varies: bool
+    spans: tuple[Span, ...] = ()
+    varies: bool = True
     """The spans differ by row; these are a middling row's."""
-    never_best: tuple[str, ...]
+    never_best: tuple[str, ...] = ()
 
 
-def rule(losses: Losses, states: Sequence[str], prior: Floats, tables: Floats) -> Rule:
+def rule(policy: "Policy", tables: Floats | None) -> Rule:
     """`tables` holds the losses that rows were found to have, as actions by states by rows."""
-    actions, amounts, gains = losses.actions, losses.written, losses.sign < 0
-    if len(states) > 2:
-        tried = tables[:, :, :: -(-tables.shape[2] // _MOST_TABLES_TRIED)].transpose(2, 0, 1)
-        surely = set(np.unique(tables.argmin(axis=0)))
-        never = [a for i, a in enumerate(actions) if i not in surely and not any(can_be_best(t, i) for t in tried)]
-        return Rule(amounts, gains, None, (), tables.shape[2] > 1, tuple(never))
+    losses, review = policy.problem.losses_over(policy.states), policy.problem.review
+    written = Rule(losses.written, losses.sign < 0, review and Reviewing(*review, policy.review_price))
+    if tables is None:
+        return written
+    if len(policy.states) > 2:
+        tried = _some(tables, _MOST_TABLES_TRIED)[: len(losses.actions)].transpose(2, 0, 1)
+        surely = set(np.unique(tables[: len(losses.actions)].argmin(axis=0)))
+        never = [
+            a for i, a in enumerate(losses.actions) if i not in surely and not any(can_be_best(t, i) for t in tried)
+        ]
+        return replace(written, varies=tables.shape[2] > 1, never_best=tuple(never))
+    fixed = policy.fixed(_some(tables, _MOST_TABLES_WITH_REVIEW) if review else tables)
+    names = [policy.actions[label] for label in fixed.labels]
     # People speak of the chance of the rarer state: of default, disease or spam.
-    rare = int(prior[1] <= prior[0])
-    low, high = spans(tables[:, [1 - rare, rare]])
+    rare = int(policy.prior.probabilities[1] <= policy.prior.probabilities[0])
+    low, high = spans(fixed.priced[:, [1 - rare, rare]])
     used = high > low
-    chooses = np.flatnonzero(used.sum(axis=0) == used.sum(axis=0).max())
-    first_change = np.where(used, high, 1).min(axis=0)
-    row = chooses[np.argsort(first_change[chooses])[len(chooses) // 2]]
-    found = [Span(actions[a], float(low[a, row]), float(high[a, row])) for a in np.flatnonzero(used[:, row])]
     edges = np.where(used, high, 0)[:, used.sum(axis=0) > 1]
-    varies = edges.size > 0 and bool(np.ptp(edges, axis=1).max() > 1e-9)
-    never = [action for action, rows in zip(actions, used, strict=True) if not rows.any()]
-    return Rule(amounts, gains, states[rare], tuple(sorted(found, key=lambda s: s.low)), varies, tuple(never))
+    ever = {name for name, rows in zip(names, used, strict=True) if rows.any()}
+    row = _middling(used, high)
+    found = sorted(
+        (Span(names[a], float(low[a, row]), float(high[a, row])) for a in np.flatnonzero(used[:, row])),
+        key=lambda s: s.low,
+    )
+    return replace(
+        written,
+        state=policy.states[rare],
+        spans=_joined(found),
+        varies=edges.size > 0 and bool(np.ptp(edges, axis=1).max() > 1e-9),
+        never_best=tuple(action for action in policy.actions if action not in ever),
+    )
+
+
+def _some(tables: Floats, most: int) -> Floats:
+    return tables[:, :, :: -(-tables.shape[2] // most)]
+
+
+def _middling(used: Flags, high: Floats) -> int:
+    """Of the rows with most actions in play, the one whose first threshold is the median."""
+    richest = np.flatnonzero(used.sum(axis=0) == used.sum(axis=0).max())
+    return int(richest[np.argsort(np.where(used, high, 1).min(axis=0)[richest])[len(richest) // 2]])
+
+
+def _joined(found: list[Span]) -> tuple[Span, ...]:
+    """Neighbouring plans for review are one action."""
+    joined: list[Span] = []
+    for span in found:
+        joined.append(replace(span, low=joined.pop().low) if joined and joined[-1].action == span.action else span)
+    return tuple(joined)

@@ -13,16 +13,16 @@ from leastloss.errors import InputError, quoted
 from leastloss.models.stated import Stated
 from leastloss.names import key
 from leastloss.policy import entries
-from leastloss.policy.case import Case
-from leastloss.policy.contents import Component, components
+from leastloss.policy.case import Case, as_rows
+from leastloss.policy.contents import Component, EvidenceTable, components, evidence_tables
 from leastloss.policy.lines import evidence_along, line
 from leastloss.policy.rule import Rule, rule
 from leastloss.policy.summary import Summary
 from leastloss.policy.worth import Worths, worths
 from leastloss.theory import regions as lines
 from leastloss.theory.belief import Belief
-from leastloss.theory.loss import errors
 from leastloss.theory.regions import Chooser, Line, chooser
+from leastloss.theory.review import Fixed
 from leastloss.theory.risk import Rates, rates
 
 if TYPE_CHECKING:
@@ -91,6 +91,7 @@ class Overview(Summary):
     worths: Worths | None = None
     held_out_loss: float | None = None
     components: tuple[Component, ...] = ()
+    evidence_tables: tuple[EvidenceTable, ...] = ()
     notes: tuple[str, ...] = ()
 
 
@@ -100,9 +101,8 @@ def show(policy: "Policy", case: Case, by: Sequence[str] | str, cut: object) -> 
     if any(key(policy.columns[each.column].name) not in policy.formula_kinds for each in case.observations):
         raise InputError("show takes only the values that the losses depend on. For one case, use ask.")
     if (lacking := case.lacks(policy)) and cut is None:
-        amounts = Rule(policy.losses.written, policy.losses.sign < 0, None, (), True, ())
         note = f"The losses differ by row. To see one row's thresholds and risk, add {lacking[0]}=VALUE."
-        figures = {"rule": policy.evaluation.rule if policy.evaluation else amounts, "notes": (note,)}
+        figures = {"rule": policy.evaluation.rule if policy.evaluation else rule(policy, None), "notes": (note,)}
     else:
         figures = _figures(policy, case.losses(policy), columns, cut)
     return Overview(
@@ -112,6 +112,7 @@ def show(policy: "Policy", case: Case, by: Sequence[str] | str, cut: object) -> 
         columns={column.name: column.kind for column in policy.columns},
         held_out_loss=policy.evaluation.loss if policy.evaluation else None,
         components=components(policy),
+        evidence_tables=evidence_tables(policy),
         **figures,
     )
 
@@ -121,7 +122,7 @@ def observed_columns(policy: "Policy", by: Sequence[str] | str) -> list[int]:
 
 
 def _figures(policy: "Policy", table: Floats, columns: list[int], cut: object) -> dict[str, Any]:
-    read_back = rule(policy.losses, policy.states, policy.prior.probabilities, table[:, :, None])
+    read_back, fixed = rule(policy, table[:, :, None]), policy.fixed(table[:, :, None])
     kinds = [policy.columns[column].kind for column in columns]
     along = line(policy, columns[0]) if kinds in (["number"], ["count"]) else None
     if cut is not None and along is None:
@@ -131,15 +132,19 @@ def _figures(policy: "Policy", table: Floats, columns: list[int], cut: object) -
     if kinds == ["category"]:
         results = policy.columns[columns[0]].categories
         evidence = evidence_along(policy, columns, np.arange(len(results), dtype=float)[None])
-        chosen, _ = _rules(policy, table)["least_loss"](evidence)
-        figures["outcomes"] = {r: policy.actions[a] for r, a in zip(results, chosen, strict=True) if a >= 0}
+        chosen, _ = _rules(policy, fixed)["least_loss"](evidence)
+        figures["outcomes"] = {
+            r: policy.actions[fixed.labels[a]] for r, a in zip(results, chosen, strict=True) if a >= 0
+        }
     if along is None and not is_stated:
         return figures
-    found = {name: _rates(policy, columns, along, each) for name, each in _rules(policy, table).items()}
+    found = {
+        name: _rates(policy, columns, along, each, len(fixed.labels)) for name, each in _rules(policy, fixed).items()
+    }
     if along is not None and cut is not None:
-        found["cut"] = _cut(policy, along, table, entries.amount(cut, "The cut"))
-    least = found["least_loss"][0].risk(policy.prior.probabilities, table)
-    records = {name: _record(policy, table, read_back, least, *each) for name, each in found.items()}
+        found["cut"] = _cut(policy, along, fixed, entries.amount(cut, "The cut"))
+    least = found["least_loss"][0].risk(policy.prior.probabilities, fixed.tables[:, :, 0])
+    records = {name: _record(policy, table, fixed, read_back, least, *each) for name, each in found.items()}
     return figures | {
         "observed": tuple(policy.columns[column].name for column in columns),
         "is_count": along is not None and along.is_count,
@@ -147,12 +152,12 @@ def _figures(policy: "Policy", table: Floats, columns: list[int], cut: object) -
         "bayes_risk": least,
         "standard_error": records["least_loss"].standard_error,
         "rules": records,
-        "worths": worths(policy, policy.prior, table, {}) if is_stated else None,
+        "worths": worths(policy, policy.prior, table, {}, as_rows(policy, ())) if is_stated else None,
     }
 
 
 def _boundaries(policy: "Policy", table: Floats, read_back: Rule) -> tuple[Boundary, ...]:
-    live = [a for a, action in enumerate(policy.actions) if action not in read_back.never_best]
+    live = [a for a, action in enumerate(read_back.amounts) if action not in read_back.never_best]
     if read_back.state is not None or len(live) * (len(live) - 1) > 2 * _MOST_BOUNDARIES:
         return ()
     return tuple(
@@ -163,10 +168,10 @@ def _boundaries(policy: "Policy", table: Floats, read_back: Rule) -> tuple[Bound
     )
 
 
-def _rules(policy: "Policy", table: Floats) -> dict[str, Chooser]:
+def _rules(policy: "Policy", fixed: Fixed) -> dict[str, Chooser]:
     """The first two name a state, and then take the action that would be best if it were certain."""
     states, floor = len(policy.states), policy.model.least_log_odds
-    suited = np.append(table.argmin(axis=0), -1)
+    suited = np.append(fixed.tables[:, :, 0].argmin(axis=0), -1)
 
     def naming(log_prior: Floats) -> Chooser:
         def act(evidence: Floats) -> tuple[Any, Floats]:
@@ -178,35 +183,38 @@ def _rules(policy: "Policy", table: Floats) -> dict[str, Chooser]:
     return {
         "maximum_likelihood": naming(np.zeros(states)),
         "most_probable": naming(policy.prior.logs),
-        "least_loss": chooser(policy.prior.logs, table, floor),
+        "least_loss": chooser(policy.prior.logs, fixed.priced[:, :, 0], floor),
     }
 
 
 Found = tuple[Rates, list[lines.Region] | None]
 
 
-def _rates(policy: "Policy", columns: list[int], along: Line | None, each: Chooser) -> Found:
+def _rates(policy: "Policy", columns: list[int], along: Line | None, each: Chooser, actions: int) -> Found:
     if along is not None:
         found = lines.regions(along, each)
-        return Rates(lines.action_rates(along, found, len(policy.actions))), found
+        return Rates(lines.action_rates(along, found, actions)), found
     assert isinstance(policy.model, Stated)
     observables = [observable for ((_, observable),) in policy.model.prospects({}, columns) if observable]
-    return rates(observables, each, len(policy.states), len(policy.actions)), None
+    return rates(observables, each, len(policy.states), actions), None
 
 
-def _cut(policy: "Policy", along: Line, table: Floats, cut: float) -> Found:
+def _cut(policy: "Policy", along: Line, fixed: Fixed, cut: float) -> Found:
     """One action below the cut and another from it up.
 
     With two states, each side gets the action that suits the state found more often there. Otherwise the
     two actions are those that make the cut look best.
     """
-    low, high = along.support
+    (low, high), table = along.support, fixed.tables[:, :, 0]
     if not low < cut <= high:
         raise InputError(f"The cut {quoted(f'{cut:g}')} leaves nothing on one side. Give one from {low:g} to {high:g}.")
     below, above = (np.ceil(cut) - 1, np.ceil(cut)) if along.is_count else (cut, cut)
     masses = along.masses(np.array([-np.inf, below, np.inf]))
     risks = table @ (policy.prior.probabilities[:, None] * masses)
-    first, second = min(permutations(range(len(table)), 2), key=lambda pair: risks[pair[0], 0] + risks[pair[1], 1])
+    first, second = min(
+        permutations(range(len(policy.problem.losses_over(policy.states).actions)), 2),
+        key=lambda pair: risks[pair[0], 0] + risks[pair[1], 1],
+    )
     suited = table.argmin(axis=0)
     if len(suited) == 2 and suited[0] != suited[1] and np.ptp(masses[:, masses.min(axis=0).argmin()]):
         rarer_side = int(masses.sum(axis=0).argmin())
@@ -217,26 +225,41 @@ def _cut(policy: "Policy", along: Line, table: Floats, cut: float) -> Found:
 
 
 def _record(
-    policy: "Policy", table: Floats, read_back: Rule, least: float, found: Rates, spans: list[lines.Region] | None
+    policy: "Policy",
+    table: Floats,
+    fixed: Fixed,
+    read_back: Rule,
+    least: float,
+    found: Rates,
+    spans: list[lines.Region] | None,
 ) -> Record:
-    prior, actions = policy.prior.probabilities, policy.actions
-    wrong = (found.chances * errors(table).T).sum(axis=1).tolist()
+    """`found` and `spans` are by plan, and the record by action."""
+    prior, actions, losses = policy.prior.probabilities, policy.actions, fixed.tables[:, :, 0]
+    chances = found.chances @ np.eye(len(actions))[fixed.labels]
+    wrong = (chances * policy.errors(table).T).sum(axis=1).tolist()
     sought = None if read_back.state is None else policy.states.index(read_back.state)
     return Record(
-        risk=found.risk(prior, table),
-        standard_error=found.standard_error(prior, table),
-        excess_risk=max(found.risk(prior, table) - least, 0.0),
+        risk=found.risk(prior, losses),
+        standard_error=found.standard_error(prior, losses),
+        excess_risk=max(found.risk(prior, losses) - least, 0.0),
         error_rate=float(prior @ wrong),
         miss_rate=None if sought is None else wrong[sought],
         false_alarm_rate=None if sought is None else wrong[1 - sought],
-        regions=None
-        if spans is None
-        else tuple(Region(_bound(r.low), _bound(r.high), actions[r.action]) for r in spans),
+        regions=None if spans is None else _named(spans, [actions[label] for label in fixed.labels]),
         action_rates={
-            state: dict(zip(actions, chances.tolist(), strict=True))
-            for state, chances in zip(policy.states, found.chances, strict=True)
+            state: dict(zip(actions, line.tolist(), strict=True))
+            for state, line in zip(policy.states, chances, strict=True)
         },
     )
+
+
+def _named(spans: list[lines.Region], names: Sequence[str]) -> tuple[Region, ...]:
+    """Neighbouring plans for review are one action."""
+    found: list[Region] = []
+    for before, (low, high, plan) in zip([None, *spans], spans, strict=False):
+        joins = before is not None and before.action != plan and found[-1].action == names[plan]
+        found.append(Region(found.pop().low if joins else _bound(low), _bound(high), names[plan]))
+    return tuple(found)
 
 
 def _bound(value: float) -> float | None:

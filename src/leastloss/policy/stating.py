@@ -1,14 +1,21 @@
 """From a problem that states its likelihoods to a policy, with no rows and no fit."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from leastloss.errors import InputError, quoted
 from leastloss.models.stated import Part, Stated
-from leastloss.names import key
+from leastloss.names import find, key
 from leastloss.policy.calculator import written_kinds
 from leastloss.policy.policy import Policy
 from leastloss.policy.problem import Problem
+from leastloss.tables.rows import Rows
 from leastloss.tables.schema import Column
+from leastloss.theory.kernels import posteriors
+from leastloss.theory.review import act, price
+
+_DRAWS = 20_000  # per state
 
 
 def stated_policy(problem: Problem) -> Policy:
@@ -27,8 +34,26 @@ def stated_policy(problem: Problem) -> Policy:
             if sum(key(other.name) == key(column.name) for other in columns) > 1:
                 raise InputError(f"{problem.source}: two likelihoods are of {quoted(column.name)}. Keep one.")
     problem.check_observations([column.name for column in columns])
+    columns = [replace(column, is_tested=bool(find(column.name, problem.tested))) for column in columns]
     losses = problem.losses_over(states)
     losses.grid(states)
     kinds = written_kinds(filter(None, (*losses.formulas, problem.baseline_over(losses.actions))))
     kinds |= {key(column.name): column.kind for column in columns if key(column.name) in kinds}
-    return Policy(problem, states, np.ones(len(states)), tuple(columns), Stated(tuple(parts), len(states)), kinds)
+    model = Stated(tuple(parts), len(states))
+    policy = Policy(problem, states, np.ones(len(states)), tuple(columns), model, kinds)
+    if problem.review is None or problem.review.capacity is None or any(losses.formulas):
+        return policy
+    return replace(policy, review_price=_review_price(policy, model, problem.review.capacity))
+
+
+def _review_price(policy: Policy, model: Stated, capacity: float) -> float:
+    """From cases drawn by a fixed seed. Where losses differ by row there are none, and only a batch's trim holds."""
+    rng, states = np.random.default_rng(0), range(len(policy.states))
+    blocks = [
+        np.vstack([np.empty((0, _DRAWS)), *(p.observable.draw(s, _DRAWS, rng) for p in model.parts)]) for s in states
+    ]
+    posterior = posteriors(model.evidence(Rows(np.hstack(blocks))), policy.prior.logs.copy(), -np.inf)
+    gains = act(
+        posterior, np.array(policy.losses.grid(policy.states), float)[:, :, None] * policy.losses.sign, policy.reviewer
+    ).gains
+    return price(np.nan_to_num(gains), np.repeat(policy.prior.probabilities, _DRAWS), capacity)

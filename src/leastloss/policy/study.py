@@ -10,10 +10,11 @@ from leastloss.arrays import Floats
 from leastloss.errors import InputError, counted, listed, quoted, suggestion
 from leastloss.models.calibration import log_shares
 from leastloss.models.catalogue import reads_text
-from leastloss.models.folds import FOLDS, folds, units
+from leastloss.models.folds import FOLDS, folds
 from leastloss.models.pool import Pool
 from leastloss.models.training import Training
 from leastloss.names import find, key
+from leastloss.policy import entries
 from leastloss.policy.calculator import Calculator
 from leastloss.policy.formula import Formula
 from leastloss.policy.labelled import Labelled, labelled, times
@@ -26,7 +27,6 @@ from leastloss.tables.reading import read_table
 from leastloss.tables.schema import Column, sound_measures
 from leastloss.tables.table import Kind, Reading, Table
 from leastloss.theory.belief import by_state
-from leastloss.theory.kernels import posteriors
 
 # With this many rows held out, and this many of each state, a further fit narrows the interval too little.
 _ENOUGH_ROWS = 20_000
@@ -95,22 +95,18 @@ class Study:
 
     def outcomes(self, policy: Policy, held_out: Sequence[Floats], models: Sequence[Pool]) -> tuple[Outcomes, Notes]:
         """Of each fold's rows, decided by the model that was fitted without them."""
-        training, problem, parts = self.training, self.problem, []
-        for fold, model in zip(held_out, models, strict=True):
-            rows = np.flatnonzero(fold)
-            own_rates = log_shares(
-                np.bincount(training.states, training.weights - fold, training.state_count).astype(float)
-            )
-            log_prior = own_rates if problem.prior is None else policy.prior.logs.copy()
-            evidence = model.evidence(training.rows.take(rows))
-            parts.append((rows, fold[rows], posteriors(evidence, log_prior, model.least_log_odds)))
-        rows, weights, posterior = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
+        training, problem = self.training, self.problem
+
+        def log_prior(fold: Floats) -> Floats:
+            left = np.bincount(training.states, training.weights - fold, training.state_count).astype(float)
+            return log_shares(left) if problem.prior is None else policy.prior.logs
+
+        parts = [HeldOut(fold, model, log_prior(fold)) for fold, model in zip(held_out, models, strict=True)]
         method: Method = "latest" if problem.time else "groups" if problem.group else "folds"
         notes = Notes(len(training))
         losses = policy.losses.tables(policy.states, self.data.table, self.formula_kinds, notes)
-        return outcomes(
-            policy, self.data, units(training), HeldOut(rows, weights, posterior, method), losses, notes
-        ), notes
+        found = outcomes(policy, self.data, training, parts, losses, notes, method)
+        return found.within(problem.review.capacity if problem.review else None), notes
 
 
 def _evidence_columns(
@@ -123,7 +119,23 @@ def _evidence_columns(
     wishes = Wishes(stated, reads_text(model), as_given=not isinstance(model, str))
     columns, left_out = learn_columns(data.table, names, wishes, data.truth, data.weights)
     problem.check_observations([column.name for column in columns])
-    return columns, left_out
+    return tuple(_as_asked(problem, column, data.states) for column in columns), left_out
+
+
+def _as_asked(problem: Problem, column: Column, states: Sequence[str]) -> Column:
+    """With what `[tests]` and `[monotone]` say of it."""
+    if find(column.name, problem.tested):
+        if column.kind == "text":
+            raise InputError(
+                f"{problem.place('[tests]')}: {quoted(column.name)} holds text. Reveal numbers or categories."
+            )
+        column = replace(column, is_tested=True, blank_is_evidence=False)
+    if name := find(column.name, problem.monotone):
+        place = problem.place(f"[monotone] {name}")
+        if len(states) > 2 or column.kind in ("category", "text"):
+            raise InputError(f"{place} needs two states, and a column of numbers or dates. Take the line out.")
+        column = replace(column, favours=states.index(entries.choice(problem.monotone[name], states, place, "a state")))
+    return column
 
 
 def _scored_states(problem: Problem, states: Sequence[str]) -> dict[str, int]:
@@ -147,6 +159,8 @@ def _formula_kinds(problem: Problem, data: Labelled, stated: dict[str, Kind]) ->
     """The kind of each column that a formula reads. Formulas are tried now, before the long work."""
     losses, table = problem.losses_over(data.states), data.table
     losses.grid(data.states)
+    if problem.review:
+        losses.with_review(problem.review.cost)
     baseline = problem.baseline_over(losses.actions)
     kinds: dict[str, Kind] = {}
     notes = []

@@ -3,10 +3,18 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from leastloss.arrays import Floats
+import numpy as np
+
+from leastloss.arrays import Floats, Ints
+from leastloss.models.mixture.mixture import Mixture
+from leastloss.models.mixture.testing import worth
+from leastloss.models.model import Model
+from leastloss.models.pool import Pool
 from leastloss.models.stated import History, Stated
-from leastloss.theory.belief import Belief
-from leastloss.theory.information import information, perfect_information
+from leastloss.policy.sections import STOP
+from leastloss.tables.rows import Rows
+from leastloss.theory.belief import Belief, log
+from leastloss.theory.information import Worth, information, perfect_information
 
 if TYPE_CHECKING:
     from leastloss.policy.policy import Policy
@@ -25,17 +33,64 @@ class Priced:
 class Worths:
     tests: dict[str, Priced]
     next_test: str | None
-    """The test whose value most exceeds its cost, if any does."""
+    """The test whose value most exceeds its cost; "stop" if none does, and None if there are no tests."""
     perfect_information: float
 
 
-def worths(policy: "Policy", belief: Belief, table: Floats, history: History) -> Worths:
-    tests = {}
-    for name, test in policy.problem.tests.items():
-        assert isinstance(policy.model, Stated)
-        prospects = policy.model.prospects(history, [policy.column_index(column) for column in test.reveals])
-        value, error = information(belief, table, prospects)
-        tests[name] = Priced(value, test.cost, error)
-    paying = [name for name, test in tests.items() if test.value > test.cost]
-    best = max(paying, key=lambda name: tests[name].value - tests[name].cost, default=None)
-    return Worths(tests, best, perfect_information(belief, table))
+def worths(policy: "Policy", belief: Belief, table: Floats, history: History, row: Rows) -> Worths:
+    """For one case, which `history` holds with its repeats and `row` without."""
+    tests, fixed = policy.problem.tests, policy.fixed(table[:, :, None]).priced
+    if isinstance(policy.model, Stated):
+        found = _stated(policy, policy.model, belief, fixed[:, :, 0], history)
+    else:
+        learned = values(policy, policy.model, row, belief.probabilities[:, None], table[:, :, None])
+        found = [Worth(float(value), None) for (value,) in learned]
+    (best,) = next_tests(policy, np.array([each.value for each in found]).reshape(-1, 1))
+    return Worths(
+        {
+            name: Priced(each.value, tests[name].cost, each.standard_error)
+            for name, each in zip(tests, found, strict=True)
+        },
+        [*tests, STOP][best] if tests else None,
+        perfect_information(belief, fixed[:, :, 0]),
+    )
+
+
+def values(policy: "Policy", model: Model, rows: Rows, posterior: Floats, tables: Floats) -> Floats:
+    """Tests by rows."""
+    if not policy.problem.tests or not len(rows):
+        return np.zeros((len(policy.problem.tests), len(rows)))
+    fixed = policy.fixed(tables).priced
+    if isinstance(model, Stated):
+        return _stated_rows(policy, model, rows, posterior, fixed)
+    assert isinstance(model, Pool)
+    joint = next(part for part in model.parts if isinstance(part, Mixture))
+    return np.array([worth(joint, rows, columns, posterior, fixed) for columns in revealed(policy)])
+
+
+def next_tests(policy: "Policy", found: Floats) -> Ints:
+    """Each row's test whose value most exceeds its cost, or -1."""
+    costs = np.array([test.cost for test in policy.problem.tests.values()]).reshape(-1, 1)
+    return np.asarray(np.vstack([np.zeros(found.shape[1]), found - costs]).argmax(axis=0) - 1)
+
+
+def revealed(policy: "Policy") -> list[list[int]]:
+    return [[policy.column_index(name) for name in test.reveals] for test in policy.problem.tests.values()]
+
+
+def _stated(policy: "Policy", model: Stated, belief: Belief, table: Floats, history: History) -> list[Worth]:
+    return [information(belief, table, model.prospects(history, columns)) for columns in revealed(policy)]
+
+
+def _stated_rows(policy: "Policy", model: Stated, rows: Rows, posterior: Floats, tables: Floats) -> Floats:
+    """Each distinct row is worked out once."""
+    tables = np.broadcast_to(tables, (*tables.shape[:2], len(rows)))
+    cases = np.vstack([np.nan_to_num(rows.cells, nan=np.inf), tables.reshape(-1, len(rows))])
+    _, firsts, codes = np.unique(cases, axis=1, return_index=True, return_inverse=True)
+
+    def of_row(i: int) -> list[float]:
+        history = {j: [cell] for j, cell in enumerate(rows.cells[:, i]) if not np.isnan(cell)}
+        belief = Belief.from_logs(policy.states, log(posterior[:, i]))
+        return [each.value for each in _stated(policy, model, belief, tables[:, :, i], history)]
+
+    return np.array(list(map(of_row, firsts))).T[:, codes.ravel()]

@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 
 from leastloss.errors import listed
 from leastloss.policy.asking import Answer, Step
+from leastloss.policy.sections import STOP
 from leastloss.policy.summary import as_text
 from leastloss.policy.worth import Worths
 from leastloss.report.layout import noted, number, paragraph, percent, sections, table
 
 _MOST_STEPS_IN_FULL = 12
 _MOST_STATES_IN_WORDS = 6
+_MOST_REASONS = 6
 _LARGEST_CROWD = 10**7
 
 
@@ -30,6 +32,7 @@ def answer_text(answer: Answer) -> str:
         _frequencies(answer),
         _estimates(answer.estimates),
         _actions(answer),
+        _reasons(answer),
         worth_lines(answer),
     )
 
@@ -138,7 +141,26 @@ def _actions(answer: Answer) -> list[str]:
     verdict = f"Action: {answer.action}. The chance of error is {percent(answer.chance_of_error)}."
     if not math.isclose(otherwise, answer.chance_of_error, abs_tol=1e-15):
         verdict += f" Naming the likeliest state, {likeliest}, would be wrong with chance {percent(otherwise)}."
+    changes = [
+        f"to {turn.action} if the chance of {turn.state} rose to {percent(turn.chance)}" for turn in answer.turns[:3]
+    ]
+    verdict += f" It would change {', or '.join(changes)}." if changes else ""
     return [*table(rows, left=(0, 2)), "", *paragraph(verdict, "")]
+
+
+def _reasons(answer: Answer) -> list[str]:
+    """The strongest for and against, in a sum that comes to the log odds."""
+    found = answer.reasons
+    if found is None or not found.reasons:
+        return []
+    strongest = sorted(found.reasons, key=lambda reason: -abs(reason.log_odds))[:_MOST_REASONS]
+    lines = [(reason.text, reason.log_odds) for reason in found.reasons if reason in strongest]
+    if others := [reason.log_odds for reason in found.reasons if reason not in strongest]:
+        lines.append((f"{len(others):,} more", sum(others)))
+    lines += [("calibration and overlap", found.rest)] * (abs(found.rest) >= 0.005) + [("the prior", found.prior)]
+    lines.append(("in all", sum(value for _, value in lines)))
+    heading = [f"Reasons for {answer.action} over {found.runner_up}", f"log odds of {found.state} to {found.rival}"]
+    return table([heading, *([text, f"{round(value, 2) + 0.0:+.2f}"] for text, value in lines)])
 
 
 def worth_lines(worths: Worths) -> list[str]:
@@ -149,5 +171,5 @@ def worth_lines(worths: Worths) -> list[str]:
     for name, test in worths.tests.items():
         error = f" ± {number(test.standard_error, 2)}" if test.standard_error else ""
         rows.append([name, number(test.value) + error, number(test.cost), "pays" * (test.value > test.cost)])
-    advice = f"Test first: {worths.next_test}." if worths.next_test else "No test is worth its cost."
+    advice = f"Test first: {worths.next_test}." if worths.next_test != STOP else "Stop: no test is worth its cost."
     return [*table(rows, left=(0, 3)), *paragraph(f"{advice} {perfect}")]

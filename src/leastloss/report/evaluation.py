@@ -34,6 +34,7 @@ def evaluation_text(summary: Evaluation) -> str:
         _loss(summary, shown),
         _savings(summary, shown),
         _actions(summary) if len(summary.data_rates) <= _MOST_STATES_ACROSS else _states(summary),
+        _tests(summary, shown),
         _giveaways(summary),
     )
 
@@ -67,6 +68,9 @@ def _savings(summary: Evaluation, shown: Format) -> list[str]:
         "constant": f"always {summary.constant_action}",
         "likeliest": "acting on the likeliest state",
         "baseline": "your baseline",
+        "no_review": "no review",
+        "order_nothing": "ordering no test",
+        "order_everything": "ordering every test",
     }
     rows = [["Compared with", f"its {noun}", better, "95% interval", ""]]
     for name, saving in summary.savings.items():
@@ -108,6 +112,16 @@ def _states(summary: Evaluation) -> list[str]:
 def _rates(summary: Evaluation) -> dict[str, dict[str, float]]:
     stated = {"stated prior": summary.stated_rates} if summary.stated_rates else {}
     return {"rate in the data": summary.data_rates} | stated
+
+
+def _tests(summary: Evaluation, shown: Format) -> list[str]:
+    if not summary.test_shares:
+        return []
+    rows = [
+        ["Tests ordered", "share of cases"],
+        *([name, percent(share)] for name, share in summary.test_shares.items()),
+    ]
+    return [*table(rows), *paragraph(f"They cost {shown(summary.test_cost)} per row, which the figures above include.")]
 
 
 def _giveaways(summary: Evaluation) -> list[str]:

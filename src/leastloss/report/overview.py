@@ -5,13 +5,14 @@ from functools import partial
 from typing import Any
 
 from leastloss.errors import counted
+from leastloss.policy.contents import EvidenceTable
 from leastloss.policy.showing import Boundary, Overview, Record, Region
 from leastloss.policy.summary import as_text
 from leastloss.report.answer import worth_lines
 from leastloss.report.layout import day, noted, number, paragraph, percent, sections, table
 from leastloss.report.rule import rule_lines
 
-_COMPONENTS_ACROSS = 4
+_COMPONENTS_ACROSS, _MOST_STATES_ACROSS, _NUMBERS_SHOWN = 4, 8, 6
 _RULES = {
     "maximum_likelihood": "maximum likelihood",
     "most_probable": "most probable state",
@@ -30,6 +31,7 @@ def overview_text(overview: Overview) -> str:
     return sections(
         _model(overview),
         *_components(overview),
+        _evidence(overview),
         [*rule_lines(overview.rule), *boundaries],
         _regions(overview),
         _risk(overview),
@@ -68,6 +70,37 @@ def _components(overview: Overview) -> list[list[str]]:
             rows.append([name, *(f"{category} {chance:.0%}" for category, chance in commonest)])
         tables.append(table(rows))
     return tables
+
+
+def _evidence(overview: Overview) -> list[str]:
+    """Each column at a few of its values. With two states, as the log odds of the rule's state."""
+    states, sought = list(overview.prior), overview.rule.state
+    if not overview.evidence_tables or overview.components or len(states) > _MOST_STATES_ACROSS:
+        return []
+    shown, base = ([sought], next(s for s in states if s != sought)) if sought else (states[1:], states[0])
+    rows = [["Evidence", "", *(f"{state} : {base}" for state in shown)]]
+    for each in overview.evidence_tables:
+        lines = [(_value(each, at), {s: each.evidence[s][at] for s in states}) for at in _few(each)]
+        for place, (value, logs) in enumerate([*lines, *([("blank", each.blank)] if each.blank else [])]):
+            rows.append(
+                [each.column * (not place), value, *(f"{round(logs[s] - logs[base], 2) + 0.0:+.2f}" for s in shown)]
+            )
+    what = "The scorecard's tables" if overview.model in ("scorecard", "best") else "What each column says alone"
+    return [*table(rows, left=(0, 1)), *paragraph(f"{what}, in log odds. --json has every entry.")]
+
+
+def _few(each: EvidenceTable) -> list[int]:
+    """Evenly spaced numbers; or the categories in order of their evidence, less the middle of a long list."""
+    count = len(each.values)
+    if each.kind != "category":
+        return sorted({round(step * (count - 1) / (_NUMBERS_SHOWN - 1)) for step in range(_NUMBERS_SHOWN)})
+    ranked = sorted(range(count), key=list(each.evidence.values())[-1].__getitem__)
+    return ranked if count <= 2 * _NUMBERS_SHOWN else ranked[:_NUMBERS_SHOWN] + ranked[-_NUMBERS_SHOWN:]
+
+
+def _value(each: EvidenceTable, at: int) -> str:
+    value = each.values[at]
+    return value if isinstance(value, str) else day(value) if each.kind == "date" else number(value)
 
 
 def _entry(entry: Mapping[str, Any]) -> str:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from leastloss.names import key
 from leastloss.policy.losses import Written
-from leastloss.policy.rule import Rule, Span
-from leastloss.report.layout import harmless, paragraph, percent, plain
+from leastloss.policy.rule import Reviewing, Rule, Span
+from leastloss.report.layout import harmless, number, paragraph, percent, plain
 
 
 def rule_lines(rule: Rule) -> list[str]:
@@ -16,6 +16,8 @@ def rule_lines(rule: Rule) -> list[str]:
     else:
         for action, entry in rule.amounts.items():
             lines += paragraph(f"{action} {verb} {_entry(entry)}.")
+    if rule.review:
+        lines += paragraph(_review(rule.review))
     if rule.state is None:
         lines += paragraph(f"Each row gets the action of {best}.")
     else:
@@ -23,8 +25,16 @@ def rule_lines(rule: Rule) -> list[str]:
             lines += paragraph("The thresholds differ from row to row. For a middling row:")
         lines += ["  " + harmless(_when(span, rule.state, rule.spans)) for span in rule.spans]
     for action in rule.never_best:
-        lines += paragraph(f"No belief makes {action} the best action. Check what it {verb}.")
+        lines += paragraph(f"No belief makes {action} the best action. Check its figures.")
     return lines
+
+
+def _review(review: Reviewing) -> str:
+    words = f"review costs {plain(review.cost)} and names the true state {plain(100 * review.accuracy)}% of the time."
+    if review.capacity is not None:
+        words += f" It can take {plain(100 * review.capacity)}% of cases"
+        words += f", so it must gain more than {number(review.price, 3)} beyond its cost." if review.price else "."
+    return words
 
 
 def _is_naming_the_state(rule: Rule) -> bool:

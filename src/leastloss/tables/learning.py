@@ -79,7 +79,8 @@ def _learn(table: Table, name: str, kind: Kind, weights: Floats) -> tuple[Column
         column = Column(name, kind, quantiles=_quantiles(cells, weights), limits=COUNTS if kind == "count" else None)
         if len(wrong := column.out_of_limits(cells)):
             raise InputError(f"{cite(table, name, wrong[0])} is not a count. Correct it, or make the column a number.")
-    return replace(column, blank_is_evidence=bool(weights[np.isnan(cells)].sum() >= ENOUGH_BLANKS)), cells
+    blanks = float(weights[np.isnan(cells)].sum())
+    return replace(column, blank_is_evidence=blanks >= ENOUGH_BLANKS, blank_share=blanks / float(weights.sum())), cells
 
 
 def _quantiles(cells: Floats, weights: Floats) -> tuple[float, ...]:

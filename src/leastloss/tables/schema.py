@@ -31,6 +31,9 @@ class Column:
     quantiles: tuple[float, ...] = ()
     """Of numbers or dates, evenly spaced from the least to the greatest."""
     blank_is_evidence: bool = False
+    blank_share: float = 0.0
+    is_tested: bool = False
+    """A test reveals it, so a blank is unknown."""
     is_stated: bool = False
     """Its likelihood was stated, so its categories are all that there can be."""
     limits: tuple[float, float] | None = None

@@ -77,6 +77,12 @@ class Draft:
         return replace(self, shape=shape, terms=tuple(terms), positions=shape.locate(self.rows.cells))
 
     @cached_property
+    def signs(self) -> list[int]:
+        """For each table: 1 or -1 if its one score must rise or fall with its column, and else 0."""
+        favoured = [column.favours for column in self.rows.columns[: len(self.shape.axes)]]
+        return [0 if state is None else 1 - 2 * state for state in favoured] + [0] * len(self.shape.pairs)
+
+    @cached_property
     def contrasts(self) -> Floats:
         return contrasts(self.rows.state_count)
 

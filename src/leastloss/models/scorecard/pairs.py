@@ -21,6 +21,8 @@ _PAIR_SD = 0.15
 def add_pairs(draft: Draft) -> Draft:
     """The next best pairs. They get the prior that earlier ones have been tuned to."""
     shape, candidates = draft.shape, _candidates(draft)
+    if len(candidates) < 2:
+        return draft
     bins = np.array([_bins(shape.axes[j], draft.positions[j]) for j in candidates], np.uint8)
     gains = threads.run(partial(kernels.pair_gains, bins, *draft.residuals(), _RIDGE), range(len(bins)))
     ranked = sorted(zip(*np.triu_indices(len(bins), 1), strict=True), key=lambda pair: -gains[pair[0]][pair[1]])
@@ -40,10 +42,11 @@ def add_pairs(draft: Draft) -> Draft:
 
 
 def _candidates(draft: Draft) -> Ints:
-    """All columns; or of very many, those whose own tables say most."""
+    """All columns; or of very many, those whose own tables say most. A pair could undo a monotone column."""
     tallies = draft.shape.tally(draft.positions, draft.rows.weights)
     sizes = [tallies[j] @ (draft.terms[j].table ** 2).sum(axis=1) for j in range(len(draft.shape.axes))]
-    return np.sort(np.argsort(sizes, kind="stable")[-_MOST_CANDIDATES:])
+    free = [j for j in np.argsort(sizes, kind="stable") if not draft.signs[j]]
+    return np.sort(np.array(free[-_MOST_CANDIDATES:], int))
 
 
 def _bins(axis: Axis, positions: Floats) -> Floats:

@@ -77,6 +77,13 @@ class Shape:
         """Tables of entries by scores, as the kernels take them."""
         return np.ascontiguousarray(np.vstack([*tables, np.zeros((kernels.PADDING, scores))]).T)
 
+    def read(self, index: int, table: Floats, positions: Floats) -> Floats:
+        """One table's lines, read at each row."""
+        values = np.zeros((table.shape[1], positions.shape[1]))
+        layout = np.array([[0, *self.layout[index, 1:]]])
+        kernels.add_tables(self.flatten([table], table.shape[1]), layout, positions, 0, values)
+        return values
+
     def tally(self, positions: Floats, amounts: Floats) -> list[Floats]:
         """For each table, how much of the rows' amounts falls to each entry."""
         sums = np.zeros((1, self.starts[-1] + kernels.PADDING))

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 
 from leastloss import threads
 from leastloss.arrays import Floats
 from leastloss.models.scorecard import kernels
-from leastloss.models.scorecard.draft import Draft, Term
+from leastloss.models.scorecard.draft import Curve, Draft, Term
 
 _INTERCEPT_PRECISION = 0.01  # all but flat; it keeps a state that a fold lacks finite
 _TOLERANCE = 1e-4  # the share of the loss that is left to gain, as the gradient foretells it
@@ -41,12 +41,17 @@ def solve(draft: Draft) -> Draft:
     """The draft with its best coefficients, found from its present ones."""
     traces, sizes, directions = draft.curvature
     tallies = draft.shape.tally(draft.positions, traces)
-    frames = [_frame(term, tally) for term, tally in zip(draft.terms, tallies, strict=True)]
+    frames = list(map(_frame, draft.terms, tallies, draft.signs))
     means = np.concatenate([frame.means for frame in frames])
     curvatures = np.concatenate([frame.curvatures for frame in frames])
     basis = sparse.block_diag([*(f.basis for f in frames), np.zeros((kernels.PADDING, 0))], format="csr")
     transposed, contrasts = basis.T.tocsr(), draft.contrasts @ directions
     scale = np.vstack([1 + np.outer(curvatures, sizes), traces.sum() * sizes + _INTERCEPT_PRECISION]) ** -0.5
+    # Every curve of a number but its blank rises, so a table is monotone if their coefficients have one sign.
+    signs = np.concatenate(
+        [*(sign * (t.sorts != Curve.LEVEL) for t, sign in zip(draft.terms, draft.signs, strict=True)), [0]]
+    )
+    bounds = Bounds(np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf)) if signs.any() else None
     left_to_gain = np.inf
 
     def objective(point: Floats) -> tuple[float, Floats]:
@@ -57,7 +62,8 @@ def solve(draft: Draft) -> Draft:
         loss += (np.vdot(u, u) + _INTERCEPT_PRECISION * intercept @ intercept) / 2
         by_intercept += _INTERCEPT_PRECISION * intercept
         gradient = np.vstack([transposed @ by_entry.T - np.outer(means, by_intercept) + u, by_intercept]) * scale
-        left_to_gain = np.vdot(gradient, gradient) / 2 / loss
+        free = gradient if bounds is None else gradient[(point != 0) | (signs * gradient.ravel() <= 0)]
+        left_to_gain = np.vdot(free, free) / 2 / loss
         return loss, gradient.ravel()
 
     def stop_when_near(xk: Floats) -> None:
@@ -70,20 +76,24 @@ def solve(draft: Draft) -> Draft:
     )
     start = np.vstack([u, draft.intercept + means @ u]) @ directions / scale
     options: Any = {"ftol": 0, "gtol": 1e-12, "maxfun": _MOST_PASSES}
-    found = minimize(objective, start.ravel(), jac=True, method="L-BFGS-B", callback=stop_when_near, options=options)
+    found = minimize(
+        objective, start.ravel(), jac=True, method="L-BFGS-B", bounds=bounds, callback=stop_when_near, options=options
+    )
     solved = (found.x.reshape(scale.shape) * scale) @ directions.T
     parts = np.split(solved[:-1], np.cumsum([len(frame.means) for frame in frames[:-1]]))
     terms = tuple(_solved(*each, sizes) for each in zip(draft.terms, frames, parts, strict=True))
     return replace(draft, terms=terms, intercept=solved[-1] - means @ solved[:-1])
 
 
-def _frame(term: Term, tally: Floats) -> _Frame:
+def _frame(term: Term, tally: Floats, sign: int) -> _Frame:
     """`tally` is the curvature that falls to each entry."""
     basis = term.basis * term.spreads
     means = tally @ basis / tally.sum()
     if not isinstance(basis, np.ndarray):
         return _Frame(sparse.eye_array(len(means)), basis, means, tally @ basis**2)
     centred = basis - means
+    if sign:  # bounds hold only in the curves' own coordinates
+        return _Frame(np.eye(len(means)), basis, means, tally @ centred**2)
     curvatures, rotation = np.linalg.eigh(centred.T @ (tally[:, None] * centred))
     return _Frame(rotation, basis @ rotation, means @ rotation, np.maximum(curvatures, 0))
 

@@ -15,7 +15,6 @@ from typing import Self
 import numpy as np
 
 from leastloss.arrays import Flags, Floats, Ints
-from leastloss.models.scorecard import kernels
 from leastloss.models.scorecard.shape import Shape
 from leastloss.theory.kernels import posteriors
 
@@ -36,7 +35,7 @@ class Unknowns:
     @classmethod
     def fit(cls, shape: Shape, tables: tuple[Floats, ...], cells: Floats, weights: Floats, log_shares: Floats) -> Self:
         positions = shape.locate(cells)
-        evidence = np.sum([_read(shape, t, table, positions) for t, table in enumerate(tables)], axis=0)
+        evidence = np.sum([shape.read(t, table, positions) for t, table in enumerate(tables)], axis=0)
         posterior = posteriors(evidence, log_shares, -np.inf)
         tallies = [shape.tally(positions, weights * line) for line in posterior]
         components = []
@@ -47,7 +46,7 @@ class Unknowns:
         sizes = np.sort(np.concatenate([[0.0], *(size for size, _ in components)]))
         least = max(sizes[-_MOST_SIGNS - 1 :][0], 1e-14)
         signs = tuple(curves[:, size > least] / np.sqrt(size[size > least]) for size, curves in components)
-        values = np.vstack([*(_read(shape, t, each, positions) for t, each in enumerate(signs)), evidence])
+        values = np.vstack([*(shape.read(t, each, positions) for t, each in enumerate(signs)), evidence])
         means = values @ weights / weights.sum()
         scaled = (values - means[:, None]) * np.sqrt(weights / weights.sum())
         return cls(signs, means, scaled @ scaled.T, log_shares)
@@ -59,7 +58,7 @@ class Unknowns:
         if not len(used):
             return np.zeros((states, cells.shape[1]))
         positions = shape.locate(cells)
-        values = np.vstack([_read(shape, t, self.signs[t], positions) for t in np.flatnonzero(usable).tolist()])
+        values = np.vstack([shape.read(t, self.signs[t], positions) for t in np.flatnonzero(usable).tolist()])
         across, total = self.covariance[used, -states:], self.covariance[-states:, -states:]
         slopes = np.linalg.pinv(self.covariance[np.ix_(used, used)], rtol=1e-9, hermitian=True) @ across
         mean, left = self.means[-states:, None], total - slopes.T @ across
@@ -93,14 +92,6 @@ class Unknowns:
 def _spread(covariance: Floats) -> Floats:
     """The variance of the difference of each two states' evidence."""
     return np.maximum(np.diag(covariance)[:, None] + np.diag(covariance) - 2 * covariance, 0)
-
-
-def _read(shape: Shape, index: int, table: Floats, positions: Floats) -> Floats:
-    """One table's lines, read at each row."""
-    values = np.zeros((table.shape[1], positions.shape[1]))
-    layout = np.array([[0, *shape.layout[index, 1:]]])
-    kernels.add_tables(shape.flatten([table], table.shape[1]), layout, positions, 0, values)
-    return values
 
 
 def _alone(shape: Shape, column: int, tally: Floats, log_shares: Floats) -> Floats:

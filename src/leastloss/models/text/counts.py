@@ -12,6 +12,7 @@ from leastloss.models.text.table import TokenTable, damping
 from leastloss.models.training import Training
 from leastloss.tables.rows import Rows
 from leastloss.tables.schema import Column
+from leastloss.tables.tokens import Texts
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,11 @@ class TokenCounts:
         seen = np.diff(np.append(0, np.cumsum(found >= 0))[starts])
         by_entry, by_state = self._logs
         return self.counts.sums(starts, found, by_entry, self.state_count) + by_state[:, None] * seen
+
+    def by_token(self, text: int, texts: Texts) -> Floats:
+        """States by the tokens of a single text."""
+        found = self.counts.find(texts)
+        return self.sums(np.arange(len(found) + 1), found) * (damping(texts) if self.damped else 1)
 
     def fits(self, columns: Sequence[Column], states: int) -> bool:
         texts = sum(column.kind == "text" for column in columns)

@@ -95,6 +95,11 @@ class TokenWeights:
             total += damping(texts) * table.sums(texts.tokens.starts, table.find(texts), table.values, len(total))
         return total
 
+    def by_token(self, text: int, texts: Texts) -> Floats:
+        """States by the tokens of a single text."""
+        table, found = self.tables[text], self.tables[text].find(texts)
+        return table.sums(np.arange(len(found) + 1), found, table.values, len(self.intercept)) * damping(texts)
+
     def fits(self, columns: Sequence[Column], states: int) -> bool:
         return (
             self.intercept.shape == (states,)

@@ -1,0 +1,154 @@
+"""New losses, prior or review for a fitted policy. The model gives evidence, so none of them needs a refit."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from leastloss.errors import InputError, quoted
+from leastloss.names import find, key
+from leastloss.policy.calculator import written_kinds
+from leastloss.policy.deciding import decide_rows
+from leastloss.policy.labelled import case_weights
+from leastloss.policy.notes import Notes
+from leastloss.policy.policy import Policy
+from leastloss.policy.problem import Problem
+from leastloss.policy.summary import Summary
+from leastloss.tables.table import Reading, Table
+from leastloss.theory.belief import by_state, log
+from leastloss.theory.rates import state_rates
+from leastloss.theory.review import price
+
+_NEED_A_REFIT = ("state", "ignore", "weight", "group", "time", "columns", "model", "calibrate", "monotone", "scores")
+_SET_THE_PRICE = ("loss", "gain", "prior", "review")
+
+
+@dataclass(frozen=True)
+class Change:
+    row: Any
+    """Its id, or its number."""
+    before: str | None
+    after: str | None
+
+
+@dataclass(frozen=True)
+class Revision(Summary):
+    changed_keys: tuple[str, ...]
+    prior: dict[str, float]
+    prior_intervals: dict[str, tuple[float, float]] | None
+    """Of 95%, if the prior was estimated."""
+    review_price: float | None
+    rows: int | None
+    changes: tuple[Change, ...] | None
+    """The rows whose action changes."""
+    notes: tuple[str, ...]
+
+
+def revise(
+    old: Policy, problem: Problem | None, on: object, prior_from: object, reading: Reading
+) -> tuple[Policy, Revision]:
+    problem, intervals = problem or old.problem, None
+    _check_no_refit(old, problem)
+    if prior_from is not None:
+        population = old.read(prior_from, reading)
+        prior, intervals = _estimated_prior(old, population)
+        problem = Problem.from_keys(problem.to_keys() | {"prior": prior}, problem.source)
+    before, after = old.problem.to_keys(), problem.to_keys()
+    changed = tuple(name for name in after | before if before.get(name) != after.get(name))
+    table = None if on is None else old.read(on, reading)
+    new = _with_problem(old, problem, table, is_changed=bool(changed))
+    if problem.review is None or problem.review.capacity is None:
+        new = replace(new, review_price=0.0)
+    elif (rows := table or (population if prior_from is not None else None)) is not None:
+        new = replace(new, review_price=_price(new, rows, problem.review.capacity))
+    elif set(changed) & set(_SET_THE_PRICE) and not problem.is_stated:
+        raise InputError(
+            f"{problem.place('[review] capacity')} needs rows to set the new price of review. Add --on DATA."
+        )
+    return new, Revision(
+        changed_keys=changed,
+        prior=dict(new.prior),
+        prior_intervals=intervals,
+        review_price=new.reviewer and new.review_price,
+        rows=None if table is None else len(table),
+        changes=None if table is None else _changes(old, new, table),
+        notes=table.notes if table else (),
+    )
+
+
+def _check_no_refit(old: Policy, problem: Problem) -> None:
+    if old.problem.is_stated and problem.is_stated:
+        return
+    before, after = old.problem.to_keys(), problem.to_keys()
+    differing = [name for name in _NEED_A_REFIT if _plain(before.get(name)) != _plain(after.get(name))]
+    differing += ["tests"] * (_plain(old.problem.tested) != _plain(problem.tested))
+    differing += ["id"] * bool(problem.id and find(problem.id, (column.name for column in old.columns)))
+    if differing:
+        name = differing[0]
+        raise InputError(
+            f"{problem.place(name)} needs a refit: the policy was fitted with {quoted(before.get(name) or 'none')}. "
+            "Put that back to revise it, or run fit."
+        )
+
+
+def _plain(value: Any) -> Any:
+    """Without what does not matter: spelling and order."""
+    if isinstance(value, dict):
+        return {key(name): _plain(each) for name, each in value.items()}
+    return {*map(key, value)} if isinstance(value, tuple | list | set) else key(value)
+
+
+def _with_problem(old: Policy, problem: Problem, table: Table | None, is_changed: bool) -> Policy:
+    """The old evaluation was of the old problem, so it goes."""
+    if problem.is_stated:
+        return problem.policy()
+    losses = problem.losses_over(old.states)
+    losses.grid(old.states)
+    if problem.prior is not None:
+        by_state(problem.prior, old.states, problem.place("[prior]"))
+    problem.check_observations([column.name for column in old.columns])
+    formulas = list(filter(None, (*losses.formulas, problem.baseline_over(losses.actions))))
+    kinds = written_kinds(formulas)
+    if key(problem.state) in kinds:
+        raise InputError(f"{problem.source}: a formula reads the state, which is not known when deciding. Take it out.")
+    seen = {name: table.kind(name) for name in kinds if table and table.find(name)}
+    known = seen | {key(column.name): column.kind for column in old.columns} | old.formula_kinds
+    kinds = {name: known.get(name, kind) for name, kind in kinds.items()}
+    return replace(old, problem=problem, formula_kinds=kinds, evaluation=None if is_changed else old.evaluation)
+
+
+def _estimated_prior(policy: Policy, table: Table) -> tuple[dict[str, float], dict[str, tuple[float, float]]]:
+    """Under an even prior, the log posterior is the evidence."""
+    count, notes = len(policy.states), Notes(len(table))
+    decided = decide_rows(
+        table, policy.columns, policy.model, np.full(count, 1 / count), np.zeros((1, count, 1)), notes
+    )
+    weights = case_weights(policy.problem, table) * ~notes.stopped
+    if not weights.any():
+        raise InputError(f"{table.source} has no row that can be decided, so it gives no rates. Add some.")
+    training_rows = np.inf if policy.problem.is_stated else policy.counts.sum()
+    rates, lows, highs = state_rates(log(decided.posterior[:, weights > 0]), weights[weights > 0], training_rows)
+    intervals = zip(lows.tolist(), highs.tolist(), strict=True)
+    return dict(zip(policy.states, rates.tolist(), strict=True)), dict(zip(policy.states, intervals, strict=True))
+
+
+def _price(policy: Policy, table: Table, capacity: float) -> float:
+    """Rows that all have a state are reweighted to the stated prior. Others are taken to be as they come."""
+    decided, _, notes = policy.weigh(table)
+    weights, name = case_weights(policy.problem, table), policy.problem.state
+    if policy.problem.prior is not None and name and table.find(name):
+        codes, labels = table.categories(name)
+        if (codes >= 0).all() and {*map(key, labels)} == {*map(key, policy.states)}:
+            totals = np.bincount(codes, weights)
+            weights = (
+                weights * (np.array([policy.prior[label] for label in labels]) / np.where(totals > 0, totals, 1))[codes]
+            )
+    if notes.stopped.all():
+        raise InputError(f"{table.source} has no row that can be decided, so it cannot price review. Add some.")
+    return price(decided.gains[~notes.stopped], weights[~notes.stopped], capacity)
+
+
+def _changes(old: Policy, new: Policy, table: Table) -> tuple[Change, ...]:
+    before, after = old.decide(table), new.decide(table)
+    rows = zip(after.to_series(0).to_list(), before["action"].to_list(), after["action"].to_list(), strict=True)
+    return tuple(Change(*row) for row in rows if key(row[1]) != key(row[2]))

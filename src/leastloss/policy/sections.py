@@ -1,0 +1,73 @@
+"""Reading the smaller sections of a problem."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, cast, get_args
+
+from leastloss.errors import InputError, quoted
+from leastloss.names import key
+from leastloss.policy import entries
+from leastloss.tables.table import Kind
+from leastloss.theory.belief import distribution
+
+STOP = "stop"
+"""What is advised when no test is worth its cost."""
+
+
+class Test(NamedTuple):
+    """Columns that can be bought."""
+
+    reveals: tuple[str, ...]
+    cost: float
+
+
+class Review(NamedTuple):
+    cost: float
+    accuracy: float = 1.0
+    capacity: float | None = None
+
+
+def prior(section: object, place: str) -> dict[str, float]:
+    rates = chances(section, place)
+    distribution(rates, place)
+    return rates
+
+
+def chances(section: object, place: str) -> dict[str, float]:
+    return {name: entries.amount(p, f"{place} {name}", 0, 1) for name, p in entries.section(section, place).items()}
+
+
+def names(section: object, place: str) -> dict[str, str]:
+    return {label: entries.name(name, f"{place} {label}") for label, name in entries.section(section, place).items()}
+
+
+def kinds(section: object, place: str) -> dict[str, Kind]:
+    return {
+        name: cast(Kind, entries.choice(kind, get_args(Kind), f"{place} {name}", "a kind of column"))
+        for name, kind in entries.section(section, place).items()
+    }
+
+
+def review(section: object, place: str) -> Review:
+    given = entries.keyed(section, Review._fields, place, required=["cost"])
+    shares = {
+        name: entries.amount(given[name], f"{place} {name}", 0, 1)
+        for name in Review._fields[1:]
+        if given.get(name) is not None
+    }
+    return Review(entries.amount(given["cost"], f"{place} cost", 0), **shares)
+
+
+def tests(section: object, source: str, panels: Mapping[str, Sequence[str]]) -> dict[str, Test]:
+    """`panels` has the columns of each stated likelihood, by its key: a test that names one reveals them all."""
+    found = {}
+    for name, own in entries.section(section, f"{source}, [tests]").items():
+        place = f"{source}, [tests.{name}]"
+        if key(name) == STOP:
+            raise InputError(f"{place}: that is the advice when no test pays. Give the test another name.")
+        given = entries.keyed(own, Test._fields, place, required=Test._fields)
+        reveals = entries.names(given["reveals"], f"{place} reveals")
+        columns = [column for each in reveals for column in panels.get(key(each), [each])]
+        if not columns or len(set(map(key, columns))) < len(columns):
+            raise InputError(f"{place} reveals is {quoted(list(reveals))}. Name one or more observations, once each.")
+        found[name] = Test(tuple(columns), entries.amount(given["cost"], f"{place} cost", 0))
+    return found

@@ -1,0 +1,64 @@
+"""What a batch of decisions, or a revision, comes to, as text."""
+
+from collections import Counter
+
+from leastloss.errors import counted
+from leastloss.policy.batch import BatchSummary
+from leastloss.policy.revising import Revision
+from leastloss.policy.summary import as_text
+from leastloss.report.layout import noted, number, paragraph, percent, sections, table
+
+_ROWS_NAMED = 5
+
+
+@as_text.register
+def _batch_with_notes(summary: BatchSummary) -> str:
+    return noted(batch_text(summary), summary.notes)
+
+
+@as_text.register
+def _revision_with_notes(revision: Revision) -> str:
+    return noted(revision_text(revision), revision.notes)
+
+
+def batch_text(summary: BatchSummary) -> str:
+    counts = summary.actions | ({"no action": summary.undecided} if summary.undecided else {})
+    sign, noun = (-1, "gain") if summary.gains else (1, "loss")
+    closing = f"Expected {noun} in all: {number(sign * summary.expected_loss, 4)}. Rows with a note: {summary.noted:,}."
+    drift = [line for name, how in summary.unlike_training.items() for line in paragraph(f"{name}: {how}.")]
+    return sections(
+        [*_shares(f"Actions for {counted(summary.rows, 'row')}", counts, summary.rows), *paragraph(closing)],
+        _shares("Next tests", summary.next_tests, summary.rows) if summary.next_tests else [],
+        ["Unlike the training data", *drift] if drift else [],
+    )
+
+
+def _shares(title: str, counts: dict[str, int], rows: int) -> list[str]:
+    return table([[title, "", ""], *([name, f"{n:,}", percent(n / max(rows, 1))] for name, n in counts.items())])
+
+
+def revision_text(revision: Revision) -> str:
+    opening = f"Changed: {', '.join(revision.changed_keys) or 'nothing'}."
+    if revision.review_price:
+        opening += f" A review must now gain more than {number(revision.review_price, 4)} beyond its cost."
+    rates = [
+        [state, percent(revision.prior[state]), " to ".join(map(percent, interval))]
+        for state, interval in (revision.prior_intervals or {}).items()
+    ]
+    return sections(
+        paragraph(opening, ""),
+        table([["Estimated prior", "rate", "95% interval"], *rates]) if rates else [],
+        _changes(revision),
+    )
+
+
+def _changes(revision: Revision) -> list[str]:
+    if revision.changes is None:
+        return []
+    title = f"{len(revision.changes):,} of {counted(revision.rows or 0, 'row')} change action"
+    rows = [[title, "", ""]]
+    for (before, after), count in Counter((change.before, change.after) for change in revision.changes).most_common():
+        named = [str(change.row) for change in revision.changes if (change.before, change.after) == (before, after)]
+        some = ", ".join(named[:_ROWS_NAMED]) + ", …" * (count > _ROWS_NAMED)
+        rows.append([f"{before or 'no action'} → {after or 'no action'}", f"{count:,}", some])
+    return table(rows, left=(0, 2))
