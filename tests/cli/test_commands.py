@@ -67,7 +67,8 @@ def test_init_prints_a_problem_that_fits(run):
 @pytest.mark.parametrize("name", ["out.csv", "out.tsv", "out.csv.gz", "out.parquet"])
 def test_decide_writes_each_format(run, files, name):
     expected = pl.read_csv(io.StringIO(run("decide", "loans.policy", "new.csv").out))
-    assert run("decide", "loans.policy", "new.csv", "-o", name) == (0, "", "")
+    status, out, err = run("decide", "loans.policy", "new.csv", "-o", name, "--json")
+    assert (status, json.loads(out)["rows"], err) == (0, 200, "")
     separator = "\t" if "tsv" in name else ","
     found = pl.read_parquet(name) if "parquet" in name else pl.read_csv(name, separator=separator, infer_schema=False)
     assert found["loan"][7] == "00007"

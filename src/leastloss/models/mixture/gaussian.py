@@ -18,7 +18,8 @@ from leastloss.models.trials import Learned, Trials
 
 _TO_SHARED = (0, 0.1, 0.3, 0.6, 0.85, 1)
 _TO_DIAGONAL = (0, 0.01, 0.05, 0.15, 0.4, 0.7, 1)
-_ROWS_PER_COLUMN = 10  # with fewer in some state, the search starts well shrunk
+ROWS_PER_COLUMN = 10
+"""With fewer in some state, rows are few, and the search starts well shrunk."""
 LEAST_GAIN = 2.0
 """In held-out log likelihood, to prefer one form to another."""
 WORST_ROW = 8.0
@@ -44,7 +45,7 @@ def learn_gaussian(trials: Trials, space: Space | None = None) -> Learned:
     def loss(shrinkage: Shrinkage) -> float:
         return trials.log_loss(held_out(shrinkage), WORST_ROW)
 
-    is_ample = trials.rows.counts.min() >= _ROWS_PER_COLUMN * len(space.units.columns)
+    is_ample = trials.rows.counts.min() >= ROWS_PER_COLUMN * len(space.units.columns)
     best = first = Shrinkage(0, 0) if is_ample else Shrinkage(0.6, 0.15)
     for _ in range(2):
         best = min([best, *(best._replace(to_shared=share) for share in _TO_SHARED)], key=loss)

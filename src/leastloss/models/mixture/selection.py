@@ -8,7 +8,7 @@ from leastloss import threads
 from leastloss.arrays import Floats
 from leastloss.models.calibration import Trust, calibration
 from leastloss.models.mixture.em import CLOSELY, ROUGHLY, Form, Space, by_state
-from leastloss.models.mixture.gaussian import LEAST_GAIN, WORST_ROW, learn_gaussian
+from leastloss.models.mixture.gaussian import LEAST_GAIN, ROWS_PER_COLUMN, WORST_ROW, learn_gaussian
 from leastloss.models.mixture.mixture import Mixture
 from leastloss.models.training import Training
 from leastloss.models.trials import Learned, Trials
@@ -40,7 +40,10 @@ def learn_mixture(trials: Trials) -> Learned:
 
     held_out = [*(trials.evidence(partial(fit, forms)) for forms in candidates), single.held_out()]
     losses = np.array([_calibrated_loss(trials, evidence) for evidence in held_out])
-    best = int(losses.argmin()) if losses.min() < losses[0] - 2 * LEAST_GAIN else 0
+    # With few rows, components find repeated values sooner than structure, so the burden of proof is theirs.
+    is_ample = trials.rows.counts.min() >= ROWS_PER_COLUMN * len(trials.rows.cells)
+    handicaps = [0, *[2 * LEAST_GAIN] * (len(candidates) - 1), LEAST_GAIN / 4 if is_ample else -2 * LEAST_GAIN]
+    best = int((losses + handicaps).argmin())
     if best == len(candidates):
         return single
     return Learned(fit(list(candidates)[best], trials.rows, CLOSELY), lambda: held_out[best])
