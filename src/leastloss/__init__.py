@@ -13,6 +13,7 @@ from leastloss.policy.policy import Policy
 from leastloss.policy.problem import Problem
 from leastloss.policy.showing import Overview
 from leastloss.report.drawing import plot
+from leastloss.report.html import write_report
 from leastloss.tables.table import Reading
 from leastloss.theory.belief import Belief
 from leastloss.theory.estimates import credible_interval, estimate, expectation
@@ -39,6 +40,7 @@ __all__ = [
     "estimate",
     "expectation",
     "plot",
+    "write_report",
 ]
 
 

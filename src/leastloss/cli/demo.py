@@ -7,11 +7,12 @@ from typing import Annotated
 
 import typer
 
-from leastloss.cli.console import say
+from leastloss.cli.console import note, say
 from leastloss.cli.options import Json
 from leastloss.errors import InputError
 from leastloss.policy.policy import Policy
 from leastloss.policy.problem import Problem
+from leastloss.report.html import write_report
 from leastloss.report.layout import as_json, percent, table
 from leastloss.tables.writing import replacing, write_table
 
@@ -34,8 +35,10 @@ def demo(
         decisions = Policy.load(folder / "credit.policy").decide(folder / "applicants.csv")
         write_table(decisions, folder / "decisions.csv")
         problem = (folder / "credit.toml").read_text(encoding="utf-8", errors="replace")
+    where = _write_report(fitted, Path(output, "report.html") if output else Path("leastloss-report.html"))
     if json:
         say(as_json(fitted.evaluation))
+        note([where])
         return
     say(f"{_CREDIT}\n\n$ cat credit.toml\n{problem}")
     say(f"$ leastloss fit credit.toml loans.csv -o credit.policy\n{fitted.evaluation}\n")
@@ -44,6 +47,16 @@ def demo(
     say("\n".join(table([shown.columns, *(list(map(_cell, shown.columns, row)) for row in shown.rows())], (0, 1))))
     say("\nThe applicants are the first few loans, less their outcomes.")
     say(f"The files are in {output}." if output else "To keep the files and try changes: leastloss demo -o FOLDER")
+    say(where)
+
+
+def _write_report(policy: Policy, path: Path) -> str:
+    """Says where it went. The demo may be run from a folder that cannot be written, and is still of use there."""
+    try:
+        write_report(policy, path)
+    except InputError:
+        return f"The report could not be written to {path}. To have it elsewhere: leastloss demo -o FOLDER"
+    return f"The report is in {path}. Open it in a browser."
 
 
 def _lay_out(folder: Path) -> None:

@@ -1,21 +1,27 @@
 """The commands that take labelled rows."""
 
+import os
+from contextlib import ExitStack
 from typing import Annotated
 
 import typer
 
 from leastloss.cli.console import SOME_ROWS_UNDECIDED, note, say
 from leastloss.cli.options import Data, Dates, Decimal, Encoding, Json, PolicyFile, ProblemFile, paths, sources
+from leastloss.errors import InputError
 from leastloss.policy.evaluation import Evaluation
 from leastloss.policy.policy import Policy
 from leastloss.policy.problem import Problem
 from leastloss.policy.survey import survey
 from leastloss.report.comparison import comparison_text
 from leastloss.report.evaluation import evaluation_text
+from leastloss.report.html import check_report_name, page, write_report
 from leastloss.report.layout import as_json
 from leastloss.report.template import template
 from leastloss.tables.table import Reading
-from leastloss.tables.writing import check_output
+from leastloss.tables.writing import check_output, replacing
+
+Report = Annotated[str | None, typer.Option(metavar="FILE.html", help="Also write the report as a web page.")]
 
 
 def init(
@@ -37,6 +43,7 @@ def fit(
     output: Annotated[
         str | None, typer.Option("--output", "-o", metavar="POLICY", help="Where to save the policy.")
     ] = None,
+    report: Report = None,
     json: Json = False,
     encoding: Encoding = None,
     decimal: Decimal = None,
@@ -45,11 +52,18 @@ def fit(
     """Learn a policy and report its held-out loss."""
     if output is not None:
         check_output(output, [problem, *paths(data)])
+    if report is not None:
+        _check_report(report, [problem, *paths(data)], output)
     policy = Problem.load(problem).fit(sources(data), reading=Reading(encoding, decimal, dates))
-    if output is not None:
-        policy.save(output)
+    with ExitStack() as unfinished:
+        # The report takes its place last, so that if either file cannot be written, neither is.
+        if report is not None:
+            contents = page(policy)
+            unfinished.enter_context(replacing(report)).write(contents)
+        if output is not None:
+            policy.save(output)
     assert policy.evaluation is not None
-    _report(policy.evaluation, json)
+    _print(policy.evaluation, json)
     if output is None:
         note(["The policy was not saved. To keep it, add -o FILE."])
 
@@ -57,14 +71,20 @@ def fit(
 def evaluate(
     policy: PolicyFile,
     data: Data,
+    report: Report = None,
     json: Json = False,
     encoding: Encoding = None,
     decimal: Decimal = None,
     dates: Dates = None,
 ) -> None:
     """Report a policy's loss on new labelled rows."""
-    summary = Policy.load(policy).evaluate(sources(data), reading=Reading(encoding, decimal, dates))
-    _report(summary, json)
+    if report is not None:
+        _check_report(report, [policy, *paths(data)])
+    loaded = Policy.load(policy)
+    summary = loaded.evaluate(sources(data), reading=Reading(encoding, decimal, dates))
+    if report is not None:
+        write_report(loaded, report, summary)
+    _print(summary, json)
     if summary.undecided:
         raise typer.Exit(SOME_ROWS_UNDECIDED)
 
@@ -83,6 +103,13 @@ def compare(
     note(summary.notes)
 
 
-def _report(summary: Evaluation, json: bool) -> None:
+def _check_report(path: str, inputs: list[str], output: str | None = None) -> None:
+    check_output(path, inputs)
+    check_report_name(path)
+    if output is not None and os.path.realpath(path) == os.path.realpath(output):
+        raise InputError(f"{path} is named for both the policy and the report. Choose another name for one.")
+
+
+def _print(summary: Evaluation, json: bool) -> None:
     say(as_json(summary) if json else evaluation_text(summary))
     note(summary.notes)

@@ -1,6 +1,6 @@
 """What a policy loses on rows that it has not seen, and what it saves over simpler rules."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ from leastloss.errors import InputError, counted, quoted, suggestion
 from leastloss.models.training import Training
 from leastloss.names import find
 from leastloss.policy.calculator import Calculator
+from leastloss.policy.charts import Charts, charts
 from leastloss.policy.giveaways import giveaways
 from leastloss.policy.labelled import Labelled
 from leastloss.policy.notes import Notes
@@ -56,14 +57,23 @@ class Evaluation(Summary):
     reading: tuple[str, ...]
     """What was assumed in reading the files, such as an encoding."""
     notes: tuple[str, ...]
+    charts: Charts = field(repr=False)
+
+    @property
+    def best_simple_rule(self) -> str:
+        """`constant` or `baseline`, whichever loses less. Neither needs a model."""
+        return min(
+            (name for name in ("constant", "baseline") if name in self.baselines), key=self.baselines.__getitem__
+        )
 
 
 def evaluation(policy: "Policy", data: Labelled, training: Training, found: Outcomes, notes: Notes) -> Evaluation:
     states, actions, sample = policy.states, policy.actions, found.sample
     constant, chosen = found.constant(), found.choices.actions
     rivals = {"constant": found.by_state(constant), "likeliest": found.by_state(found.likeliest()) + found.spent}
-    if policy.problem.baseline is not None:
-        rivals["baseline"] = found.by_state(_baseline_actions(policy, data.table.take(found.rows)))
+    baseline = None if policy.problem.baseline is None else _baseline_actions(policy, data.table.take(found.rows))
+    if baseline is not None:
+        rivals["baseline"] = found.by_state(baseline)
     if found.reviewer is not None:
         rivals["no_review"] = found.without_review().own
     if len(found.test_costs):
@@ -93,6 +103,7 @@ def evaluation(policy: "Policy", data: Labelled, training: Training, found: Outc
         giveaways=tuple(policy.columns[index].name for index in giveaways(training)),
         reading=data.table.notes,
         notes=(*data.notes, *_undecided_note(data.table, notes, mix)),
+        charts=charts(policy, found, baseline),
     )
 
 

@@ -11,7 +11,7 @@ from leastloss.report.rule import rule_lines
 
 Format = Callable[[float], str]
 
-_MOST_STATES_ACROSS = 8
+MOST_STATES_ACROSS = 8
 _UNSEEN = "that played no part in fitting, tuning or calibrating the model that decided them"
 _METHODS = {
     "folds": f"Measured on {{rows}} {_UNSEEN}.",
@@ -33,7 +33,7 @@ def evaluation_text(summary: Evaluation) -> str:
         rule_lines(summary.rule),
         _loss(summary, shown),
         _savings(summary, shown),
-        _actions(summary) if len(summary.data_rates) <= _MOST_STATES_ACROSS else _states(summary),
+        _actions(summary) if len(summary.data_rates) <= MOST_STATES_ACROSS else _states(summary),
         _tests(summary, shown),
         _giveaways(summary),
     )
@@ -43,28 +43,34 @@ def _loss(summary: Evaluation, shown: Format) -> list[str]:
     sign, noun = (-1, "gain") if summary.rule.gains else (1, "loss")
     low, high = sorted(sign * end for end in summary.interval)
     title = noun.capitalize() if summary.method == "given" else f"Held-out {noun}"
-    method = _METHODS[summary.method].format(rows=counted(summary.rows, "row"))
-    if summary.stated_rates:
-        method += " They are reweighted to the stated prior."
-    if summary.undecided:
-        method += f" Left out: {counted(summary.undecided, 'row')} with no action."
-    rounding = 1e-9 * abs(summary.promised)
-    if summary.promised < summary.interval[0] - rounding:
-        verdict = "and delivers less: its probabilities are too hopeful for these rows"
-    elif summary.promised > summary.interval[1] + rounding:
-        verdict = "and does better than that"
-    else:
-        verdict = "which is within the interval"
     return [
         f"{title}: {shown(sign * summary.loss)} per row (95% interval {shown(low)} to {shown(high)})",
-        *paragraph(method),
-        *paragraph(f"The model promised {shown(sign * summary.promised)}, {verdict}."),
+        *paragraph(method(summary)),
+        *paragraph(f"The model promised {shown(sign * summary.promised)}, {promise(summary)}."),
     ]
 
 
-def _savings(summary: Evaluation, shown: Format) -> list[str]:
-    sign, noun, better = (-1, "gain", "extra gain") if summary.rule.gains else (1, "loss", "saving")
-    names = {
+def method(summary: Evaluation) -> str:
+    words = _METHODS[summary.method].format(rows=counted(summary.rows, "row"))
+    if summary.stated_rates:
+        words += " They are reweighted to the stated prior."
+    if summary.undecided:
+        words += f" Left out: {counted(summary.undecided, 'row')} with no action."
+    return words
+
+
+def promise(summary: Evaluation) -> str:
+    """How the promised loss compares with the delivered one."""
+    rounding = 1e-9 * abs(summary.promised)
+    if summary.promised < summary.interval[0] - rounding:
+        return "and delivers less: its probabilities are too hopeful for these rows"
+    if summary.promised > summary.interval[1] + rounding:
+        return "and does better than that"
+    return "which is within the interval"
+
+
+def rival_names(summary: Evaluation) -> dict[str, str]:
+    return {
         "constant": f"always {summary.constant_action}",
         "likeliest": "acting on the likeliest state",
         "baseline": "your baseline",
@@ -72,16 +78,21 @@ def _savings(summary: Evaluation, shown: Format) -> list[str]:
         "order_nothing": "ordering no test",
         "order_everything": "ordering every test",
     }
+
+
+def _savings(summary: Evaluation, shown: Format) -> list[str]:
+    sign, noun, better = (-1, "gain", "extra gain") if summary.rule.gains else (1, "loss", "saving")
+    names = rival_names(summary)
     rows = [["Compared with", f"its {noun}", better, "95% interval", ""]]
     for name, saving in summary.savings.items():
         interval = "" if saving.same_actions else " to ".join(map(shown, saving.interval))
         rows.append(
-            [names[name], shown(sign * summary.baselines[name]), shown(saving.mean), interval, _verdict(name, saving)]
+            [names[name], shown(sign * summary.baselines[name]), shown(saving.mean), interval, verdict(name, saving)]
         )
     return table(rows, left=(0, 4))
 
 
-def _verdict(name: str, saving: Saving) -> str:
+def verdict(name: str, saving: Saving) -> str:
     if saving.same_actions:
         # Where all errors cost the same, the likeliest state is the policy, and not a rival to it.
         return "the same actions" if name == "likeliest" else "no proven gain: the same actions"
@@ -94,22 +105,26 @@ def _actions(summary: Evaluation) -> list[str]:
     rows = [["Rows by action and state", *summary.data_rates, "share of cases"]]
     for action, counts in summary.counts.items():
         rows.append([action, *(f"{count:,.0f}" for count in counts.values()), percent(summary.action_shares[action])])
-    rows += [[label, *map(percent, rates.values()), ""] for label, rates in _rates(summary).items()]
+    rows += [[label, *map(percent, each.values()), ""] for label, each in rates(summary).items()]
     return table(rows)
 
 
 def _states(summary: Evaluation) -> list[str]:
     """With many states, a line for each, which lists only its commonest actions."""
-    rates = _rates(summary)
-    rows = [["Rows by state", *rates, "commonest actions"]]
+    known = rates(summary)
+    rows = [["Rows by state", *known, "commonest actions"]]
     for state in summary.data_rates:
-        ranked = sorted(summary.counts.items(), key=lambda item: -item[1][state])[:3]
-        actions = ", ".join(f"{action} {counts[state]:,.0f}" for action, counts in ranked if counts[state])
-        rows.append([state, *(percent(each[state]) for each in rates.values()), actions])
-    return table(rows, left=(0, len(rates) + 1))
+        actions = ", ".join(map(" ".join, commonest_actions(summary, state)))
+        rows.append([state, *(percent(each[state]) for each in known.values()), actions])
+    return table(rows, left=(0, len(known) + 1))
 
 
-def _rates(summary: Evaluation) -> dict[str, dict[str, float]]:
+def commonest_actions(summary: Evaluation, state: str) -> list[tuple[str, str]]:
+    ranked = sorted(summary.counts.items(), key=lambda item: -item[1][state])[:3]
+    return [(action, f"{counts[state]:,.0f}") for action, counts in ranked if counts[state]]
+
+
+def rates(summary: Evaluation) -> dict[str, dict[str, float]]:
     stated = {"stated prior": summary.stated_rates} if summary.stated_rates else {}
     return {"rate in the data": summary.data_rates} | stated
 

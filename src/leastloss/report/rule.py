@@ -9,15 +9,8 @@ from leastloss.report.layout import harmless, number, paragraph, percent, plain
 
 
 def rule_lines(rule: Rule) -> list[str]:
-    verb, best = ("gains", "greatest expected gain") if rule.gains else ("costs", "least expected loss")
-    lines = ["Rule"]
-    if _is_naming_the_state(rule):
-        lines += paragraph("Each action names a state, and each error costs 1.")
-    else:
-        for action, entry in rule.amounts.items():
-            lines += paragraph(f"{action} {verb} {_entry(entry)}.")
-    if rule.review:
-        lines += paragraph(_review(rule.review))
+    best = "greatest expected gain" if rule.gains else "least expected loss"
+    lines = ["Rule", *(line for sentence in stakes(rule) for line in paragraph(sentence))]
     if rule.state is None:
         lines += paragraph(f"Each row gets the action of {best}.")
     else:
@@ -27,6 +20,14 @@ def rule_lines(rule: Rule) -> list[str]:
     for action in rule.never_best:
         lines += paragraph(f"No belief makes {action} the best action. Check its figures.")
     return lines
+
+
+def stakes(rule: Rule) -> list[str]:
+    """What each action costs or gains, a sentence for each."""
+    review, verb = [_review(rule.review)] if rule.review else [], "gains" if rule.gains else "costs"
+    if _is_naming_the_state(rule):
+        return ["Each action names a state, and each error costs 1.", *review]
+    return [*(f"{action} {verb} {_entry(entry)}." for action, entry in rule.amounts.items()), *review]
 
 
 def _review(review: Reviewing) -> str:

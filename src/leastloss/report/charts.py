@@ -1,0 +1,189 @@
+"""The report's charts, as SVG to be set inside a page. Titles and keys are the page's, where they can wrap."""
+
+import hashlib
+import io
+import math
+import re
+import textwrap
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Concatenate, NamedTuple, ParamSpec
+
+import matplotlib
+import numpy as np
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+from rich.cells import cell_len
+
+from leastloss.arrays import Floats
+from leastloss.policy.charts import Band, Curve
+from leastloss.policy.contents import EvidenceTable
+from leastloss.report.layout import day, harmless, number
+from leastloss.report.plots import COLOURS, style
+
+# About a phone's width, so that the text keeps its size there.
+_WIDTH, _HEIGHT = 4.0, 2.7
+_MOST_CATEGORIES, _MOST_STATES = 12, 4
+_LABEL_WIDTH = 22
+# The least of these is wide enough for a weak column to look weak.
+_SCALES = (4, 9, 25, 100, 10_000, 1_000_000)
+_GREY = "#59636e"
+
+Key = list[tuple[str, str]]
+"""Labels with their colours."""
+Arguments = ParamSpec("Arguments")
+
+
+class Chart(NamedTuple):
+    svg: Markup
+    key: Key
+
+
+def _chart(draw: Callable[Concatenate[Axes, Arguments], Key]) -> Callable[Concatenate[str, Arguments], Chart]:
+    """Makes a function that draws on axes into one that takes the chart's name and gives the chart."""
+
+    @wraps(draw)
+    def chart(name: str, /, *arguments: Arguments.args, **options: Arguments.kwargs) -> Chart:
+        drawn = io.StringIO()
+        with style(), matplotlib.rc_context({"svg.fonttype": "none", "axes.edgecolor": "#9aa4af"}):
+            figure = Figure(figsize=(_WIDTH, _HEIGHT), layout="constrained")
+            axes = figure.subplots()
+            axes.tick_params(color="#9aa4af")
+            key = draw(axes, *arguments, **options)
+            figure.savefig(drawn, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+        return Chart(_inline(drawn.getvalue(), name), key)
+
+    return chart
+
+
+def _inline(svg: str, name: str) -> Markup:
+    """Without the style sheet, which would apply to the whole page, and with ids that no other chart has."""
+    prefix = "c" + hashlib.sha256(f"{name}\n{svg}".encode(errors="replace")).hexdigest()[:8]
+    svg = re.sub(r"<style.*?</style>", "", svg[svg.index("<svg") :], flags=re.S)
+    # Users' text lies between tags, already escaped, and is left alone.
+    svg = re.sub(r"<[^>]+>", lambda tag: re.sub(r'( id="|href="#|url\(#)', rf"\1{prefix}-", tag[0]), svg)
+    return Markup('<svg role="img" aria-label="{}"').format(harmless(name)) + Markup(svg.removeprefix("<svg"))
+
+
+@_chart
+def reliability(axes: Axes, bands: Sequence[Band]) -> Key:
+    promised, observed = [band.promised for band in bands], [band.observed for band in bands]
+    axes.plot([0, 1], [0, 1], color=_GREY, linewidth=1, linestyle="--")
+    axes.vlines(promised, [b.interval[0] for b in bands], [b.interval[1] for b in bands], color=COLOURS[5])
+    axes.scatter(promised, observed, [10 + 160 * band.share for band in bands], color=COLOURS[0], zorder=3)
+    axes.set(xlim=(-0.04, 1.04), ylim=(-0.05, 1.05), xlabel="chance given", ylabel="how often it was so")
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return [("cases, with a 95% interval", COLOURS[0]), ("perfect", _GREY)]
+
+
+@_chart
+def cost_ratio(axes: Axes, curve: Curve, gains: bool) -> Key:
+    axes.set_xscale("log")
+    axes.minorticks_off()
+    axes.set_xticks(curve.values[::2], [_multiple(value) for value in curve.values[::2]])
+    axes.set_xlabel("cost of the error, as a multiple of yours")
+    return _draw_curve(axes, curve, gains)
+
+
+@_chart
+def share(axes: Axes, curve: Curve, gains: bool, label: str) -> Key:
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter(lambda value, _: f"{number(100 * value, 4)}%")
+    axes.set_xlabel(label)
+    return _draw_curve(axes, curve, gains)
+
+
+def _draw_curve(axes: Axes, curve: Curve, gains: bool) -> Key:
+    sign, key = -1 if gains else 1, [("the policy", COLOURS[0])]
+    loss = sign * np.array(curve.loss)
+    axes.plot(curve.values, loss, color=COLOURS[0], linewidth=2.4, zorder=3)
+    axes.plot(curve.stated, np.interp(curve.stated, curve.values, loss), "o", color=COLOURS[0], markersize=8, zorder=4)
+    for colour, dashes, (action, line) in zip(COLOURS[1:], ("--", "-.", ":"), curve.constants.items(), strict=False):
+        axes.plot(curve.values, sign * np.array(line), color=colour, linewidth=1.5, linestyle=dashes)
+        key.append((f"always {action}", colour))
+    # A constant action matters where it is the best one; elsewhere it may run off the chart.
+    seen = [*curve.loss, *map(min, zip(*curve.constants.values(), strict=True))]
+    if (span := max(seen) - min(seen)) > 0:
+        axes.set_ylim(*sorted((sign * (min(seen) - 0.1 * span), sign * (max(seen) + 0.25 * span))))
+    axes.set_ylabel("gain per case" if gains else "loss per case")
+    _plain_numbers(axes.yaxis, 5)
+    axes.grid(axis="y", color="#e8ebee")
+    return key
+
+
+def _plain_numbers(axis: Axis, count: int) -> None:
+    axis.set_major_locator(MaxNLocator(count, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(
+        lambda value, _: f"{value + 0.0:g}" if abs(value) < 1e4 else number(value, 5)
+    )  # 2024, a year
+
+
+def _multiple(value: float) -> str:
+    return f"×{value:,.0f}" if value >= 1 else f"÷{1 / value:,.0f}"
+
+
+def _odds(table: EvidenceTable, state: str | None) -> dict[str, Floats]:
+    """Log odds at each value, and last at a blank: of `state`, or else of the few states that move most."""
+    logs = np.array([[*line, *([table.blank[s]] if table.blank else [])] for s, line in table.evidence.items()])
+    centred = dict(zip(table.evidence, logs - logs.mean(axis=0), strict=True))
+    if state is not None:
+        return {state: 2 * centred[state]}
+    moving = sorted(centred, key=lambda each: -np.abs(centred[each]).max(initial=0))[:_MOST_STATES]
+    return {each: line for each, line in centred.items() if each in moving}
+
+
+@_chart
+def evidence(axes: Axes, table: EvidenceTable, state: str | None) -> Key:
+    lines = _odds(table, state)
+    furthest = max(np.abs(line).max(initial=0) for line in lines.values())
+    scale = next((scale for scale in _SCALES if math.log(scale) >= furthest), _SCALES[-1])
+    end = math.log(scale)
+    is_category = table.kind == "category"
+    remarks = _draw_categories(axes, table, lines) if is_category else _draw_numbers(axes, table, lines)
+    multiples = [1 / scale, 1, scale] if is_category else [scale**p for p in (-1, -0.5, 0, 0.5, 1)]
+    (axes.xaxis if is_category else axes.yaxis).set_ticks(np.log(multiples), list(map(_multiple, multiples)))
+    (axes.set_xlim if is_category else axes.set_ylim)(-1.08 * end, 1.08 * end)
+    (axes.axvline if is_category else axes.axhline)(0, color=_GREY, linewidth=0.8)
+    return [*(zip(lines, COLOURS, strict=False) if state is None else ()), *((remark, "") for remark in remarks)]
+
+
+def _draw_numbers(axes: Axes, table: EvidenceTable, lines: dict[str, Floats]) -> list[str]:
+    axes.figure.figure.set_size_inches(0.92 * _WIDTH, 0.75 * _HEIGHT)
+    values = np.array(table.values, float)
+    for colour, line in zip(COLOURS, lines.values(), strict=False):
+        axes.plot(values, line[: len(values)], color=colour, linewidth=2, marker="o" if len(values) < 8 else "")
+        if table.blank:
+            axes.axhline(line[-1], color=colour, linewidth=1.2, linestyle=":")
+    _plain_numbers(axes.xaxis, 4)
+    if table.kind == "date" and len(values):
+        days = np.unique(np.quantile(values[[0, -1]], [0.15, 0.85]).round())  # there is room for two dates
+        axes.set_xticks(days, list(map(day, days)))
+    return ["Dotted: a blank cell."] if table.blank else []
+
+
+def _draw_categories(axes: Axes, table: EvidenceTable, lines: dict[str, Floats]) -> list[str]:
+    names, logs = [*map(str, table.values), *(["(blank)"] if table.blank else [])], np.array(list(lines.values()))
+    kept = np.argsort(-np.abs(logs).max(axis=0), kind="stable")[:_MOST_CATEGORIES]
+    kept = kept[np.argsort(logs[0, kept], kind="stable")]
+    labels, thickness = [_wrapped(names[each]) for each in kept], 0.7 / len(lines)
+    pitch = 0.36 if len(lines) > 1 or any("\n" in label for label in labels) else 0.24
+    axes.figure.figure.set_size_inches(0.92 * _WIDTH, 0.5 + pitch * max(len(kept), 2))
+    for index, line in enumerate(logs):
+        places = np.arange(len(kept)) + ((len(lines) - 1) / 2 - index) * thickness
+        axes.barh(places, line[kept], thickness, color=COLOURS[index])
+    axes.set_yticks(range(len(kept)), labels)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    return [f"The {len(kept)} strongest of {len(names):,} values."] if len(kept) < len(names) else []
+
+
+def _wrapped(label: str) -> str:
+    """On two lines at most. Hangul and its like are twice as wide as Latin letters."""
+    label = harmless(label)
+    width = max(_LABEL_WIDTH * len(label) // max(cell_len(label), len(label), 1), 2)
+    # A line may end after an underscore, which names use for a space.
+    return textwrap.fill(label.replace("_", "_ "), width, max_lines=2, placeholder="…").replace("_ ", "_")
