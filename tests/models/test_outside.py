@@ -43,6 +43,13 @@ def test_a_score_from_even_rates_is_moved_to_the_stated_prior():
     assert decided["note"][3] == "p is '1.2', not a probability"
 
 
+def test_a_code_among_probabilities_is_refused(make_loans):
+    rows = make_loans(300)
+    rows.loc[7, "truth"] = -999
+    with pytest.raises(ll.InputError, match="row 8, column 'truth': '-999' is no probability"):
+        ll.Problem("risk", scores={"bad": "truth"}).fit(rows)
+
+
 def test_scores_of_three_states_go_by_name():
     rng = np.random.default_rng(0)
     truth = softmax(rng.normal(size=(3000, 3)), axis=1)
@@ -83,6 +90,9 @@ def test_any_classifier_is_a_model_but_cannot_be_saved(classifier, make_loans, t
     rows = make_loans(1500)
     policy = ll.Problem("risk", model=classifier).fit(rows[["debt", "purpose", "risk"]])
     assert np.abs(policy.decide(rows).p_bad - rows.truth).mean() < 0.045
+    assert policy.ask(rows.iloc[0][["debt", "purpose"]]).posterior["bad"] == pytest.approx(policy.decide(rows).p_bad[0])
+    with pytest.raises(ll.InputError, match="Give 'purpose' too"):
+        policy.ask({"debt": 1})
     with pytest.raises(ll.InputError, match='model = "scores"'):
         policy.save(tmp_path / "p")
     assert not list(tmp_path.iterdir())

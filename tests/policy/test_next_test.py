@@ -69,6 +69,11 @@ def test_blank_and_absent_results_are_unknown_and_decide_agrees_with_ask(model, 
     assert (answers[0].next_test != "stop", answers[2].next_test, decided["note"].count()) == (True, "stop", 0)
 
 
+def test_a_misspelt_result_is_not_taken_for_unknown(policy):
+    with pytest.raises(ll.InputError, match="no column 'copy', but has 'coppy'"):
+        policy.decide({"age": [0], "coppy": [1]})
+
+
 def test_the_pathway_is_what_asking_case_by_case_gives(policy):
     rows, total = patients(25, seed=1), 0
     for _, row in rows.iterrows():

@@ -84,6 +84,15 @@ def test_a_monotone_column_never_counts_against_its_state(state):
     assert np.ptp(held[1]) > 0.5
 
 
+def test_a_monotone_column_does_not_stand_in_for_an_unknown_one_that_runs_the_other_way():
+    rng = np.random.default_rng(0)
+    x, noise, u = rng.normal(size=(3, 2000))
+    z = x + 0.3 * noise
+    data = {"x": x, "z": z, "u": u, "s": np.where(rng.random(2000) < expit(3 * x - 5 * z + u), "b", "a")}
+    policy = ll.Problem("s", monotone={"x": "b"}).fit(data, evaluate=False)
+    assert policy.ask({"x": 2, "u": 0}).posterior["b"] >= policy.ask({"x": -2, "u": 0}).posterior["b"]
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [

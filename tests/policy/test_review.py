@@ -97,6 +97,22 @@ def test_the_three_grades_with_a_fallible_reviewer():
     keys = ll.Problem.load(EXAMPLES / "credit_grades.toml").to_keys() | {"review": {"cost": 0, "accuracy": 0.7}}
     answer = ll.Problem.from_keys(keys, "").policy().ask({"late_payment": "yes"})
     assert (answer.action, answer.expected_loss["review"]) == ("review", pytest.approx(0.72))
+    assert 0 < answer.chance_of_error < answer.chance_likeliest_is_wrong
+
+
+def test_review_counts_with_many_states():
+    likelihood = {"x": {state: {"family": "normal", "mean": state, "sd": 1} for state in range(6)}}
+    policy = ll.Problem(prior=ll.Belief.uniform(range(6)), likelihood=likelihood, review={"cost": 0.1}).policy()
+    assert policy.show().bayes_risk <= 0.1
+    assert "review" in [region.action for region in policy.show().regions]
+
+
+def test_the_price_allows_for_the_tests_that_it_makes_worth_while():
+    keys = ll.Problem.load(EXAMPLES / "heart_tests.toml").to_keys() | {"review": {"cost": 50, "capacity": 0.1}}
+    policy = ll.Problem.from_keys(keys | {"model": "gaussian"}, "").fit(EXAMPLES / "data/heart.csv")
+    again = policy.evaluate(EXAMPLES / "data/heart.csv")
+    assert 0.05 < policy.evaluation.action_shares["review"] <= 0.1
+    assert again.test_cost == pytest.approx(policy.evaluation.test_cost, rel=0.3)
 
 
 def test_a_stated_problem_has_a_band_of_review_that_fills_its_capacity():

@@ -168,6 +168,29 @@ def test_extreme_evidence_stays_in_log_space():
     assert policy.decide({"x": [1e200, -1e200], "t": ["y", "y"]})["action"].to_list() == ["b", "a"]
 
 
+def test_poles_and_tails_that_underflow_do_not_outweigh_the_rest():
+    poles = stated(
+        {"x": {s: {"family": "gamma", "a": 0.5, "scale": k} for s, k in (("a", 1), ("b", 4))}}, {"a": 0.2, "b": 0.8}
+    )
+    assert poles.ask({"x": 0}).posterior["a"] == pytest.approx(1 / 3)
+    tails = stated({"x": {"a": {"family": "laplace"}, "b": normal(0, 10)}})
+    assert [region.action for region in tails.show().regions] == list("ababa")
+    assert tails.ask({"x": 800}).steps[0].log_likelihood["a"] == pytest.approx(-800 - np.log(2))
+
+
+def test_counts_with_a_heavy_tail():
+    overview = stated({"k": {"a": {"family": "zipf", "a": 2.5}, "b": {"family": "poisson", "mean": 4}}}).show()
+    k = np.arange(200)
+    assert overview.bayes_risk == pytest.approx(np.minimum(stats.zipf(2.5).pmf(k), stats.poisson(4).pmf(k)).sum() / 2)
+
+
+def test_losses_that_read_the_observation_have_no_fixed_regions():
+    overview = stated({"x": {"a": normal(0), "b": normal(1)}}, loss={"u": {"a": 0, "b": "x * x"}, "v": 1}).show(
+        {"x": 10}
+    )
+    assert (overview.regions, "this value only" in overview.notes[0]) == (None, True)
+
+
 def test_rows_are_decided_and_evaluated_with_no_fit(tmp_path):
     loss = {"take": {"a": 0, "b": "IF(kind = 'big', 9, 1)"}, "leave": {"a": 1, "b": 0}}
     stated({"t": TABLE, "u": {"a": {"p": 1}, "b": {"p": 1, "q": 0}}}, loss=loss).save(tmp_path / "p")

@@ -52,7 +52,10 @@ def test_a_long_sample_gives_the_conjugate_posterior():
         (lambda: ll.estimate([]), "not a belief about a number"),
         (lambda: ll.estimate([1], "sqared"), "Did you mean 'squared'"),
         (lambda: ll.estimate([1], too_low=0), "above 0"),
-        (lambda: ll.estimate(stats.cauchy()), "no finite mean"),
+        (lambda: ll.estimate(stats.cauchy()), "not finite"),
+        (lambda: ll.expectation(stats.pareto(1.5), lambda x: x * x), "not finite"),
+        (lambda: ll.estimate(stats.norm(0, -1), "absolute"), "no valid parameters"),
+        (lambda: ll.estimate([1.5, 2.5, 9], "all-or-nothing"), "no mode"),
         (lambda: ll.Likelihood([1], lambda sd: stats.norm(0, sd), [1, -1]), "at '-1'"),
         (lambda: ll.Likelihood(["rde"], lambda p: {"red": p, "white": 1 - p}, [0.5]), "Did you mean 'red'"),
     ],
@@ -60,3 +63,12 @@ def test_a_long_sample_gives_the_conjugate_posterior():
 def test_faults_are_named(attempt, message):
     with pytest.raises(ll.InputError, match=message):
         attempt()
+
+
+def test_tails_and_wide_counts_are_not_cut_short():
+    assert ll.expectation(stats.norm(), lambda x: 1e6 * (x > 3)) == pytest.approx(1e6 * stats.norm.sf(3), rel=1e-5)
+    assert ll.expectation(stats.geom(0.001), lambda x: x) == pytest.approx(1000)
+    assert ll.expectation(stats.poisson(1e5), lambda x: x) == pytest.approx(1e5)
+    guess = ll.estimate(stats.norm(), too_low=1e4)
+    above = stats.norm.pdf(guess) - guess * stats.norm.sf(guess)
+    assert 1e4 * above == pytest.approx(above + guess, rel=1e-6)

@@ -57,11 +57,10 @@ def contributions(model: Model, columns: Sequence[Column], rows: Rows) -> Contri
         found = [slopes[:, 0] * card.shape.read(t, table, positions) for t, table in enumerate(card.tables)]
     elif model.name == "naive":
         found = [parts[0].evidence(_knowing(rows, np.arange(len(known)) == j)) for j in present]
+    elif any(part.sort == "outside" for part in parts):
+        found = [total - model.evidence(_typical_in(j, columns[j], rows)) for j in present]
     else:
-        # Another library's classifier cannot average over a column, but it can be given a blank.
-        is_outside = any(part.sort == "outside" for part in parts)
-        without = (_knowing(rows, known & (np.arange(len(known)) != j)) for j in present)
-        found = [total - model.evidence(replace(each, known=None) if is_outside else each) for each in without]
+        found = [total - model.evidence(_knowing(rows, known & (np.arange(len(known)) != j))) for j in present]
     return Contributions(items, np.array(found).reshape(-1, *total.shape), total, rows, parts, slopes)
 
 
@@ -79,6 +78,13 @@ def _is_whole(columns: Sequence[Column], rows: Rows) -> bool:
     """Whether every table is read as it stands, with no column unknown."""
     tested = [j for j, column in enumerate(columns) if column.is_tested]
     return (rows.known is None or bool(rows.known[: len(rows.cells)].all())) and not np.isnan(rows.cells[tested]).any()
+
+
+def _typical_in(j: int, column: Column, rows: Rows) -> Rows:
+    """Another library's classifier cannot average over a column, so it gets the median or the commonest category."""
+    cells = rows.cells.copy()
+    cells[j] = np.argmax(column.shares) if column.shares else np.median(column.quantiles or np.nan)
+    return replace(rows, cells=cells)
 
 
 def _knowing(rows: Rows, known: Flags) -> Rows:

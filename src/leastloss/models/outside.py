@@ -28,15 +28,20 @@ class Outside:
         if rows.known is not None:
             unknown = [column.name for column, known in zip(self.columns, rows.known, strict=True) if not known]
             raise InputError(f"{name} cannot average over unknown columns. Give {listed(unknown)} too.")
-        features = _features(self.classifier, self.columns, rows)
-        if hasattr(self.classifier, "predict_proba"):
-            seen = np.log(np.maximum(self.classifier.predict_proba(features), LEAST_PROBABILITY)).T
-        else:
-            scores = self.classifier.decision_function(features).T
-            seen = np.array([0 * scores, scores]) if scores.ndim == 1 else scores
+        try:
+            seen = self._log_odds(_features(self.classifier, self.columns, rows))
+        except ValueError as error:
+            raise InputError(f"{name} could not score the rows: {error}") from error
         log_odds = np.tile(seen.min(axis=0), (len(self.log_shares), 1))
         log_odds[self.classifier.classes_] = seen
         return np.asarray(log_odds - self.log_shares[:, None])
+
+    def _log_odds(self, features: Any) -> Floats:
+        """Of the states that it saw."""
+        if hasattr(self.classifier, "predict_proba"):
+            return np.asarray(np.log(np.maximum(self.classifier.predict_proba(features), LEAST_PROBABILITY)).T)
+        scores = self.classifier.decision_function(features).T
+        return np.array([0 * scores, scores] if scores.ndim == 1 else scores)
 
     def fits(self, columns: Sequence[Column], states: int) -> bool:
         return False

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from leastloss.arrays import Flags, Floats, Ints
+from leastloss.arrays import Flags, Floats, Ints, patterns
 from leastloss.models.calibration import LEAST_LEARNED_LOG_ODDS, Calibration
 from leastloss.models.model import Part
 from leastloss.tables.rows import Rows
@@ -42,12 +42,9 @@ class Pool:
         tested = [j for j, column in enumerate(self.columns) if column.is_tested]
         if not (lacking := np.isnan(rows.cells[tested])).any():
             return self._evidence(rows)
-        total, (patterns, groups) = (
-            np.empty((self.state_count, len(rows))),
-            np.unique(lacking, axis=1, return_inverse=True),
-        )
-        for group, pattern in enumerate(patterns.T):
-            own, known = np.flatnonzero(groups.ravel() == group), np.ones(len(self.columns), bool)
+        total = np.empty((self.state_count, len(rows)))
+        for pattern, own in patterns(lacking):
+            known = np.ones(len(self.columns), bool)
             known[tested] = ~pattern
             total[:, own] = self._evidence(
                 replace(rows.take(own), known=known if rows.known is None else known & rows.known)

@@ -102,7 +102,7 @@ def _scores(empty: Pool, trials: Trials, calibrate: bool) -> Pool:
 
 def _outside(classifier: Any, empty: Pool, trials: Trials, calibrate: bool) -> Pool:
     members = [Member(refitting(partial(outside.fit, classifier), trials), may_bend=True)]
-    return _pooled(empty, trials, calibrate, members, [((), members)])
+    return _pooled(empty, trials, calibrate, members, [(("some cell",), members), (("some text",), members)])
 
 
 _RECIPES: dict[str, Callable[[Pool, Trials, bool], Pool]] = {

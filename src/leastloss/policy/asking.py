@@ -18,7 +18,7 @@ from leastloss.policy.worth import Worths, worths
 from leastloss.theory.belief import Belief, log
 from leastloss.theory.estimates import credible_interval, estimate
 from leastloss.theory.kernels import posteriors
-from leastloss.theory.review import act, with_review
+from leastloss.theory.review import act, verdicts, with_review
 
 if TYPE_CHECKING:
     from leastloss.policy.policy import Policy
@@ -97,7 +97,7 @@ def ask(policy: "Policy", case: Case) -> Answer:
         margin=margin,
         reasons=reasons,
         turns=turns(policy, belief, table, action),
-        chance_of_error=float(policy.errors(table)[action] @ belief.probabilities),
+        chance_of_error=_chance_of_error(policy, belief, table, action),
         chance_likeliest_is_wrong=math.fsum(p for state, p in belief.items() if state != belief.likeliest),
         prior=policy.prior,
         steps=tuple(steps),
@@ -136,7 +136,14 @@ def _likelihood(
 
 
 def _evidence(policy: "Policy", observations: Sequence[Observation]) -> Floats:
+    if _needs_every_column(policy) and len(observations) < len(policy.columns):
+        return np.zeros(len(policy.states))
     return policy.model.evidence(as_rows(policy, observations))[:, 0]
+
+
+def _needs_every_column(policy: "Policy") -> bool:
+    """Another library's classifier says nothing until the last column is in, and refuses a case without it."""
+    return not policy.problem.is_stated and not isinstance(policy.problem.model, str)
 
 
 def _learned_repeat(policy: "Policy", first: float, seen: Observation) -> Floats:
@@ -186,6 +193,15 @@ def _step(
         scale=scale,
         copy_chance=policy.problem.copy_chance(name) if is_repeat else None,
     )
+
+
+def _chance_of_error(policy: "Policy", belief: Belief, table: Floats, action: int) -> float:
+    """Of review, that of the action which follows it."""
+    errors = policy.errors(table)
+    if policy.reviewer is None or action < len(table) - 1:
+        return float(errors[action] @ belief.probabilities)
+    joint = verdicts(len(belief), policy.reviewer.accuracy) * belief.probabilities
+    return float((errors[(joint @ table[:-1].T).argmin(axis=1)] * joint).sum())
 
 
 def _queue_note(policy: "Policy", action: int, expected_loss: dict[str, float]) -> list[str]:

@@ -40,6 +40,7 @@ def compare(problem: Problem, source: object, reading: Reading) -> Comparison:
         raise InputError(f"{problem.source} states its likelihoods, so there are no models to compare. Use evaluate.")
     common = Study.of(problem, source, reading, "scorecard")
     folds, notes = common.folds(), [*common.data.table.notes, *common.data.notes]
+    notes += ["Only scorecard keeps to [monotone]; the others are free of it here."] * bool(problem.monotone)
     models = [name for name in MODELS if name != "scores" or problem.scores]
     results: dict[str, tuple[Outcomes, float]] = {}
     for model in progress.steps("Comparing", [*models, *([] if isinstance(problem.model, str) else [problem.model])]):

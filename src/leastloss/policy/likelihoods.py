@@ -106,6 +106,7 @@ def _distribution(entry: dict[str, Any], place: str) -> tuple[Any, dict[str, Any
     from scipy import stats
 
     known = [name for name, value in vars(stats).items() if isinstance(value, stats.rv_continuous | stats.rv_discrete)]
+    known.remove("vonmises")  # it repeats for ever along the line; vonmises_line is the one with a total of 1
     label = find("family", entry)
     family = entries.choice(entry[label or ""], [*_FAMILIES, *known], f"{place}.family", "a family")
     given = {name: value for name, value in entry.items() if name != label}

@@ -41,8 +41,14 @@ class LearnedLine:
 
     policy: "Policy"
     column: int
-    is_count = False
-    support = (-np.inf, np.inf)
+
+    @property
+    def is_count(self) -> bool:
+        return self.policy.columns[self.column].kind == "count"
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return 0 if self.is_count else -np.inf, np.inf
 
     def logs(self, cells: Floats) -> Floats:
         return evidence_along(self.policy, [self.column], cells)
@@ -54,10 +60,13 @@ class LearnedLine:
     def landmarks(self) -> Floats:
         low, high = self._values[[0, -1]]
         reach = (high - low or 1) * np.geomspace(1e-3, 1e3, 200)
-        return np.unique(np.concatenate([low - reach, self._values[::10], np.linspace(low, high, 2000), high + reach]))
+        points = np.concatenate([low - reach, self._values[::10], np.linspace(low, high, 2000), high + reach])
+        return np.unique(np.round(points).clip(0) if self.is_count else points)
 
     def densities(self, points: Floats) -> Floats:
         """Smoothed, for drawing: the rows' density times the posterior at each point, each scaled to area 1."""
+        if self.is_count:
+            return self.masses(np.append(points[0] - 1, points)) / np.diff(points, prepend=points[0] - 1)
         values = self._values[::10]
         width = (np.subtract(*np.percentile(values, [75, 25])) or values.std() or 1) / 6
         overall = np.exp(-(((points[:, None] - values) / width) ** 2) / 2).mean(axis=1) / width / np.sqrt(2 * np.pi)
@@ -66,7 +75,8 @@ class LearnedLine:
     @cached_property
     def _values(self) -> Floats:
         quantiles = self.policy.columns[self.column].quantiles
-        return np.interp((np.arange(_POINTS) + 0.5) / _POINTS, np.linspace(0, 1, len(quantiles)), quantiles)
+        values = np.interp((np.arange(_POINTS) + 0.5) / _POINTS, np.linspace(0, 1, len(quantiles)), quantiles)
+        return np.round(values) if self.is_count else values
 
     @cached_property
     def _chances(self) -> Floats:

@@ -46,6 +46,8 @@ def picture(policy: "Policy", values: Given, by: Sequence[str] | str, cut: float
         remedy = f"Choose from {listed(numbers)} with --by COLUMN." if numbers else "This policy has none."
         raise InputError(f"A plot needs one or two observations that are numbers. {remedy}")
     overview = policy.show(values, by=by, cut=cut)
+    if len(columns) == 1 and overview.regions is None:
+        raise InputError(f"{overview.notes[0]} So there are no regions to draw. Use decide on a range of values.")
     lines = [line(policy, column) for column in columns]
     marks = [end for record in (overview.rules or {}).values() for r in record.regions or () for end in (r.low, r.high)]
     axes = tuple(_axis(each, 1200 if len(lines) == 1 else 400, marks) for each in lines)

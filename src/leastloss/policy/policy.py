@@ -3,13 +3,16 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from leastloss.arrays import Flags, Floats
+from leastloss.errors import InputError, quoted
 from leastloss.models.model import Model
+from leastloss.names import find
 from leastloss.policy import batch, entries
 from leastloss.policy.asking import Answer, ask
 from leastloss.policy.case import Given, read_case
@@ -21,6 +24,7 @@ from leastloss.policy.notes import Notes
 from leastloss.policy.outcomes import HeldOut, outcomes
 from leastloss.policy.problem import Problem
 from leastloss.policy.showing import Overview, show
+from leastloss.policy.summary import as_html
 from leastloss.tables.frames import like
 from leastloss.tables.reading import read_table
 from leastloss.tables.schema import Column
@@ -33,6 +37,7 @@ _SAME_ROWS = (
     "These are the rows that the policy was fitted on, so the figures flatter it. "
     "The held-out ones that fit gave are the honest ones."
 )
+_TESTS_ON_RECORD = "Every result in the rows is used as it stands, and the tests' costs are not counted."
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +65,9 @@ class Policy:
     """What a review must gain beyond its cost, for the capacity to suffice."""
     evaluation: Evaluation | None = field(default=None, repr=False)
     """The loss on rows held out from fitting."""
+
+    def _repr_html_(self) -> str | None:
+        return as_html(self)
 
     @cached_property
     def losses(self) -> Losses:
@@ -135,13 +143,26 @@ class Policy:
         if training.digest() == self.digest:
             rows = replace(rows, notes=(_SAME_ROWS, *rows.notes))
         held_out = [HeldOut(rows.weights, self.model, self.prior.logs)]
-        return evaluation(self, rows, training, outcomes(self, rows, training, held_out, losses, notes, "given"), notes)
+        found, review = outcomes(self, rows, training, held_out, losses, notes, "given"), self.problem.review
+        if self.problem.is_stated and self.problem.tests:
+            rows = replace(rows, notes=(*rows.notes, _TESTS_ON_RECORD))
+        if review and self.problem.is_stated and any(self.losses.formulas) and not self.review_price:
+            found = found.within(review.capacity)  # there were no rows to price it by until now
+        priced = replace(self, review_price=found.reviewer.price) if found.reviewer else self
+        return evaluation(priced, rows, training, found, notes)
 
     def read(self, data: object, reading: Reading | None = None) -> Table:
         """The data as a table, its header found by the names that this policy knows."""
         expected = [*(column.name for column in self.columns), *self.problem.roles.values(), *self.formula_kinds]
         table = read_table(data, expected, reading or Reading(), self.problem.state)
         table = table.doubting_points() if self.decimal_comma else table
+        strangers = [name for name in table.names if not find(name, [*expected, *self.problem.ignore, *self.left_out])]
+        for name in self.problem.tested:
+            if not table.find(name) and (near := get_close_matches(name, strangers, n=1, cutoff=0.8)):
+                raise InputError(
+                    f"{table.source} has no column {quoted(name)}, but has {quoted(near[0])}. If that is the test's "
+                    f"result, rename it. If not, add an empty column {quoted(name)}."
+                )
         return table.with_blanks(self.problem.tested)
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from leastloss.errors import InputError, quoted
+from leastloss.errors import InputError, quoted, suggestion
 from leastloss.names import find, key
 from leastloss.policy.calculator import written_kinds
 from leastloss.policy.deciding import decide_rows
@@ -20,7 +20,7 @@ from leastloss.theory.rates import state_rates
 from leastloss.theory.review import price
 
 _NEED_A_REFIT = ("state", "ignore", "weight", "group", "time", "columns", "model", "calibrate", "monotone", "scores")
-_SET_THE_PRICE = ("loss", "gain", "prior", "review")
+_SET_THE_PRICE = ("loss", "gain", "prior", "review", "likelihood")
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,12 @@ def revise(
 ) -> tuple[Policy, Revision]:
     problem, intervals = problem or old.problem, None
     _check_no_refit(old, problem)
+    notes = []
     if prior_from is not None:
-        population = old.read(prior_from, reading)
-        prior, intervals = _estimated_prior(old, population)
+        reader = problem.policy() if problem.is_stated else old
+        population = reader.read(prior_from, reading)
+        prior, intervals = _estimated_prior(reader, population)
+        notes += ["The estimated prior replaces the stated one."] * (problem.prior is not None)
         problem = Problem.from_keys(problem.to_keys() | {"prior": prior}, problem.source)
     before, after = old.problem.to_keys(), problem.to_keys()
     changed = tuple(name for name in after | before if before.get(name) != after.get(name))
@@ -59,9 +62,11 @@ def revise(
     new = _with_problem(old, problem, table, is_changed=bool(changed))
     if problem.review is None or problem.review.capacity is None:
         new = replace(new, review_price=0.0)
-    elif (rows := table or (population if prior_from is not None else None)) is not None:
-        new = replace(new, review_price=_price(new, rows, problem.review.capacity))
-    elif set(changed) & set(_SET_THE_PRICE) and not problem.is_stated:
+    elif table is not None or prior_from is not None:
+        new = replace(new, review_price=_price(new, population if table is None else table, problem.review.capacity))
+    elif not set(changed) & set(_SET_THE_PRICE):
+        new = replace(new, review_price=old.review_price)
+    elif not problem.is_stated:
         raise InputError(
             f"{problem.place('[review] capacity')} needs rows to set the new price of review. Add --on DATA."
         )
@@ -72,8 +77,18 @@ def revise(
         review_price=new.reviewer and new.review_price,
         rows=None if table is None else len(table),
         changes=None if table is None else _changes(old, new, table),
-        notes=table.notes if table else (),
+        notes=(*notes, *(_unseen_columns(old, new) if table is None else table.notes)),
     )
+
+
+def _unseen_columns(old: Policy, new: Policy) -> list[str]:
+    """Without rows there is no telling a new column from a misspelt one."""
+    known = [*(column.name for column in old.columns), *old.formula_kinds]
+    return [
+        f"A formula reads {quoted(name)}, which the policy has not seen. {suggestion(name, known)} --on DATA checks it."
+        for name in new.formula_kinds
+        if known and not find(name, known)
+    ]
 
 
 def _check_no_refit(old: Policy, problem: Problem) -> None:
@@ -111,7 +126,7 @@ def _with_problem(old: Policy, problem: Problem, table: Table | None, is_changed
     kinds = written_kinds(formulas)
     if key(problem.state) in kinds:
         raise InputError(f"{problem.source}: a formula reads the state, which is not known when deciding. Take it out.")
-    seen = {name: table.kind(name) for name in kinds if table and table.find(name)}
+    seen = {name: table.kind(name) for name in kinds if table is not None and table.find(name)}
     known = seen | {key(column.name): column.kind for column in old.columns} | old.formula_kinds
     kinds = {name: known.get(name, kind) for name, kind in kinds.items()}
     return replace(old, problem=problem, formula_kinds=kinds, evaluation=None if is_changed else old.evaluation)
@@ -133,16 +148,15 @@ def _estimated_prior(policy: Policy, table: Table) -> tuple[dict[str, float], di
 
 
 def _price(policy: Policy, table: Table, capacity: float) -> float:
-    """Rows that all have a state are reweighted to the stated prior. Others are taken to be as they come."""
+    """If most rows have a state, those are reweighted to the stated prior. Otherwise all are taken as they come."""
     decided, _, notes = policy.weigh(table)
     weights, name = case_weights(policy.problem, table), policy.problem.state
     if policy.problem.prior is not None and name and table.find(name):
         codes, labels = table.categories(name)
-        if (codes >= 0).all() and {*map(key, labels)} == {*map(key, policy.states)}:
-            totals = np.bincount(codes, weights)
-            weights = (
-                weights * (np.array([policy.prior[label] for label in labels]) / np.where(totals > 0, totals, 1))[codes]
-            )
+        if (codes >= 0).mean() > 0.5 and {*map(key, labels)} == {*map(key, policy.states)}:
+            totals = np.bincount(codes + 1, weights)[1:]
+            shares = np.array([policy.prior[label] for label in labels]) / np.where(totals > 0, totals, 1)
+            weights = weights * np.append(shares, 0)[codes]
     if notes.stopped.all():
         raise InputError(f"{table.source} has no row that can be decided, so it cannot price review. Add some.")
     return price(decided.gains[~notes.stopped], weights[~notes.stopped], capacity)

@@ -11,7 +11,7 @@ import numpy as np
 from leastloss.arrays import Floats
 from leastloss.errors import InputError, quoted
 from leastloss.models.stated import Stated
-from leastloss.names import key
+from leastloss.names import find, key
 from leastloss.policy import entries
 from leastloss.policy.case import Case, as_rows
 from leastloss.policy.contents import Component, EvidenceTable, components, evidence_tables
@@ -136,8 +136,14 @@ def _figures(policy: "Policy", table: Floats, columns: list[int], cut: object) -
         figures["outcomes"] = {
             r: policy.actions[fixed.labels[a]] for r, a in zip(results, chosen, strict=True) if a >= 0
         }
+    names = [policy.columns[column].name for column in columns]
+    if read := [name for formula in policy.losses.formulas for name in formula.columns if find(name, names)]:
+        note = f"The losses depend on {read[0]} itself, so the thresholds above hold for this value only."
+        return {"rule": read_back, "boundaries": figures["boundaries"], "notes": (note,)}
     if along is None and not is_stated:
         return figures
+    if not is_stated and (blank := policy.columns[columns[0]].blank_share):
+        figures["notes"] = (f"The risks are of rows that have {names[0]}. In training, {blank:.0%} did not.",)
     found = {
         name: _rates(policy, columns, along, each, len(fixed.labels)) for name, each in _rules(policy, fixed).items()
     }
@@ -146,7 +152,7 @@ def _figures(policy: "Policy", table: Floats, columns: list[int], cut: object) -
     least = found["least_loss"][0].risk(policy.prior.probabilities, fixed.tables[:, :, 0])
     records = {name: _record(policy, table, fixed, read_back, least, *each) for name, each in found.items()}
     return figures | {
-        "observed": tuple(policy.columns[column].name for column in columns),
+        "observed": tuple(names),
         "is_count": along is not None and along.is_count,
         "regions": records["least_loss"].regions,
         "bayes_risk": least,
@@ -263,4 +269,4 @@ def _named(spans: list[lines.Region], names: Sequence[str]) -> tuple[Region, ...
 
 
 def _bound(value: float) -> float | None:
-    return value if np.isfinite(value) else None
+    return float(f"{value:.12g}") if np.isfinite(value) else None

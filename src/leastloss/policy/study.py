@@ -1,6 +1,6 @@
 """A problem set against its training rows: checked, and ready for a model to be fitted."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -31,6 +31,7 @@ from leastloss.theory.belief import by_state
 # With this many rows held out, and this many of each state, a further fit narrows the interval too little.
 _ENOUGH_ROWS = 20_000
 _ENOUGH_OF_EACH_STATE = 1_000
+_HALVINGS = 9
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +59,11 @@ class Study:
         time = problem.time and table.find(problem.time)
         training = data.training(columns, times(data.table, time, stated.get(time)) if time else None)
         notes = [_left_out_note(name, reason) for name, reason in left_out.items()]
+        if model == "scores" and columns[0].limits is None:
+            taken = "raw scores" if problem.calibrate else "log odds"
+            notes.append(
+                f"The scores do not all lie from 0 to 1, so they are read as {taken} and not as probabilities."
+            )
         notes += [] if columns else ["No column gives evidence, so every row gets the prior."]
         data = replace(data, notes=(*data.notes, *notes, *formula_notes, *_scarcity_notes(data, training)))
         return cls(problem, model, table, data, training, kinds, tuple(left_out))
@@ -105,8 +111,29 @@ class Study:
         method: Method = "latest" if problem.time else "groups" if problem.group else "folds"
         notes = Notes(len(training))
         losses = policy.losses.tables(policy.states, self.data.table, self.formula_kinds, notes)
-        found = outcomes(policy, self.data, training, parts, losses, notes, method)
-        return found.within(problem.review.capacity if problem.review else None), notes
+        capacity = problem.review.capacity if problem.review else None
+
+        def at(price: float) -> Outcomes:
+            return outcomes(replace(policy, review_price=price), self.data, training, parts, losses, notes, method)
+
+        return (_priced(at, capacity) if problem.tests and capacity is not None else at(0).within(capacity)), notes
+
+
+def _priced(at: Callable[[float], Outcomes], capacity: float) -> Outcomes:
+    """A dearer review makes more tests pay, and they change who needs review. So the price is found by halving."""
+
+    def fits(found: Outcomes) -> bool:
+        return found.sample.mean(1.0 * (found.choices.actions == len(found.tables) - 1)) <= capacity * (1 + 1e-9)
+
+    if fits(best := at(0)):
+        return best
+    low, high = 0.0, float(best.choices.gains.max())
+    while not fits(best := at(high)):
+        low, high = high, 2 * high
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        low, high, best = (low, middle, found) if fits(found := at(middle)) else (middle, high, best)
+    return best
 
 
 def _evidence_columns(

@@ -38,7 +38,7 @@ def _shares(title: str, counts: dict[str, int], rows: int) -> list[str]:
 
 
 def revision_text(revision: Revision) -> str:
-    opening = f"Changed: {', '.join(revision.changed_keys) or 'nothing'}."
+    opening = f"Changed: {', '.join(revision.changed_keys) or 'no key'}."
     if revision.review_price:
         opening += f" A review must now gain more than {number(revision.review_price, 4)} beyond its cost."
     rates = [

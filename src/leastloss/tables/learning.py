@@ -21,6 +21,7 @@ _ID_NAME = re.compile(
 )
 _ROWS_TO_TELL_AN_ID = 20
 _QUANTILES = 101
+_PLAINLY_PROBABILITIES = 0.8  # this share of scores from 0 to 1; any others are then slips, or codes for missing
 
 
 class Wishes(NamedTuple):
@@ -55,9 +56,15 @@ def learn_columns(
 
 
 def score_columns(table: Table, states: Mapping[str, int], weights: Floats) -> tuple[Column, ...]:
-    """Columns that each score a state. They are probabilities if all lie from 0 to 1."""
+    """Columns that each score a state. They are probabilities or raw scores."""
     columns = [_learn(table, table.find(name) or name, "number", weights)[0] for name in states]
-    limits = PROBABILITIES if all(0 <= value <= 1 for column in columns for value in column.quantiles) else None
+    inside = [0 <= value <= 1 for column in columns for value in column.quantiles]
+    limits = PROBABILITIES if np.mean([True, *inside]) >= _PLAINLY_PROBABILITIES else None
+    for column in columns:
+        if len(wrong := replace(column, limits=limits).out_of_limits(column.read(table).values)):
+            raise InputError(
+                f"{cite(table, column.name, wrong[0])} is no probability, as the others are. Correct or empty it."
+            )
     return tuple(
         replace(column, favours=state, limits=limits, blank_is_evidence=False)
         for column, state in zip(columns, states.values(), strict=True)

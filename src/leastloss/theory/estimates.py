@@ -5,13 +5,15 @@ distribution.
 """
 
 from collections.abc import Callable, Mapping
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from leastloss.arrays import Floats
 from leastloss.errors import InputError, quoted, suggestion
-from leastloss.theory.belief import Belief, number
+from leastloss.theory.belief import Belief, is_named, number
+from leastloss.theory.observables import count_range
 
 _LOSSES = ("squared", "absolute", "all-or-nothing")
 _ROUNDING = 1e-12
@@ -40,18 +42,27 @@ def expectation(belief: Any, of: Callable[[float], float] | None = None) -> floa
     held = _held(belief)
     if isinstance(held, _Atoms):
         return float(held.chances @ (held.values if of is None else [of(value) for value in held.values.tolist()]))
-    if of is None:
-        mean = float(held.mean())
-    elif hasattr(held, "pmf"):
-        mean = float(held.expect(np.vectorize(of, otypes=[float])))
-    else:
-        from scipy.integrate import quad
-
-        # Over quantiles, so that a narrow distribution far from 0 is not missed.
-        mean = quad(lambda level: of(float(held.ppf(level))), 0, 1, limit=200)[0]
+    mean = float(held.mean()) if of is None else _integral(held, of)
     if not np.isfinite(mean):
-        raise InputError("The distribution has no finite mean. Use the absolute loss, whose best guess is the median.")
+        raise InputError("That expectation is not finite. For a guess, use the absolute loss, which gives the median.")
     return mean
+
+
+def _integral(distribution: Any, of: Callable[[float], float]) -> float:
+    """Over quantiles, in pieces that shrink towards each end, so that no tail is missed. NaN if they do not fade."""
+    from scipy.integrate import quad_vec
+
+    if hasattr(distribution, "pmf"):
+        raise InputError("The counts spread over more than a million values. Use a continuous distribution.")
+    edges = np.concatenate([np.logspace(-60, -2, 30), [0.1, 0.3, 0.5]])
+
+    def piece(quantile: Any, low: float, high: float) -> float:
+        return float(quad_vec(lambda level: of(float(quantile(level))), low, high, epsrel=1e-8, limit=40)[0])
+
+    pieces = np.array(
+        [[piece(side, *ends) for ends in pairwise(edges)] for side in (distribution.ppf, distribution.isf)]
+    )
+    return float(pieces.sum()) if np.abs(pieces[:, 0]).sum() <= 1e-6 * np.abs(pieces).sum() else np.nan
 
 
 def credible_interval(belief: Any, chance: float = 0.95) -> tuple[float, float]:
@@ -82,8 +93,12 @@ def estimate(belief: Any, loss: str = "squared", *, too_low: float = 1, too_high
 
 def _held(belief: Any) -> Any:
     if hasattr(belief, "ppf"):
-        return belief
-    is_sample = not isinstance(belief, Mapping)  # a pandas Series is a column of values
+        return _distribution(belief)
+    # A pandas Series is a column of values, unless they are plainly probabilities.
+    is_series = is_named(belief) and not isinstance(belief, Mapping)
+    if is_series and belief.dtype.kind == "f" and belief.min() >= 0 and abs(belief.sum() - 1) < _ROUNDING:
+        belief = dict(belief.items())
+    is_sample = not isinstance(belief, Mapping)
     chances = None if is_sample else (belief if isinstance(belief, Belief) else Belief(belief)).probabilities
     try:
         values = np.array([float(value) for value in belief])
@@ -99,14 +114,29 @@ def _held(belief: Any) -> Any:
     return _Atoms(distinct[weights > 0], weights[weights > 0] / weights.sum(), is_sample)
 
 
+def _distribution(frozen: Any) -> Any:
+    """Counts become their atoms, where those are few enough."""
+    if not hasattr(frozen, "dist") or np.isnan(frozen.support()).any():
+        raise InputError("The distribution has no valid parameters. Give it with them, as in norm(0, 1).")
+    if not hasattr(frozen, "pmf"):
+        return frozen
+    low, high = count_range(frozen)
+    chances = frozen.pmf(values := np.arange(low, high + 1))
+    return _Atoms(values, chances / chances.sum(), False) if abs(chances.sum() - 1) < 1e-8 else frozen
+
+
 def _expectile(belief: Any, level: float) -> float:
     """The guess g at which level × E (x - g)⁺ = (1 - level) × E (g - x)⁺."""
+    from scipy.integrate import quad
     from scipy.optimize import brentq
 
-    mean = expectation(belief)
+    mean, held = expectation(belief), _held(belief)
 
     def pull(guess: float) -> float:
-        above = expectation(belief, lambda x: max(x - guess, 0))
+        if isinstance(held, _Atoms):
+            above = float(held.chances @ np.maximum(held.values - guess, 0))
+        else:
+            above = quad(lambda tail: held.isf(tail) - guess, 0, held.sf(guess), limit=200)[0]
         return level * above - (1 - level) * (above + guess - mean)
 
     # From the mean, the pull falls at a rate of at least min(level, 1 - level).
@@ -117,6 +147,10 @@ def _expectile(belief: Any, level: float) -> float:
 def _mode(held: Any) -> float:
     """Of several, the least."""
     if isinstance(held, _Atoms):
+        if held.is_sample and len(held.values) > 1 and np.ptp(held.chances) == 0:
+            raise InputError(
+                "No value is commoner than another in the sample, so it has no mode. Round the values first."
+            )
         return float(held.values[(held.chances >= held.chances.max() * (1 - _ROUNDING)).argmax()])
     is_count = hasattr(held, "pmf")
     points = np.unique([*held.ppf(np.linspace(1e-9, 1 - 1e-9, 1001)), *filter(np.isfinite, held.support())])

@@ -53,6 +53,8 @@ def _log_likelihood(sample: list[Any], model: Any, value: Any) -> float:
         total = float(np.sum(model.logpmf(sample) if hasattr(model, "logpmf") else model.logpdf(sample)))
     except (AttributeError, TypeError, ValueError):
         total = np.nan
+    if total == np.inf:
+        raise InputError(f"{place} has infinite density at a value in the sample. Leave out that value or this one.")
     if np.isnan(total):
         raise InputError(
             f"{place} gives the sample no likelihood. Check that it is a SciPy distribution with valid "

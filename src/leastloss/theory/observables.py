@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from leastloss.arrays import Flags, Floats
+from leastloss.arrays import Flags, Floats, patterns
 from leastloss.theory.belief import log
 
 # Further out, in standard deviations, a square loses the means to rounding and all states would tie.
 # The posterior there has long been settled, so such a value is drawn in to this distance.
 _FARTHEST = 1e6
 _NEGLIGIBLE = 1e-15
+_WIDEST_COUNTS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +62,10 @@ class Curves:
             return self.normal.logs(cells)
         (values,) = cells
         with np.errstate(all="ignore"):
-            found = np.array([(each.logpmf if self.is_count else each.logpdf)(values) for each in self.distributions])
-        # A density with a pole, such as a gamma's at 0, outweighs any finite one.
-        return np.where(np.isnan(values), 0, np.nan_to_num(found, nan=-np.inf, posinf=1e300, neginf=-np.inf))
+            found = [
+                each.logpmf(values) if self.is_count else _log_density(each, values) for each in self.distributions
+            ]
+        return np.where(np.isnan(values), 0, np.where(np.isnan(found), -np.inf, found))
 
     def draw(self, state: int, count: int, rng: np.random.Generator) -> Floats:
         return np.asarray(self.distributions[state].rvs((1, count), random_state=rng), float)
@@ -76,22 +78,66 @@ class Curves:
 
     def landmarks(self) -> Floats:
         """Values that lie close together wherever any state has mass, and thin out far beyond."""
-        tails = np.concatenate([np.logspace(-14, -3, 40), np.linspace(0.002, 0.5, 250)])
         with np.errstate(all="ignore"):
-            inner = np.concatenate([np.r_[each.ppf(tails), each.isf(tails)] for each in self.distributions])
+            inner = np.concatenate(
+                [(_counts_across if self.is_count else _quantiles)(each) for each in self.distributions]
+            )
         inner = inner[np.isfinite(inner)]
-        reach = (np.ptp(inner) or 1) * np.geomspace(1e-3, 1e4, 300)
+        farthest = 1e4 * (np.ptp(inner) or 1)
+        reach = np.geomspace(farthest / 1e7, min(farthest, _WIDEST_COUNTS) if self.is_count else farthest, 300)
         ends = [end for each in self.distributions for end in each.support() if np.isfinite(end)]
         points = np.clip(np.concatenate([inner, inner.min() - reach, inner.max() + reach, ends]), *self.support)
         return np.unique(np.round(points) if self.is_count else points)
 
     def counts(self, most: int) -> Floats | None:
         """Every count that is not negligibly rare, unless there are more than `most`."""
-        if not self.is_count or any(each.sf(each.median() + most) > _NEGLIGIBLE for each in self.distributions):
+        if not self.is_count:
             return None
-        low = min(each.ppf(_NEGLIGIBLE) for each in self.distributions)
-        high = max(each.isf(_NEGLIGIBLE) for each in self.distributions)
-        return np.arange(low, high + 1.0) if high - low < most else None
+        lows, highs = zip(*map(count_range, self.distributions), strict=True)
+        return np.arange(min(lows), max(highs) + 1) if max(highs) - min(lows) < min(most, _WIDEST_COUNTS) else None
+
+
+def count_range(distribution: Any) -> tuple[float, float]:
+    """From and to where counts are not negligibly rare. SciPy finds some far quantiles by summing, without end."""
+    (least, most), median = distribution.support(), distribution.median()
+    steps = np.unique(np.geomspace(1, _WIDEST_COUNTS, 200).round())
+
+    def reach(sign: int) -> float:
+        matters = distribution.pmf(median + sign * steps) * steps > _NEGLIGIBLE
+        return float(steps[min(np.flatnonzero(matters).max(initial=-1) + 1, len(steps) - 1)])
+
+    return float(max(median - reach(-1), least)), float(min(median + reach(1), most))
+
+
+def _counts_across(distribution: Any) -> Floats:
+    (low, high), median = count_range(distribution), distribution.median()
+    return np.concatenate([np.linspace(low, high, 300), median + np.geomspace(1, high - median + 1, 200) - 1])
+
+
+def _quantiles(distribution: Any) -> Floats:
+    tails = np.concatenate([np.logspace(-14, -3, 40), np.linspace(0.002, 0.5, 250)])
+    return np.concatenate([distribution.ppf(tails), distribution.isf(tails)])
+
+
+def _log_density(distribution: Any, values: Floats) -> Floats:
+    """SciPy's, but finite at a pole, and where it underflows in a tail. Either would outweigh all other evidence."""
+    found: Floats = distribution.logpdf(values)
+    if np.isfinite(found).all():
+        return found
+    (low, high), (first, median, third) = distribution.support(), distribution.ppf([0.25, 0.5, 0.75])
+    if len(poles := np.flatnonzero(found == np.inf)):
+        inwards = np.where(values[poles] > median, -1, 1) * np.maximum(4 * np.spacing(np.abs(values[poles])), 1e-300)
+        found[poles] = distribution.logpdf(values[poles] + inwards)
+    is_far = (values > low) & (values < high) & (np.abs(values - median) > 5 * (third - first))
+    for side in (-1, 1):
+        if len(lost := np.flatnonzero(is_far & ~np.isfinite(found) & (side * (values - median) > 0))):
+            # Carry on along the line through the last two sound points, which is exact for an exponential tail.
+            points = median + side * (third - first) * 1.5 ** np.arange(1700.0)
+            sound = np.flatnonzero((logs := distribution.logpdf(points)) > -600)[-2:]
+            if len(sound) == 2:
+                slope = np.diff(logs[sound]) / np.diff(points[sound])
+                found[lost] = np.maximum(logs[sound[1]] + slope * (values[lost] - points[sound[1]]), -1e300)
+    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,10 +151,8 @@ class Normals:
     def logs(self, cells: Floats) -> Floats:
         """Unknown columns are marginalised, which for a normal is leaving them out."""
         found = np.zeros((len(self.means), cells.shape[1]))
-        patterns, codes = np.unique(~np.isnan(cells), axis=1, return_inverse=True)
-        for code, known in enumerate(patterns.T):
+        for known, rows in patterns(~np.isnan(cells)):
             if known.any():
-                rows = codes.ravel() == code
                 found[:, rows] = self.only(known)._logs(cells[known][:, rows])
         return found
 

@@ -30,6 +30,11 @@ class Choices(NamedTuple):
     """What review gains over acting at once, net of its cost; 0 without a reviewer."""
 
 
+def verdicts(states: int, accuracy: float) -> Floats:
+    """p(verdict | state)"""
+    return np.where(np.eye(states), accuracy, (1 - accuracy) / (states - 1))
+
+
 def with_review(posterior: Floats, tables: Floats, accuracy: float) -> Floats:
     """The tables, whose last action held only the cost of review, with the losses that follow it added."""
     full = np.broadcast_to(tables, (*tables.shape[:2], posterior.shape[1])).copy()
@@ -74,17 +79,29 @@ class Fixed(NamedTuple):
 def fixed(tables: Floats, reviewer: Reviewer | None) -> Fixed:
     """Review spelled out as ordinary actions: a plan for each way to act on every verdict.
 
-    The best plan is review with the Bayes action, so all that holds for fixed losses holds for these. If
-    there would be too many, review is left out.
+    The best plan is review with the Bayes action, so all that holds for fixed losses holds for these. Of
+    too many plans, only those are kept that follow the verdict, or follow it in all cases but one or in
+    just one. For a reviewer who is always right, that loses nothing.
     """
-    acting, states = tables if reviewer is None else tables[:-1], tables.shape[1]
-    if reviewer is None or len(acting) ** states > MOST_PLANS:
-        return Fixed(acting, acting, np.arange(len(acting)))
-    verdicts = np.where(np.eye(states), reviewer.accuracy, (1 - reviewer.accuracy) / (states - 1))[:, :, None]
-    ways = [list(way) for way in product(range(len(acting)), repeat=states) if len(set(way)) > 1]
-    every = np.array([*acting, *(tables[-1] + (verdicts * acting[way]).sum(axis=0) for way in ways)])
+    if reviewer is None:
+        return Fixed(tables, tables, np.arange(len(tables)))
+    acting, states = tables[:-1], tables.shape[1]
+    chances = verdicts(states, reviewer.accuracy)[:, :, None]
+    after = ((chances * np.take_along_axis(acting, way[:, None], axis=0)).sum(axis=0) for way in _ways(acting))
+    every = np.array([*acting, *(tables[-1] + losses for losses in after)])
     labels = np.minimum(np.arange(len(every)), len(acting))
     return Fixed(every, every + reviewer.price * (labels == len(acting))[:, None, None], labels)
+
+
+def _ways(acting: Floats) -> list[Ints]:
+    """Each is the action for every verdict, as verdicts by rows or by 1."""
+    actions, states = acting.shape[:2]
+    if actions**states <= MOST_PLANS:
+        return [np.array(way)[:, None] for way in product(range(actions), repeat=states) if len(set(way)) > 1]
+    suited, marks = acting.argmin(axis=0), np.eye(states, dtype=bool)[:, :, None]
+    if 2 * actions * states > MOST_PLANS:
+        return [suited]
+    return [suited, *(np.where(mark, action, suited) for mark in (*marks, *~marks) for action in range(actions))]
 
 
 @kernel

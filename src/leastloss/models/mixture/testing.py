@@ -15,7 +15,7 @@ from functools import cache
 import numpy as np
 
 from leastloss import threads
-from leastloss.arrays import Flags, Floats, Ints
+from leastloss.arrays import Flags, Floats, Ints, patterns
 from leastloss.models.mixture.mixture import Mixture, log_sum
 from leastloss.models.mixture.normal import Numbers
 from leastloss.tables.rows import Rows
@@ -34,11 +34,9 @@ def worth(mixture: Mixture, rows: Rows, revealed: Sequence[int], belief: Floats,
     now = np.einsum("asn,sn->an", np.broadcast_to(tables, (*tables.shape[:2], len(rows))), belief).argmin(axis=0)
     savings = np.take_along_axis(tables, now[None, None], axis=0) - tables
     values = np.zeros(len(rows))
-    patterns, groups = np.unique(np.isnan(rows.cells), axis=1, return_inverse=True)
-    for group, blank in enumerate(patterns.T):
+    for blank, own in patterns(np.isnan(rows.cells)):
         sought = blank & np.isin(np.arange(len(blank)), revealed)
         if sought.any():
-            own = np.flatnonzero(groups.ravel() == group)
             values[own] = _worth(
                 mixture, standard[:, own], blank, sought, masses[:, own], savings[:, owners][:, :, own]
             )

@@ -13,7 +13,7 @@ from leastloss.models.scorecard.draft import Curve, Draft, Term
 from leastloss.models.scorecard.shape import Axis
 
 _CUT_SD = 1.0
-_RIDGE = 2.0
+_RIDGE = 0.7
 # The log likelihood that a cut must gain: for being one of many places, and for each score that it frees.
 _PRICE, _PRICE_PER_SCORE = 2.3, 0.7
 

@@ -31,7 +31,7 @@ _TRUST = Trust([1.0], slope_sd=0.15, shift_sd=0.15, may_bend=[False])
 _ROWS_FOR_UNKNOWNS = 30_000
 _SMOOTH = (Curve.LINE, Curve.STEP, Curve.LEVEL)
 _STRIDE, _MOST_STRIDES, _STRIDE_PRICE = 1.7, 8, 0.14
-_CUT_ROUNDS, _PAIR_ROUNDS = 2, 3
+_PAIR_ROUNDS = 3
 # The shares by which held-out log loss must fall. What adds to the size of the model must gain more.
 _LEAST_GAIN, _LEAST_CUT_GAIN, _LEAST_PAIR_GAIN = 1e-4, 1e-3, 5e-3
 
@@ -52,9 +52,10 @@ def learn_scorecard(trials: Trials, calibrate: bool) -> Learned:
     mapping = _TRUST.unchanged(rows.state_count)
     if calibrate:
         mapping = calibration([search.evidence], trials.states, trials.weights, _TRUST)
-    shape, tables = evidence_tables(_follow(search.recipe, first_draft(rows)), mapping)
+    whole = _follow(search.recipe, first_draft(rows))
+    shape, tables = evidence_tables(whole, mapping)
     some, held_out = rows.sample(_ROWS_FOR_UNKNOWNS), mapping([search.evidence])
-    unknowns = Unknowns.fit(shape, tables, some.cells, some.weights, log_shares(rows.counts))
+    unknowns = Unknowns.fit(shape, tables, some.cells, some.weights, log_shares(rows.counts), whole.signs)
     return Learned(Scorecard(shape, tables, unknowns), lambda: held_out)
 
 
@@ -77,11 +78,13 @@ class _Search:
     def run(self, bins: Sequence[Bins | None]) -> None:
         self._attempt([])
         self._tune(_SMOOTH, _STRIDE)
+        # Cuts come before wider steps, which would blur a sharp one enough to hide it.
+        cuts: list[Step] = [partial(add_cuts, bins), solve, adapt]
+        cuts_helped = self._attempt(cuts, _LEAST_CUT_GAIN)
         self._tune([Curve.STEP], _STRIDE**2)
         self._attempt([adapt])
-        for _ in range(_CUT_ROUNDS):
-            if not self._attempt([partial(add_cuts, bins), solve, adapt], _LEAST_CUT_GAIN):
-                break
+        if cuts_helped:
+            self._attempt(cuts, _LEAST_CUT_GAIN)
         for round_ in range(_PAIR_ROUNDS if len(bins) > 1 else 0):
             if not self._attempt([add_pairs], _LEAST_PAIR_GAIN):
                 break

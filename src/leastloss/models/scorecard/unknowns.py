@@ -9,6 +9,7 @@ A linear discriminant on the same tables does as well on bell-shaped columns, bu
 value with strong evidence, such as a late payment.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -31,9 +32,19 @@ class Unknowns:
     """Of all signs, and then of the evidence for each state."""
     covariance: Floats
     log_shares: Floats
+    directions: tuple[int, ...]
+    """Per table: 1 or -1 if the first state's evidence must rise or fall with the column, and else 0."""
 
     @classmethod
-    def fit(cls, shape: Shape, tables: tuple[Floats, ...], cells: Floats, weights: Floats, log_shares: Floats) -> Self:
+    def fit(
+        cls,
+        shape: Shape,
+        tables: tuple[Floats, ...],
+        cells: Floats,
+        weights: Floats,
+        log_shares: Floats,
+        directions: Sequence[int],
+    ) -> Self:
         positions = shape.locate(cells)
         evidence = np.sum([shape.read(t, table, positions) for t, table in enumerate(tables)], axis=0)
         posterior = posteriors(evidence, log_shares, -np.inf)
@@ -41,7 +52,11 @@ class Unknowns:
         components = []
         for t, table in enumerate(tables):
             tally = np.column_stack([each[t] for each in tallies])
-            curves = np.hstack([table, _alone(shape, t, tally, log_shares)]) if t < len(shape.axes) else table
+            curves = (
+                np.hstack([table, _alone(shape, t, tally, log_shares)])
+                if t < len(shape.axes) and not directions[t]
+                else table
+            )
             components.append(_components(curves, tally.sum(axis=1) / weights.sum()))
         sizes = np.sort(np.concatenate([[0.0], *(size for size, _ in components)]))
         least = max(sizes[-_MOST_SIGNS - 1 :][0], 1e-14)
@@ -49,23 +64,42 @@ class Unknowns:
         values = np.vstack([*(shape.read(t, each, positions) for t, each in enumerate(signs)), evidence])
         means = values @ weights / weights.sum()
         scaled = (values - means[:, None]) * np.sqrt(weights / weights.sum())
-        return cls(signs, means, scaled @ scaled.T, log_shares)
+        return cls(signs, means, scaled @ scaled.T, log_shares, tuple(directions))
 
     def evidence(self, shape: Shape, cells: Floats, known: Flags) -> Floats:
         states = len(self.log_shares)
         usable = np.array([*known, *(known[a] and known[b] for a, b in shape.pairs)])
-        used: Ints = np.flatnonzero(np.repeat(usable, [each.shape[1] for each in self.signs]))
+        usable &= [each.shape[1] > 0 for each in self.signs]
+        used, slopes = self._regression(usable)
         if not len(used):
             return np.zeros((states, cells.shape[1]))
         positions = shape.locate(cells)
         values = np.vstack([shape.read(t, self.signs[t], positions) for t in np.flatnonzero(usable).tolist()])
         across, total = self.covariance[used, -states:], self.covariance[-states:, -states:]
-        slopes = np.linalg.pinv(self.covariance[np.ix_(used, used)], rtol=1e-9, hermitian=True) @ across
         mean, left = self.means[-states:, None], total - slopes.T @ across
         expected = self._averaged(mean + slopes.T @ (values - self.means[used, None]), left)
         # With nothing known the average must be the prior. Its error there fades with the variance left.
         share_left = float(_spread(left).sum() / max(_spread(total).sum(), 1e-300))
         return expected - share_left * self._averaged(mean, total)
+
+    def _regression(self, usable: Flags) -> tuple[Ints, Floats]:
+        """The usable signs and their slopes. A monotone column that would slope the wrong way is made unusable.
+
+        That happens where it stands in for an unknown column whose evidence runs the other way.
+        """
+        owners = np.repeat(np.arange(len(usable)), [each.shape[1] for each in self.signs])
+        while True:
+            used = np.flatnonzero(usable[owners])
+            across = self.covariance[used, -len(self.log_shares) :]
+            slopes = np.linalg.pinv(self.covariance[np.ix_(used, used)], rtol=1e-9, hermitian=True) @ across
+            # A table's last knot comes before its missing and neutral entries.
+            rises = [
+                self.directions[t] and self.directions[t] * (self.signs[t][-3] - self.signs[t][0]).sum()
+                for t in owners[used]
+            ]
+            if not len(wrong := owners[used][np.array(rises) * (slopes[:, 0] - slopes[:, 1]) < 0]):
+                return used, slopes
+            usable[wrong] = False
 
     def _averaged(self, evidence: Floats, covariance: Floats) -> Floats:
         """log E p(s) - log share, where the evidence has normal noise of this covariance.
@@ -82,11 +116,16 @@ class Unknowns:
 
     def fits(self, shape: Shape, states: int) -> bool:
         size = sum(each.shape[-1] for each in self.signs) + states
-        return [each.shape[:-1] for each in self.signs] == [(entries,) for entries in np.diff(shape.starts)] and (
-            self.means.shape,
-            self.covariance.shape,
-            self.log_shares.shape,
-        ) == ((size,), (size, size), (states,))
+        return (
+            len(self.directions) == len(self.signs)
+            and [each.shape[:-1] for each in self.signs] == [(entries,) for entries in np.diff(shape.starts)]
+            and (
+                self.means.shape,
+                self.covariance.shape,
+                self.log_shares.shape,
+            )
+            == ((size,), (size, size), (states,))
+        )
 
 
 def _spread(covariance: Floats) -> Floats:
