@@ -100,7 +100,9 @@ def evaluation(policy: "Policy", data: Labelled, training: Training, found: Outc
         test_cost=sample.mean(found.spent),
         data_rates=_named(states, training.counts / training.counts.sum()),
         stated_rates=None if policy.problem.prior is None else dict(policy.prior),
-        giveaways=tuple(policy.columns[index].name for index in giveaways(training)),
+        giveaways=tuple(
+            policy.columns[index].name for index in ([] if policy.problem.is_stated else giveaways(training))
+        ),
         reading=data.table.notes,
         notes=(*data.notes, *_undecided_note(data.table, notes, mix)),
         charts=charts(policy, found, baseline),

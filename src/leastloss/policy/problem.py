@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
@@ -85,7 +86,7 @@ class Problem:
         """The problem in a TOML file."""
         source = os.fspath(path)
         try:
-            written = tomllib.loads(read_text(source))
+            written = tomllib.loads(re.sub("\r\n?", "\n", read_text(source)).replace("\u00a0", " "))
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise InputError(
                 f"{source} is not a problem file in TOML: {error}. Each line is key = value, and text, "

@@ -5,6 +5,7 @@ distribution.
 """
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -57,12 +58,17 @@ def _integral(distribution: Any, of: Callable[[float], float]) -> float:
     edges = np.concatenate([np.logspace(-60, -2, 30), [0.1, 0.3, 0.5]])
 
     def piece(quantile: Any, low: float, high: float) -> float:
-        return float(quad_vec(lambda level: of(float(quantile(level))), low, high, epsrel=1e-8, limit=40)[0])
+        at_level: Any = partial(_at_quantile, of, quantile)
+        return float(quad_vec(at_level, low, high, epsrel=1e-8, limit=40)[0])
 
     pieces = np.array(
         [[piece(side, *ends) for ends in pairwise(edges)] for side in (distribution.ppf, distribution.isf)]
     )
     return float(pieces.sum()) if np.abs(pieces[:, 0]).sum() <= 1e-6 * np.abs(pieces).sum() else np.nan
+
+
+def _at_quantile(of: Callable[[float], float], quantile: Callable[[float], float], level: float) -> float:
+    return of(float(quantile(level)))
 
 
 def credible_interval(belief: Any, chance: float = 0.95) -> tuple[float, float]:

@@ -116,15 +116,12 @@ class Unknowns:
 
     def fits(self, shape: Shape, states: int) -> bool:
         size = sum(each.shape[-1] for each in self.signs) + states
+        tables = [(entries,) for entries in np.diff(shape.starts)]
+        moments = self.means.shape, self.covariance.shape, self.log_shares.shape
         return (
-            len(self.directions) == len(self.signs)
-            and [each.shape[:-1] for each in self.signs] == [(entries,) for entries in np.diff(shape.starts)]
-            and (
-                self.means.shape,
-                self.covariance.shape,
-                self.log_shares.shape,
-            )
-            == ((size,), (size, size), (states,))
+            len(self.directions) == len(tables)
+            and [each.shape[:-1] for each in self.signs] == tables
+            and moments == ((size,), (size, size), (states,))
         )
 
 
