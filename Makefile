@@ -7,7 +7,7 @@ demo: .venv/.product
 	$(BIN)/leastloss demo
 
 test: .venv/.dev
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

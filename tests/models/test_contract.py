@@ -89,8 +89,10 @@ def test_a_constant_column_gives_no_evidence(model):
 def test_a_state_seen_at_one_value_is_not_certain_there_nor_impossible_beside_it(model, own):
     rows = {"x": [*np.linspace(0.1, 9.9, 12), *own], "s": ["A"] * 12 + ["B"] * len(own)}
     at, beside = chance(fit(model, rows, calibrate=False), {"x": [5, 5.5]})
-    assert at < (0.99 if model in ("scorecard", "best") else 0.9)
-    assert beside > at / 3
+    if model in ("scorecard", "best"):  # these have no densities, and may rightly learn that 5 itself is special
+        assert 0.01 < beside <= at < 0.99
+    else:
+        assert at / 3 < beside <= at < 0.9
 
 
 def test_three_rows_of_ten_collinear_columns_fit(model):

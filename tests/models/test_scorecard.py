@@ -92,6 +92,11 @@ def test_three_rows_of_ten_collinear_columns_fit():
     assert 0.01 < first < last < 0.99
 
 
+def test_a_rare_category_is_fitted_among_millions_of_rows():
+    rows = {"c": ["x", "x", "y", "y", "z", "z"], "s": list("ABABAB"), "n": [9e6, 1e6, 7e6, 3e6, 20, 380]}
+    assert chance(fit(rows, weight="n"), {"c": ["z"]}) == pytest.approx(0.95, abs=0.03)
+
+
 def test_thousands_of_categories_are_shrunk():
     rng = np.random.default_rng(0)
     effects, codes = rng.normal(size=2000), rng.integers(0, 2000, 20_000)

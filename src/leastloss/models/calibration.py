@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -83,8 +83,8 @@ def calibration(evidence: Sequence[Floats], states: Ints, weights: Floats, trust
 
     least = [None if free else _LEAST_SLOPE for free in trust.may_subtract or [False] * parts]
     bounds = [(each, None) for each in least] + [(0, None)] * len(bending) + [(None, None)] * count
-    options = {"ftol": 0.0, "gtol": 1e-10}
-    found = minimize(objective, centre, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x * units  # type: ignore[call-overload]
+    options: Any = {"ftol": 0.0, "gtol": 1e-10}
+    found = minimize(objective, centre, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x * units
     bends = np.zeros(parts)
     bends[bending] = found[parts:-count]
     return Calibration(found[:parts], bends, found[-count:])

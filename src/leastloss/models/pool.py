@@ -59,10 +59,11 @@ class Pool:
         for index in np.unique(chosen[chosen >= 0]):
             own, calibration = np.flatnonzero(chosen == index), self.stages[index].calibration
             some = rows if len(own) == len(rows) else rows.take(own)
-            raw = self._raw(some, calibration)
-            total[:, own] = calibration(raw)
+            total[:, own] = calibrated = calibration(self._raw(some, calibration))
             if self.eases and (ease := self._ease(informative[:, own].sum(axis=0))).any():
-                total[:, own] += ease * (sum(each for each in raw if each is not None) - total[:, own])
+                # The bend stays: a lone column's tails are no more normal than those of many.
+                alone = (calibrated - calibration.shift[:, None]) / (calibration.slopes + calibration.bends).sum()
+                total[:, own] += ease * (alone - calibrated)
         return total
 
     def informative(self, rows: Rows) -> Flags:
@@ -90,7 +91,7 @@ class Pool:
         ]
 
     def _ease(self, count: Ints) -> Floats:
-        """The share of raw evidence with k of d columns: (d - k) / (k (d - 1)).
+        """The share of undamped evidence with k of d columns: (d - k) / (k (d - 1)).
 
         It is 1 for a single column, which overlaps with nothing, and exact if the columns are copies.
         """

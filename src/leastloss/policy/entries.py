@@ -22,8 +22,9 @@ def name(value: object, place: str) -> str:
 
 def names(value: object, place: str) -> tuple[str, ...]:
     """A list of names; one name alone stands for a list of one."""
-    is_list = isinstance(value, Collection) and not isinstance(value, str | Mapping)
-    return tuple(name(each, place) for each in (value if is_list else [value]))  # type: ignore[attr-defined]
+    if isinstance(value, Collection) and not isinstance(value, str | Mapping):
+        return tuple(name(each, place) for each in value)
+    return (name(value, place),)
 
 
 def section(value: object, place: str) -> dict[str, Any]:

@@ -6,7 +6,8 @@ from typing import Any
 
 from leastloss.errors import counted
 from leastloss.policy.contents import EvidenceTable
-from leastloss.policy.showing import Boundary, Overview, Record, Region
+from leastloss.policy.rivals import Record, Region
+from leastloss.policy.showing import Boundary, Overview
 from leastloss.policy.summary import as_text
 from leastloss.report.answer import worth_lines
 from leastloss.report.layout import day, noted, number, paragraph, percent, sections, table

@@ -7,10 +7,18 @@ from leastloss.policy.summary import as_text
 from leastloss.policy.survey import Survey
 from leastloss.report.layout import harmless, sections
 
+_REVIEW = [
+    "# To send doubtful cases to a person, remove the marks and say what that costs.",
+    "# [review]",
+    "# cost = 0.1",
+    "# accuracy = 0.9   # how often they name the true state",
+    "# capacity = 0.1   # the share of cases that they can take",
+]
+
 
 @as_text.register
 def template(survey: Survey) -> str:
-    return sections(_keys(survey), _losses(survey), _prior(survey), _columns(survey))
+    return sections(_keys(survey), _losses(survey), _prior(survey), _REVIEW, _columns(survey))
 
 
 def _keys(survey: Survey) -> list[str]:

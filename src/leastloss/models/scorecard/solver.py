@@ -19,7 +19,9 @@ from leastloss.models.scorecard import kernels
 from leastloss.models.scorecard.draft import Curve, Draft, Term
 
 _INTERCEPT_PRECISION = 0.01  # all but flat; it keeps a state that a fold lacks finite
-_TOLERANCE = 1e-4  # the share of the loss that is left to gain, as the gradient foretells it
+# The search stops when what is left to gain, as the gradient foretells it, is under this share of the loss
+# and under this amount. Without the second, a rare category among many rows would stay unfitted.
+_TOLERANCE, _MOST_LEFT = 1e-4, 1.0
 _MOST_PASSES = 300
 _LOOKUPS_PER_BLOCK = 100_000  # fewer are not worth handing to a thread
 _MOST_BLOCKS = 16
@@ -63,12 +65,12 @@ def solve(draft: Draft) -> Draft:
         by_intercept += _INTERCEPT_PRECISION * intercept
         gradient = np.vstack([transposed @ by_entry.T - np.outer(means, by_intercept) + u, by_intercept]) * scale
         free = gradient if bounds is None else gradient[(point != 0) | (signs * gradient.ravel() <= 0)]
-        left_to_gain = np.vdot(free, free) / 2 / loss
+        left_to_gain = np.vdot(free, free) / 2 / min(loss * _TOLERANCE, _MOST_LEFT)
         return loss, gradient.ravel()
 
     def stop_when_near(xk: Floats) -> None:
         # SciPy's own test takes the largest slope, which would depend on the order of columns and states.
-        if left_to_gain < _TOLERANCE:
+        if left_to_gain < 1:
             raise StopIteration
 
     u = np.vstack(

@@ -34,6 +34,9 @@ _STRIDE, _MOST_STRIDES, _STRIDE_PRICE = 1.7, 8, 0.14
 _PAIR_ROUNDS = 3
 # The shares by which held-out log loss must fall. What adds to the size of the model must gain more.
 _LEAST_GAIN, _LEAST_CUT_GAIN, _LEAST_PAIR_GAIN = 1e-4, 1e-3, 5e-3
+_AMPLE_GAIN = (
+    1.0  # in log likelihood, for a change of widths: among millions of rows, a rare category is no share at all
+)
 
 
 def learn_scorecard(trials: Trials, calibrate: bool) -> Learned:
@@ -106,7 +109,7 @@ class _Search:
             if strides:
                 return
 
-    def _attempt(self, steps: list[Step], gain: float = _LEAST_GAIN, price: float = 0.0) -> bool:
+    def _attempt(self, steps: list[Step], gain: float | None = None, price: float = 0.0) -> bool:
         """Take the steps and solve, and keep the result if it is better by the share `gain` and by `price`."""
         steps = [*steps, solve]
         drafts = [_follow(steps, draft) for draft in self._drafts]
@@ -114,7 +117,8 @@ class _Search:
             [d.evidence(held.cells) for d, (_, held) in zip(drafts, self._trials, strict=True)]
         )
         loss = self._trials.log_loss(evidence)
-        if not loss + price < self._loss * (1 - gain):
+        needed = min(_LEAST_GAIN * loss, _AMPLE_GAIN) if gain is None else gain * loss
+        if not loss + price + needed < self._loss:
             return False
         self._drafts, self._loss, self.evidence = drafts, loss, evidence
         self.recipe += steps
