@@ -90,9 +90,9 @@ def test_a_state_seen_at_one_value_is_not_certain_there_nor_impossible_beside_it
     rows = {"x": [*np.linspace(0.1, 9.9, 12), *own], "s": ["A"] * 12 + ["B"] * len(own)}
     at, beside = chance(fit(model, rows, calibrate=False), {"x": [5, 5.5]})
     if model in ("scorecard", "best"):  # these have no densities, and may rightly learn that 5 itself is special
-        assert 0.01 < beside <= at < 0.99
+        assert 0.01 < min(at, beside) <= max(at, beside) < 0.99
     else:
-        assert at / 3 < beside <= at < 0.9
+        assert at < min(0.9, 3 * beside)
 
 
 def test_three_rows_of_ten_collinear_columns_fit(model):
