@@ -12,7 +12,7 @@ import numpy as np
 from leastloss.arrays import Flags, Floats
 from leastloss.errors import InputError, quoted
 from leastloss.models.model import Model
-from leastloss.names import find
+from leastloss.names import key
 from leastloss.policy import batch, entries
 from leastloss.policy.asking import Answer, ask
 from leastloss.policy.case import Given, read_case
@@ -156,14 +156,21 @@ class Policy:
         expected = [*(column.name for column in self.columns), *self.problem.roles.values(), *self.formula_kinds]
         table = read_table(data, expected, reading or Reading(), self.problem.state)
         table = table.doubting_points() if self.decimal_comma else table
-        strangers = [name for name in table.names if not find(name, [*expected, *self.problem.ignore, *self.left_out])]
-        for name in self.problem.tested:
-            if not table.find(name) and (near := get_close_matches(name, strangers, n=1, cutoff=0.8)):
+        self._check_absent_results(table, expected)
+        return table.with_blanks(self.problem.tested)
+
+    def _check_absent_results(self, table: Table, expected: Sequence[str]) -> None:
+        """A test's column may be absent, so a misspelt one would pass for a result not yet known."""
+        if not (absent := [name for name in self.problem.tested if not table.find(name)]):
+            return
+        known = {key(name) for name in (*expected, *self.problem.ignore, *self.left_out)}
+        strangers = [name for name in table.names if key(name) not in known]
+        for name in absent:
+            if near := get_close_matches(name, strangers, n=1, cutoff=0.8):
                 raise InputError(
                     f"{table.source} has no column {quoted(name)}, but has {quoted(near[0])}. If that is the test's "
                     f"result, rename it. If not, add an empty column {quoted(name)}."
                 )
-        return table.with_blanks(self.problem.tested)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the policy file. Any earlier file stays whole until the new one is complete."""
