@@ -1,6 +1,5 @@
 """A learned model: one or more parts, and the calibration that makes one evidence of theirs."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Literal
@@ -78,10 +77,10 @@ class Pool:
             chosen[np.all([np.ones(len(rows), bool), *(met[need] for need in stage.needs)], axis=0)] = index
         return chosen
 
-    def fits(self, columns: Sequence[Column]) -> bool:
+    def fits(self) -> bool:
         sizes = (len(self.parts),), (len(self.parts),), (self.state_count,)
         maps = [(c.slopes, c.bends, c.shift) for c in (stage.calibration for stage in self.stages)]
-        return all(part.fits(columns, self.state_count) for part in self.parts) and all(
+        return all(part.fits(self.columns, self.state_count) for part in self.parts) and all(
             tuple(array.shape for array in arrays) == sizes for arrays in maps
         )
 

@@ -20,6 +20,7 @@ from leastloss.policy.summary import Summary
 from leastloss.policy.worth import next_tests, values
 from leastloss.tables.rows import Rows
 from leastloss.tables.table import Table
+from leastloss.theory.kernels import of_rows
 
 if TYPE_CHECKING:
     from leastloss.policy.policy import Policy
@@ -92,7 +93,7 @@ def _advice(
     for block in progress.steps("Explaining", threads.blocks(len(sound), _BLOCK_ROWS)):
         own = sound[block]
         rows, posterior = every.take(own), decided.posterior.take(own, axis=1)
-        tables = losses if losses.shape[2] == 1 else losses.take(own, axis=2)
+        tables = of_rows(losses, own)
         ordered[own] = next_tests(policy, values(policy, policy.model, rows, posterior, tables)) % (len(tests) + 1)
         explained = (
             explain(policy, table.take(own), rows, posterior, tables, decided.actions[own], reasons) if reasons else ()

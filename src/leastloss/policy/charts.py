@@ -11,6 +11,7 @@ from leastloss.models.folds import Units
 from leastloss.policy.outcomes import Outcomes
 from leastloss.policy.overturning import Overturning, constant_losses, overturning, state_rates
 from leastloss.policy.pathway import Seen
+from leastloss.theory.kernels import of_rows
 
 if TYPE_CHECKING:
     from leastloss.policy.policy import Policy
@@ -122,7 +123,7 @@ def _thinned(found: Outcomes) -> Outcomes:
         found,
         rows=found.rows[kept],
         seen=Seen._make(np.take(each, kept, axis=1) for each in found.seen),
-        tables=found.tables if found.tables.shape[2] == 1 else found.tables.take(kept, axis=2),
+        tables=of_rows(found.tables, kept),
         sample=replace(sample, states=sample.states[kept], weights=drawn[kept], units=units),
     )
 
@@ -161,8 +162,7 @@ def _by_prior(policy: "Policy", found: Outcomes, state: int) -> Curve | None:
 
 
 def _curve(policy: "Policy", values: Floats, variants: Sequence[Outcomes]) -> Curve | None:
-    capacity = policy.problem.review.capacity if policy.problem.review else None
-    loss = np.array([each.within(capacity).mean_loss() for each in variants])
+    loss = np.array([each.within(policy.problem.capacity).mean_loss() for each in variants])
     constants = np.array([constant_losses(each).sum(axis=1) for each in variants]).T
     if not all(np.isfinite(each).all() for each in (values, loss, constants)):
         return None

@@ -14,7 +14,7 @@ from leastloss.tables.rows import Rows, read_texts, stack
 from leastloss.tables.schema import Column
 from leastloss.tables.table import Table
 from leastloss.theory.belief import log
-from leastloss.theory.kernels import choose, posteriors
+from leastloss.theory.kernels import choose, of_rows, posteriors
 from leastloss.theory.review import Reviewer, act
 
 _BLOCK_ROWS = 4096  # a block's cells stay in the processor's cache from one kernel to the next
@@ -52,8 +52,7 @@ def decide_rows(
     def decide_block(block: slice) -> Flags:
         some = Rows(stack(values, block), tuple(each.part(block) for each in texts))
         posterior = posteriors(model.evidence(some), log_prior, model.least_log_odds)
-        own_losses = losses if losses.shape[2] == 1 else np.ascontiguousarray(losses[:, :, block])
-        for whole, part in zip(decided, (posterior, *act(posterior, own_losses, reviewer)), strict=True):
+        for whole, part in zip(decided, (posterior, *act(posterior, of_rows(losses, block), reviewer)), strict=True):
             whole[..., block] = part
         return odd_columns(some.cells, usual)
 
@@ -79,8 +78,7 @@ def fill_queue(decided: Decisions, losses: Floats, capacity: float, notes: Notes
     review = len(losses) - 1
     queue, places = np.flatnonzero(decided.actions == review), math.ceil(round(capacity * len(decided.actions), 6))
     if len(trimmed := queue[np.argsort(-decided.gains[queue], kind="stable")[places:]]):
-        own_losses = losses[:-1].copy() if losses.shape[2] == 1 else losses[:-1].take(trimmed, axis=2)
-        at_once = choose(decided.posterior.take(trimmed, axis=1), own_losses)
+        at_once = choose(decided.posterior.take(trimmed, axis=1), of_rows(losses[:-1], trimmed))
         for whole, part in zip((decided.actions, decided.expected_loss, decided.margins), at_once, strict=True):
             whole[trimmed] = part
     notes.add(

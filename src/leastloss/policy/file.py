@@ -147,7 +147,7 @@ def _unpack(archive: zipfile.ZipFile, source: str) -> Policy:
     parts = tuple(msgspec.convert(part, PARTS[part["sort"]], dec_hook=array) for part in index.model.parts)
     stages = msgspec.convert(index.model.stages, tuple[Stage, ...], dec_hook=array)
     model = Pool(problem.model, index.columns, len(index.states), parts, stages, index.model.eases)
-    if not model.fits(index.columns) or len(index.counts) != len(index.states) or min(index.counts) <= 0:
+    if not model.fits() or len(index.counts) != len(index.states) or min(index.counts) <= 0:
         raise ValueError("the parts do not fit each other")
     shared = {name: getattr(index, name) for name in _Index.__annotations__}
     shared.update(problem=problem, model=model, counts=np.array(index.counts))

@@ -18,8 +18,7 @@ def fit(problem: Problem, source: object, reading: Reading, evaluate: bool) -> P
         return replace(policy, evaluation=policy.evaluate(source, reading=reading)) if measured else policy
     check_installed(problem.model)
     study = Study.of(problem, source, reading, problem.model)
-    needs_price = problem.review is not None and problem.review.capacity is not None
-    folds = study.folds() if evaluate or needs_price else []
+    folds = study.folds() if evaluate or problem.capacity is not None else []  # held-out rows price review
     whole, *others = (study.fit(fold) for fold in progress.steps("Fitting", [None, *folds]))
     policy = study.policy(whole)
     if not folds:

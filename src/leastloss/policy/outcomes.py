@@ -16,7 +16,7 @@ from leastloss.policy.interval import Sample
 from leastloss.policy.labelled import Labelled
 from leastloss.policy.notes import Notes
 from leastloss.policy.pathway import Seen, play
-from leastloss.theory.kernels import choose
+from leastloss.theory.kernels import choose, of_rows
 from leastloss.theory.review import Choices, Reviewer, act, price, with_review
 
 if TYPE_CHECKING:
@@ -161,12 +161,9 @@ def outcomes(
         row, reason = notes.first_stop
         raise InputError(f"No held-out row has an action. {data.table.place(row)}: {reason}. Fill such cells.")
 
-    def tables(some: Ints) -> Floats:
-        return losses if losses.shape[2] == 1 else losses.take(some, axis=2)
-
     pairs = list(zip(folds, parts, strict=True))
     played = [
-        play(policy, fold.model, fold.log_prior, training.rows.take(own), tables(own))
+        play(policy, fold.model, fold.log_prior, training.rows.take(own), of_rows(losses, own))
         for fold, own in pairs
         if len(own)
     ]
@@ -180,7 +177,7 @@ def outcomes(
         rows=rows,
         seen=seen,
         test_costs=np.array([test.cost for test in policy.problem.tests.values()][: len(seen.ordered)]),
-        tables=tables(rows),
+        tables=of_rows(losses, rows),
         reviewer=policy.reviewer,
         sample=Sample(
             data.truth[rows], weights, Units(cases.codes[rows], cases.whole), shares, policy.problem.prior is not None

@@ -13,6 +13,7 @@ import numpy as np
 
 from leastloss.arrays import Floats, Ints
 from leastloss.policy.outcomes import Outcomes
+from leastloss.theory.kernels import of_rows
 
 if TYPE_CHECKING:
     from leastloss.policy.policy import Policy
@@ -127,7 +128,7 @@ def _booked(found: Outcomes, rows: Ints, actions: Ints, chances: Floats | float)
 def _plans(found: Outcomes, rows: Ints, accuracy: float) -> Ints:
     """Verdicts by rows: the action that follows each, as in `theory.review.losses_after`."""
     acting, posterior = found.tables[:-1], found.seen.posterior[:, rows]
-    terms = (acting if acting.shape[2] == 1 else acting[:, :, rows]) * posterior
+    terms = of_rows(acting, rows) * posterior
     error = (1 - accuracy) / (len(posterior) - 1)
     return np.asarray((error * terms.sum(axis=1, keepdims=True) + (accuracy - error) * terms).argmin(axis=0))
 

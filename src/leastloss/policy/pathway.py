@@ -9,7 +9,7 @@ from leastloss.arrays import Flags, Floats
 from leastloss.models.model import Model
 from leastloss.policy.worth import next_tests, revealed, values
 from leastloss.tables.rows import Rows
-from leastloss.theory.kernels import posteriors
+from leastloss.theory.kernels import of_rows, posteriors
 
 if TYPE_CHECKING:
     from leastloss.policy.policy import Policy
@@ -42,8 +42,7 @@ def play(policy: "Policy", model: Model, log_prior: Floats, rows: Rows, tables: 
     untested = posterior_of(shown)
     posterior, asking = untested.copy(), np.arange(len(rows))
     while len(asking):
-        own_tables = tables if tables.shape[2] == 1 else tables[:, :, asking]
-        found = values(policy, model, shown.take(asking), posterior[:, asking], own_tables)
+        found = values(policy, model, shown.take(asking), posterior[:, asking], of_rows(tables, asking))
         best = next_tests(policy, np.where(ordered[:, asking], 0, found))
         asking, best = asking[best >= 0], best[best >= 0]
         ordered[best, asking] = True

@@ -187,11 +187,11 @@ class Policy:
 
     def weigh(self, table: Table, trim: bool = False) -> tuple[Decisions, Floats, Notes]:
         """The rows' decisions as arrays, their losses and their notes. `trim` holds review to its share of them."""
-        notes, review = Notes(len(table)), self.problem.review
+        notes, capacity = Notes(len(table)), self.problem.capacity
         losses = self.losses.tables(self.states, table, self.formula_kinds, notes)
         decided = decide_rows(table, self.columns, self.model, self.prior.probabilities, losses, notes, self.reviewer)
-        if trim and review and review.capacity is not None:
-            fill_queue(decided, losses, review.capacity, notes)
+        if trim and capacity is not None:
+            fill_queue(decided, losses, capacity, notes)
         return decided, losses, notes
 
     def fixed(self, tables: Floats) -> Fixed:

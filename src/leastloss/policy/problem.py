@@ -149,6 +149,11 @@ class Problem:
         return {role: name for role, name in roles.items() if name is not None}
 
     @property
+    def capacity(self) -> float | None:
+        """The share of cases that review can take, if there is review and it is limited."""
+        return self.review.capacity if self.review else None
+
+    @property
     def tested(self) -> tuple[str, ...]:
         """The columns that some test reveals."""
         return tuple(dict.fromkeys(name for test in self.tests.values() for name in test.reveals))

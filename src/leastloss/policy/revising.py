@@ -60,10 +60,10 @@ def revise(
     changed = tuple(name for name in after | before if before.get(name) != after.get(name))
     table = None if on is None else old.read(on, reading)
     new = _with_problem(old, problem, table, is_changed=bool(changed))
-    if problem.review is None or problem.review.capacity is None:
+    if problem.capacity is None:
         new = replace(new, review_price=0.0)
     elif table is not None or prior_from is not None:
-        new = replace(new, review_price=_price(new, population if table is None else table, problem.review.capacity))
+        new = replace(new, review_price=_price(new, population if table is None else table, problem.capacity))
     elif not set(changed) & set(_SET_THE_PRICE):
         new = replace(new, review_price=old.review_price)
     elif not problem.is_stated:

@@ -41,9 +41,9 @@ def stated_policy(problem: Problem) -> Policy:
     kinds |= {key(column.name): column.kind for column in columns if key(column.name) in kinds}
     model = Stated(tuple(parts), len(states))
     policy = Policy(problem, states, np.ones(len(states)), tuple(columns), model, kinds)
-    if problem.review is None or problem.review.capacity is None or any(losses.formulas):
+    if problem.capacity is None or any(losses.formulas):
         return policy
-    return replace(policy, review_price=_review_price(policy, model, problem.review.capacity))
+    return replace(policy, review_price=_review_price(policy, model, problem.capacity))
 
 
 def _review_price(policy: Policy, model: Stated, capacity: float) -> float:

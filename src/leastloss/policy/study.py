@@ -111,7 +111,7 @@ class Study:
         method: Method = "latest" if problem.time else "groups" if problem.group else "folds"
         notes = Notes(len(training))
         losses = policy.losses.tables(policy.states, self.data.table, self.formula_kinds, notes)
-        capacity = problem.review.capacity if problem.review else None
+        capacity = problem.capacity
 
         def at(price: float) -> Outcomes:
             return outcomes(replace(policy, review_price=price), self.data, training, parts, losses, notes, method)

@@ -71,17 +71,13 @@ class Loss:
     def decide(self, belief: Mapping[Any, float]) -> Decision:
         """The action of least expected loss, Σ p(state) loss(action, state). Ties go to the first."""
         belief = belief if isinstance(belief, Belief) else Belief(belief)
-        return decision(self.actions, self.table(belief.states), belief)
+        table = self.table(belief.states)
+        chosen, _, margins = choose(belief.probabilities[:, None].copy(), table[:, :, None].copy())
+        expected = dict(zip(self.actions, (table @ belief.probabilities + 0.0).tolist(), strict=True))
+        return Decision(self.actions[chosen[0]], belief, expected, float(margins[0]))
 
     def __repr__(self) -> str:
         return f"Loss({self.entries!r})"
-
-
-def decision(actions: Sequence[Any], table: Floats, belief: Belief) -> Decision:
-    """One case's decision, by the same kernel that decides a batch."""
-    chosen, _, margins = choose(belief.probabilities[:, None].copy(), table[:, :, None].copy())
-    expected = dict(zip(actions, (table @ belief.probabilities + 0.0).tolist(), strict=True))
-    return Decision(actions[chosen[0]], belief, expected, float(margins[0]))
 
 
 def errors(table: Floats) -> Flags:
