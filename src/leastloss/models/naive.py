@@ -70,7 +70,7 @@ class Naive:
         total = np.zeros((len(self.tallies), len(rows)))
         add_students(np.ascontiguousarray(self.units(rows.cells)), *self.students, total)
         add_negative_binomials(np.minimum(rows.cells[self.counted], _LARGEST_COUNT, order="C"), *self.gammas, total)
-        add_levels(self._level_logs, self.levels.codes(rows), total)
+        add_levels(self.level_logs, self.levels.codes(rows), total)
         return total
 
     def fits(self, columns: Sequence[Column], states: int) -> bool:
@@ -104,7 +104,7 @@ class Naive:
         return total + prior_rows * overall, count + prior_rows
 
     @cached_property
-    def _level_logs(self) -> Floats:
+    def level_logs(self) -> Floats:
         overall = self.levels.shares(self.tallies.sum(axis=0))
         return log_chances(np.array([self.levels.smoothed(line, overall) for line in self.tallies]))
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leastloss.arrays import Floats, Ints
+from leastloss.blocks import Blocks
 from leastloss.models.calibration import log_shares
 from leastloss.models.folds import folds
 from leastloss.models.model import Part
@@ -20,11 +21,21 @@ class Trial(NamedTuple):
     held_out: Training
 
 
+class Population(NamedTuple):
+    """More rows than are tuned on. Their sample has more than its share of the rare states."""
+
+    blocks: Blocks[Training]
+    counts: Floats
+    """The weight of each state."""
+
+
 class Trials:
     """The folds of some training rows. Held-out evidence is always of all their rows, end to end."""
 
-    def __init__(self, rows: Training) -> None:
+    def __init__(self, rows: Training, population: Population | None = None) -> None:
         self.rows = rows
+        self.population = population
+        """All the rows, if these are only a sample."""
 
     @cached_property
     def _each(self) -> list[Trial]:

@@ -1,0 +1,85 @@
+"""Rows that need not fit in memory: map some work over their blocks, and add the results.
+
+Memory, files and Spark each offer this much, so one code path serves them all. Work may run in another
+process, or twice, so it must have no effect but its result, and what it refers to must pickle.
+"""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import reduce
+from itertools import chain
+from tempfile import TemporaryFile, gettempdir
+from typing import Any, Generic, Protocol, TypeVar
+
+from leastloss.errors import InputError
+
+Block = TypeVar("Block", covariant=True)
+Result = TypeVar("Result")
+
+
+class Blocks(Protocol[Block]):
+    """One or more blocks, which can be gone through any number of times."""
+
+    def map(self, work: Callable[[Block], Result]) -> "Blocks[Result]":
+        """Nothing is worked out until a total is asked for, and then anew each time."""
+        ...
+
+    def total(self, work: Callable[[Block], Result]) -> Result:
+        """The results, put together in order by `add`."""
+        ...
+
+    def kept(self) -> AbstractContextManager["Blocks[Block]"]:
+        """The same blocks, worked out once and stored for many passes."""
+        ...
+
+
+def add(first: Any, second: Any) -> Any:
+    """Plain tuples add item by item, and anything else by its own +."""
+    return tuple(map(add, first, second)) if type(first) is tuple else first + second
+
+
+@dataclass(frozen=True)
+class Local(Generic[Block]):
+    """Blocks that this process goes through in turn."""
+
+    each: Callable[[], Iterable[Block]]
+
+    @staticmethod
+    def of(*blocks: Result) -> "Local[Result]":
+        return Local(lambda: blocks)
+
+    def map(self, work: Callable[[Block], Result]) -> "Local[Result]":
+        return Local(lambda: map(work, self.each()))
+
+    def total(self, work: Callable[[Block], Result]) -> Result:
+        return reduce(add, map(work, self.each()))
+
+    @contextmanager
+    def kept(self) -> Iterator["Local[Block]"]:
+        """A lone block stays in memory. More go to a file that has no name, and so outlives nothing."""
+        blocks = iter(self.each())
+        start = [block for _, block in zip(range(2), blocks, strict=False)]
+        if len(start) < 2:
+            yield Local.of(*start)
+            return
+        with TemporaryFile() as file:
+            places = []
+            try:
+                for block in chain(start, blocks):
+                    places.append(file.tell())
+                    pickle.dump(block, file, pickle.HIGHEST_PROTOCOL)
+                file.flush()
+            except OSError as error:
+                raise InputError(
+                    f"Working data cannot be written in {gettempdir()}: {error.strerror}. "
+                    "Free some space there, or set TMPDIR to another folder."
+                ) from None
+            start.clear()
+
+            def stored(place: int) -> Any:
+                file.seek(place)
+                return pickle.load(file)
+
+            yield Local(lambda: map(stored, places))

@@ -1,0 +1,1 @@
+"""Running a policy elsewhere: as SQL in a database, or on Spark."""
