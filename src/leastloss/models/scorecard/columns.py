@@ -1,5 +1,6 @@
 """Each column's first knots and basis curves. They depend on its cells alone, never on the states."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,7 +33,9 @@ class Outline(NamedTuple):
     bins: Bins | None
 
 
-def outline(cells: Floats, categories: int, weights: Floats, scores: int) -> Outline:
+def outline(cells: Floats, categories: int, weights: Floats, scores: int, ends: Sequence[float] = ()) -> Outline:
+    """`ends` are a number's least and greatest values, if these rows are a sample that may lack them."""
+    cells, weights = np.append(cells, ends), np.append(weights, np.full(len(ends), weights.min()))
     present = ~np.isnan(cells)
     if categories:
         return _of_categories(np.bincount(cells[present].astype(int), weights[present], categories), scores)

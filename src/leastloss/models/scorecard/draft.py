@@ -9,18 +9,26 @@ direction, so the order of the states does not matter.
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import helmert
 from scipy.special import softmax
 
+from leastloss import threads
 from leastloss.arrays import Floats, Ints
+from leastloss.blocks import add
 from leastloss.models.calibration import log_shares
 from leastloss.models.scorecard import kernels
 from leastloss.models.scorecard.shape import Shape
 from leastloss.models.training import Training
+
+Slopes = tuple[float, Floats, Floats]
+"""A log loss, and its gradient in the entries and in the intercept. All three add."""
+
+_LOOKUPS_PER_BLOCK = 100_000  # fewer are not worth handing to a thread
+_MOST_BLOCKS = 16
 
 
 class Curve(IntEnum):
@@ -97,10 +105,8 @@ class Draft:
     @cached_property
     def curvature(self) -> Curvature:
         """Each row's is w Qᵀ (diag p - p pᵀ) Q. They are given their own traces and one common form."""
-        weights, posterior = self.rows.weights, softmax(self.contrasts @ self.scores, axis=0)
-        traces = weights * (1 - (posterior**2).sum(axis=0) + 1e-12)
-        total = np.diag(posterior @ weights) - (posterior * weights) @ posterior.T
-        sizes, directions = np.linalg.eigh(self.contrasts.T @ total @ self.contrasts / traces.sum())
+        traces, total = curvature(self.scores, self.contrasts, self.rows.weights)
+        sizes, directions = np.linalg.eigh(total / traces.sum())
         return Curvature(traces, np.maximum(sizes, 1e-9), directions)
 
     def residuals(self) -> tuple[Floats, Floats]:
@@ -112,11 +118,46 @@ class Draft:
         sizes = sizes + 0.05 * sizes.mean()
         return (directions / np.sqrt(sizes / sizes.mean())).T @ gradient, traces * sizes.mean()
 
+    @cached_property
+    def entries(self) -> Floats:
+        return self.shape.flatten([term.table for term in self.terms], len(self.intercept))
+
     def _scores_at(self, positions: Floats) -> Floats:
-        scores = np.repeat(self.intercept[:, None], positions.shape[1], axis=1)
-        entries = self.shape.flatten([term.table for term in self.terms], len(self.intercept))
-        kernels.add_tables(entries, self.shape.layout, positions, 0, scores)
-        return scores
+        return scores_at(self.shape, self.entries, self.intercept, positions)
+
+
+def scores_at(shape: Shape, entries: Floats, intercept: Floats, positions: Floats) -> Floats:
+    scores = np.repeat(intercept[:, None], positions.shape[1], axis=1)
+    kernels.add_tables(entries, shape.layout, positions, 0, scores)
+    return scores
+
+
+def curvature(scores: Floats, contrasts: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The trace of each row's curvature, and the sum of all rows' curvatures."""
+    posterior = softmax(contrasts @ scores, axis=0)
+    total = np.diag(posterior @ weights) - (posterior * weights) @ posterior.T
+    return weights * (1 - (posterior**2).sum(axis=0) + 1e-12), contrasts.T @ total @ contrasts
+
+
+def log_loss(
+    shape: Shape,
+    positions: Floats,
+    states: Ints,
+    weights: Floats,
+    entries: Floats,
+    intercept: Floats,
+    contrasts: Floats,
+) -> Slopes:
+    rows, layout = len(states), shape.layout
+    count = np.clip(rows * len(layout) * len(entries) // _LOOKUPS_PER_BLOCK, 1, _MOST_BLOCKS)
+
+    def of_block(block: slice) -> Slopes:
+        return kernels.log_loss(
+            entries, intercept, layout, positions, block.start, contrasts, states[block], weights[block]
+        )
+
+    found: Slopes = reduce(add, threads.run(of_block, threads.blocks(rows, -(-rows // count) or 1) or [slice(0, 0)]))
+    return found
 
 
 def contrasts(states: int) -> Floats:

@@ -12,17 +12,18 @@ from leastloss.models.scorecard.shape import Axis, Shape
 from leastloss.tables.schema import ENOUGH_BLANKS
 
 
-def evidence_tables(draft: Draft, calibration: Calibration) -> tuple[Shape, tuple[Floats, ...]]:
+def evidence_tables(
+    draft: Draft, tallies: list[Floats], counts: Floats, calibration: Calibration
+) -> tuple[Shape, tuple[Floats, ...]]:
     """Centre each table on the rows, then share what remains of the intercept among the columns.
 
     A column's share follows the variance of its evidence. For normal evidence that is exact: the mean
     log likelihood ratio is proportional to its variance. A column that says nothing gets no share, so
     leaving it blank changes nothing.
     """
-    shape, rows, (slope,), shift = draft.shape, draft.rows, calibration.slopes, calibration.shift
-    tallies = shape.tally(draft.positions, rows.weights)
+    shape, (slope,), shift = draft.shape, calibration.slopes, calibration.shift
     learned = [*map(_learned, shape.axes, tallies), *[_inner_cells()] * len(shape.pairs)]
-    remainder = slope * (draft.contrasts @ draft.intercept - log_shares(rows.counts)) + shift
+    remainder = slope * (draft.contrasts @ draft.intercept - log_shares(counts)) + shift
     tables, variances = [], np.zeros(len(shape.axes))
     for index, (term, tally, real) in enumerate(zip(draft.terms, tallies, learned, strict=True)):
         table, shares = slope * term.table @ draft.contrasts.T, tally * real / (tally[real].sum() or 1)

@@ -73,6 +73,14 @@ class Shape:
         kernels.locate(self.packed, cells, 0, positions)
         return positions
 
+    def with_coarse(self, positions: Floats) -> Floats:
+        """The columns' positions, followed by those along the sides of pair tables."""
+        sides = [
+            np.interp(positions[j], np.arange(len(self.axes[j].coarse)), self.axes[j].coarse)
+            for j in self.packed.paired
+        ]
+        return np.vstack([positions, *sides])
+
     def flatten(self, tables: Sequence[Floats], scores: int) -> Floats:
         """Tables of entries by scores, as the kernels take them."""
         return np.ascontiguousarray(np.vstack([*tables, np.zeros((kernels.PADDING, scores))]).T)

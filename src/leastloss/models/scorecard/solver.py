@@ -4,27 +4,24 @@ The search runs in coordinates where each table's own curvature, prior included,
 Only the overlap between tables is then left to find, which takes tens of passes over the rows, not hundreds.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
-from operator import add
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, minimize
 
-from leastloss import threads
 from leastloss.arrays import Floats
 from leastloss.models.scorecard import kernels
-from leastloss.models.scorecard.draft import Curve, Draft, Term
+from leastloss.models.scorecard.draft import Curve, Draft, Slopes, Term, curvature, log_loss
 
 _INTERCEPT_PRECISION = 0.01  # all but flat; it keeps a state that a fold lacks finite
 # The search stops when what is left to gain, as the gradient foretells it, is under this share of the loss
 # and under this amount. Without the second, a rare category among many rows would stay unfitted.
 _TOLERANCE, _MOST_LEFT = 1e-4, 1.0
 _MOST_PASSES = 300
-_LOOKUPS_PER_BLOCK = 100_000  # fewer are not worth handing to a thread
-_MOST_BLOCKS = 16
 
 
 class _Frame(NamedTuple):
@@ -41,14 +38,25 @@ class _Frame(NamedTuple):
 
 def solve(draft: Draft) -> Draft:
     """The draft with its best coefficients, found from its present ones."""
-    traces, sizes, directions = draft.curvature
-    tallies = draft.shape.tally(draft.positions, traces)
+    rows = draft.rows
+    traces, form = curvature(draft.scores, draft.contrasts, rows.weights)
+    slopes = partial(log_loss, draft.shape, draft.positions, rows.states, rows.weights)
+    return minimise(draft, slopes, draft.shape.tally(draft.positions, traces), form, _MOST_PASSES)
+
+
+def minimise(
+    draft: Draft, slopes: Callable[[Floats, Floats, Floats], Slopes], tallies: list[Floats], form: Floats, passes: int
+) -> Draft:
+    """`tallies` is the curvature that falls to each entry, and `form` is its sum in the scores."""
+    total = tallies[0].sum()
+    sizes, directions = np.linalg.eigh(form / total)
+    sizes = np.maximum(sizes, 1e-9)
     frames = list(map(_frame, draft.terms, tallies, draft.signs))
     means = np.concatenate([frame.means for frame in frames])
     curvatures = np.concatenate([frame.curvatures for frame in frames])
     basis = sparse.block_diag([*(f.basis for f in frames), np.zeros((kernels.PADDING, 0))], format="csr")
     transposed, contrasts = basis.T.tocsr(), draft.contrasts @ directions
-    scale = np.vstack([1 + np.outer(curvatures, sizes), traces.sum() * sizes + _INTERCEPT_PRECISION]) ** -0.5
+    scale = np.vstack([1 + np.outer(curvatures, sizes), total * sizes + _INTERCEPT_PRECISION]) ** -0.5
     # Every curve of a number but its blank rises, so a table is monotone if their coefficients have one sign.
     signs = np.concatenate(
         [*(sign * (t.sorts != Curve.LEVEL) for t, sign in zip(draft.terms, draft.signs, strict=True)), [0]]
@@ -60,7 +68,7 @@ def solve(draft: Draft) -> Draft:
         nonlocal left_to_gain
         unscaled = point.reshape(scale.shape) * scale
         u, intercept = unscaled[:-1], unscaled[-1] - means @ unscaled[:-1]
-        loss, by_entry, by_intercept = _log_loss(draft, (basis @ u).T.copy(), intercept, contrasts)
+        loss, by_entry, by_intercept = slopes((basis @ u).T.copy(), intercept, contrasts)
         loss += (np.vdot(u, u) + _INTERCEPT_PRECISION * intercept @ intercept) / 2
         by_intercept += _INTERCEPT_PRECISION * intercept
         gradient = np.vstack([transposed @ by_entry.T - np.outer(means, by_intercept) + u, by_intercept]) * scale
@@ -77,7 +85,7 @@ def solve(draft: Draft) -> Draft:
         [f.rotation.T @ (t.coefficients / t.spreads[:, None]) for f, t in zip(frames, draft.terms, strict=True)]
     )
     start = np.vstack([u, draft.intercept + means @ u]) @ directions / scale
-    options: Any = {"ftol": 0, "gtol": 1e-12, "maxfun": _MOST_PASSES}
+    options: Any = {"ftol": 0, "gtol": 1e-12, "maxfun": passes}
     found = minimize(
         objective, start.ravel(), jac=True, method="L-BFGS-B", bounds=bounds, callback=stop_when_near, options=options
     )
@@ -104,18 +112,3 @@ def _solved(term: Term, frame: _Frame, u: Floats, sizes: Floats) -> Term:
     information = np.outer(frame.curvatures, sizes)
     freedom = frame.rotation**2 @ (information / (1 + information)).sum(axis=1)
     return replace(term, coefficients=term.spreads[:, None] * (frame.rotation @ u), freedom=freedom)
-
-
-def _log_loss(draft: Draft, entries: Floats, intercept: Floats, contrasts: Floats) -> tuple[float, Floats, Floats]:
-    """The log loss of the rows, and its gradient in the entries and in the intercept. All three add."""
-    rows, layout = draft.rows, draft.shape.layout
-    count = np.clip(len(rows) * len(layout) * len(entries) // _LOOKUPS_PER_BLOCK, 1, _MOST_BLOCKS)
-
-    def of_block(block: slice) -> tuple[float, Floats, Floats]:
-        return kernels.log_loss(
-            entries, intercept, layout, draft.positions, block.start, contrasts, rows.states[block], rows.weights[block]
-        )
-
-    parts = threads.run(of_block, threads.blocks(len(rows), -(-len(rows) // count)))
-    loss, by_entry, by_intercept = (reduce(add, each) for each in zip(*parts, strict=True))
-    return loss, by_entry, by_intercept

@@ -6,6 +6,7 @@ therefore honest enough to calibrate on.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -17,6 +18,7 @@ from leastloss.models.scorecard.cuts import add_cuts
 from leastloss.models.scorecard.draft import Curve, Draft, contrasts
 from leastloss.models.scorecard.neutral import evidence_tables
 from leastloss.models.scorecard.pairs import add_pairs
+from leastloss.models.scorecard.population import fit_population
 from leastloss.models.scorecard.priors import Rescale, adapt
 from leastloss.models.scorecard.scorecard import Scorecard
 from leastloss.models.scorecard.shape import Shape
@@ -41,8 +43,10 @@ _AMPLE_GAIN = (
 
 def learn_scorecard(trials: Trials, calibrate: bool) -> Learned:
     rows, scores = trials.rows, trials.rows.state_count - 1
+    population = trials.population
+    ends = [(c.quantiles[0], c.quantiles[-1]) if population and c.quantiles else () for c in rows.columns]
     outlines = threads.run(
-        lambda column: outline(*column, rows.weights, scores), list(zip(rows.cells, rows.categories, strict=True))
+        lambda j: outline(rows.cells[j], rows.categories[j], rows.weights, scores, ends[j]), range(len(rows.cells))
     )
     shape, terms = Shape(tuple(each.axis for each in outlines)), tuple(each.term for each in outlines)
 
@@ -56,9 +60,18 @@ def learn_scorecard(trials: Trials, calibrate: bool) -> Learned:
     if calibrate:
         mapping = calibration([search.evidence], trials.states, trials.weights, _TRUST)
     whole = _follow(search.recipe, first_draft(rows))
-    shape, tables = evidence_tables(whole, mapping)
-    some, held_out = rows.sample(_ROWS_FOR_UNKNOWNS), mapping([search.evidence])
-    unknowns = Unknowns.fit(shape, tables, some.cells, some.weights, log_shares(rows.counts), whole.signs)
+    held_out, counts = mapping([search.evidence]), rows.counts
+    if population:
+        # What calibration mends is overfitting, which falls as the rows grow.
+        counts, left = population.counts, min(counts.sum() / population.counts.sum(), 1)
+        mapping = replace(mapping, slopes=1 + left * (mapping.slopes - 1), shift=left * mapping.shift)
+        whole, tallies = fit_population(whole, population)
+        rows = rows.weighted(rows.weights * (counts / np.maximum(rows.counts, 1e-300))[rows.states])
+    else:
+        tallies = whole.shape.tally(whole.positions, rows.weights)
+    shape, tables = evidence_tables(whole, tallies, counts, mapping)
+    some = rows.sample(_ROWS_FOR_UNKNOWNS)
+    unknowns = Unknowns.fit(shape, tables, some.cells, some.weights, log_shares(counts), whole.signs)
     return Learned(Scorecard(shape, tables, unknowns), lambda: held_out)
 
 

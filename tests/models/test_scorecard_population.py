@@ -1,0 +1,90 @@
+"""A scorecard tuned on a sample and fitted by passes over blocks, beside one fitted on all rows in memory."""
+
+import pickle
+from contextlib import nullcontext
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.special import expit, log_softmax, softmax
+
+from leastloss.blocks import Local
+from leastloss.models.scorecard.tuning import learn_scorecard
+from leastloss.models.training import Training
+from leastloss.models.trials import Population, Trials
+from leastloss.tables.rows import Rows
+from leastloss.tables.schema import Column
+
+ROWS, SAMPLE = 60_000, 4000
+
+
+def simulate(states, seed):
+    """The last rows have what the sample lacks: a category, a flag's other value, and blanks."""
+    rng = np.random.default_rng(seed)
+    x, y, z = rng.normal(size=(3, ROWS)) + rng.normal(size=ROWS)
+    shop, flag = rng.integers(0, 3, ROWS).astype(float), np.zeros(ROWS)
+    shop[-300:], flag[-600:-300] = 3, 1
+    odds = np.array([0 * x, np.sin(x) + y * z / 2 - 4 + 4 * (shop == 3) + 3 * flag, (x > 1) - y][:states])
+    odds[1, -900:-600] += 2
+    x[-900:-600] = np.nan
+    cells = np.array([x, y, z, flag, shop])
+    numbers = [Column("x", "number", quantiles=(np.nanmin(c), np.nanmax(c))) for c in cells[:4]]
+    columns = *numbers, Column("shop", "category", tuple("abcd"))
+    return Training(columns, Rows(cells), (odds + rng.gumbel(size=odds.shape)).argmax(axis=0), states, np.ones(ROWS))
+
+
+class Remote(Local):
+    """Counts its passes, and takes only work that is small when pickled."""
+
+    passes = 0
+
+    def map(self, work):
+        assert len(pickle.dumps(work)) < 50_000
+        return Remote(super().map(work).each)
+
+    def kept(self):
+        blocks = list(self.each())
+        return nullcontext(Remote(lambda: blocks))
+
+    def total(self, work):
+        assert len(pickle.dumps(work)) < 100_000
+        Remote.passes += 1
+        return super().total(work)
+
+
+def by_passes(rows, source=Local):
+    """The sample has the states in equal shares."""
+    order = np.arange(len(rows))
+    blocks = [rows.weighted(rows.weights * (order // 25_000 == block)) for block in range(3)]
+    chosen = np.concatenate([order[rows.states == s][: SAMPLE // rows.state_count] for s in range(rows.state_count)])
+    sample = rows.weighted(rows.weights * np.isin(order, chosen))
+    return learn_scorecard(Trials(sample, Population(source(lambda: blocks), rows.counts)), True).part
+
+
+def log_posterior(card, fitted_on, rows):
+    return log_softmax(card.evidence(rows.rows) + np.log(fitted_on.counts)[:, None], axis=0)
+
+
+@pytest.mark.parametrize("states", [2, 3])
+def test_passes_do_as_well_as_memory_and_learn_what_the_sample_lacks(states):
+    rows, fresh, Remote.passes = simulate(states, 0), simulate(states, 1), 0
+    cards = by_passes(rows, Remote), learn_scorecard(Trials(rows), True).part
+    found, expected = (log_posterior(card, rows, fresh)[fresh.states, np.arange(ROWS)].mean() for card in cards)
+    assert -found < -expected * 1.005
+    assert Remote.passes <= 32
+    posterior = np.exp(log_posterior(cards[0], rows, rows))
+    np.testing.assert_allclose(posterior.sum(axis=1), rows.counts, rtol=0.01)
+    for rare in np.arange(ROWS - 900, ROWS).reshape(3, -1):
+        assert posterior[1, rare].mean() == pytest.approx((rows.states[rare] == 1).mean(), abs=0.05)
+
+
+def test_weights_and_monotone_columns_hold():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-3, 3, ROWS)
+    states = (rng.random(ROWS) < expit(x + 2 * np.sin(3 * x))).astype(int)
+    column = Column("x", "number", quantiles=(x.min(), x.max()))
+    rows = Training((replace(column, favours=1),), Rows(x[None]), states, 2, 1.0 + 2 * states)
+    card = by_passes(rows)
+    assert np.diff(card.evidence(Rows(np.linspace(-4, 4, 500)[None]))[1]).min() >= -1e-12
+    posterior = softmax(log_posterior(card, rows, rows), axis=0)
+    np.testing.assert_allclose(posterior @ rows.weights, rows.counts, rtol=0.01)
