@@ -8,7 +8,7 @@ import pytest
 
 from leastloss.errors import InputError
 from leastloss.tables.reading import read_table
-from leastloss.tables.writing import check_output, replacing, write_table
+from leastloss.tables.writing import check_output, replacing, write_table, write_tables
 
 FRAME = pl.DataFrame({"id": ["007", '김,"민"\n수'], "loss": [0.1 + 0.2, -1e-300]})
 
@@ -100,3 +100,25 @@ def test_outputs_are_checked_early(tmp_path, monkeypatch):
     check_output("-", ["-"])
     with pytest.raises(InputError, match=r"no/a\.csv cannot be written"):
         write_table(FRAME, "no/a.csv")
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv.gz", "a.parquet"])
+def test_frames_of_different_types_make_one_table(tmp_path, name):
+    ids, notes = ([7], ["007"], [None]), ([None], [None], ["why"])
+    write_tables(
+        (pl.DataFrame({"id": a, "note": b, "x": 0.5}) for a, b in zip(ids, notes, strict=True)), tmp_path / name
+    )
+    table = read_table(tmp_path / name)
+    assert (table.texts("id").to_list(), table.texts("note").to_list()) == (["7", "007", ""], ["", "", "why"])
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz", "a.parquet"])
+def test_bad_input_met_while_writing_comes_out_as_it_is(tmp_path, name):
+    def frames():
+        yield from [FRAME] * 3
+        raise InputError("line 7 is bad")
+
+    (tmp_path / name).write_text("old")
+    with pytest.raises(InputError, match=r"^line 7 is bad$"):
+        write_tables(frames(), tmp_path / name)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

@@ -1,16 +1,22 @@
 """The cells of one column as they are stored, and the views of them that typing starts from."""
 
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from leastloss.arrays import Flags, Floats, Ints
+from leastloss.errors import InputError
 from leastloss.names import key
 
+Choices = NDArray[np.int8]
+
+_MOST_CHUNKS = 64
 _MISSING_WORDS = (
     *("", "?", "-", "--", "---", "—", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat"),
     *("null", "(null)", "none", "\\n", "missing", "결측"),
@@ -40,8 +46,25 @@ class Distinct(NamedTuple):
     codes: Ints  # for each row, its index into the texts
     counts: Ints
 
-    def first_row(self, among: Flags) -> int:
-        return int(np.argmax(self.codes == np.argmax(among)))
+
+class Settled(NamedTuple):
+    """How cells that were copied out of their files are to be read, as numbers and as dates."""
+
+    choices: dict[str, Choices]  # each row's convention
+    refusals: dict[str, str]  # why a file's convention could not be settled
+
+    def chosen(self, measure: str) -> Choices:
+        if measure in self.refusals:
+            raise InputError(self.refusals[measure])
+        return self.choices[measure]
+
+    def take(self, rows: Ints) -> "Settled":
+        return Settled({measure: each[rows] for measure, each in self.choices.items()}, self.refusals)
+
+    @staticmethod
+    def joined(parts: Sequence["Settled"]) -> "Settled":
+        choices = {measure: np.concatenate([part.choices[measure] for part in parts]) for measure in parts[0].choices}
+        return Settled(choices, {measure: why for part in reversed(parts) for measure, why in part.refusals.items()})
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +75,7 @@ class Cells:
     declared_category: bool = False
     exact: Floats | None = None  # where text and numbers are mixed: the numbers, which need no parsing
     declared_text: bool = False
+    settled: Settled | None = None
 
     def __len__(self) -> int:
         return len(self.stored)
@@ -65,6 +89,26 @@ class Cells:
     @property
     def dtype(self) -> pl.DataType:
         return self.stored.dtype if isinstance(self.stored, pl.Series) else pl.Float64()
+
+    @cached_property
+    def is_flat(self) -> bool:
+        return not self.dtype.is_nested() and self.dtype not in (pl.Binary, pl.Object)
+
+    @property
+    def is_blank(self) -> bool:
+        return self.is_flat and not any(map(tidy, self.distinct.texts))
+
+    @property
+    def has_points(self) -> bool:
+        return bool(self.series.str.contains(".", literal=True).any())
+
+    def copied(self, rows: Ints) -> "Cells":
+        """These rows, sharing no memory with the rest."""
+        if not self.is_flat:  # such cells are never read, and may not pickle
+            stored: pl.Series | Floats = pl.repeat(b"", len(rows), dtype=pl.Binary, eager=True)
+        else:
+            stored = self.stored[rows] if isinstance(self.stored, np.ndarray) else compact(self.stored.gather(rows))
+        return replace(self, stored=stored, exact=None, settled=self.settled and self.settled.take(rows))
 
     @cached_property
     def distinct(self) -> Distinct:
@@ -110,6 +154,46 @@ class Cells:
 
     def text(self, row: int) -> str:
         return as_text(self.series.slice(row, 1)).item() or ""
+
+
+def end_to_end(parts: Sequence[Cells]) -> Cells:
+    """Cells of different storage become text."""
+    dtype = common_type([(part.dtype, part.series.null_count() < len(part)) for part in parts])
+    series = pl.concat([converted(part.series, dtype) for part in parts], rechunk=False)
+    settled = [part.settled for part in parts if part.settled]
+    return Cells(
+        series.rechunk() if series.n_chunks() > _MOST_CHUNKS else series,
+        declared_category=any(part.declared_category or part.dtype in (pl.Categorical, pl.Enum) for part in parts),
+        declared_text=any(part.declared_text for part in parts),
+        settled=Settled.joined(settled) if len(settled) == len(parts) else None,
+    )
+
+
+def common_type(parts: Sequence[tuple[pl.DataType, bool]]) -> pl.DataType:
+    """The storage for a column whose parts have these types. Only those that hold a value have a say."""
+    dtypes = {dtype for dtype, has_values in parts if has_values} or {parts[0][0]}
+    if len(dtypes) == 1:
+        return dtypes.pop()
+    return pl.Binary() if pl.Binary() in dtypes else pl.String()
+
+
+def converted(series: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """The cells in the common type."""
+    if series.dtype == dtype:
+        return series
+    if series.null_count() == len(series):
+        return pl.Series(series.name, dtype=dtype).clear(len(series))
+    return as_text(series).cast(dtype)
+
+
+def compact(series: pl.Series) -> pl.Series:
+    """Strings picked from a column point into its memory, until new ones are made of them."""
+    return series + "" if series.dtype == pl.String else series
+
+
+def printable(text: str) -> str:
+    """Polars refuses lone surrogates, which a damaged message or a file's name can leave."""
+    return text.encode(errors="replace").decode()
 
 
 def tidy(text: str) -> str:

@@ -1,6 +1,7 @@
 """The ways in which a file may write numbers and dates, and the user's say in the matter."""
 
 from dataclasses import dataclass
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ class Reading:
     encoding: str | None = None
     decimal: str | None = None
     dates: str | None = None
+    sheet: str | None = None
 
     def __post_init__(self) -> None:
         _check_choice("--decimal", self.decimal, DECIMAL_MARKS)
@@ -46,10 +48,17 @@ class Candidates(NamedTuple):
     def readable(self) -> Flags:
         return np.asarray(~np.isnan(list(self.values.values())).all(axis=0))
 
-    def ambiguous(self, conventions: list[str]) -> Flags:
-        """The texts to which these conventions give different values."""
-        values = [self.values[convention] for convention in conventions]
-        return np.asarray(np.fmin.reduce(values) < np.fmax.reduce(values))
+    @property
+    def are_alike(self) -> bool:
+        """Whether every convention reads the column alike, so that no other column need be looked at."""
+        first, *others = self.values.values()
+        return all(np.array_equal(first, other, equal_nan=True) for other in others)
+
+    def signs(self) -> dict[str, Flags]:
+        """The texts that speak against a convention, and those to which two conventions give different values."""
+        pairs = combinations(self.values.items(), 2)
+        ambiguous = {f"{a} or {b}": (first < second) | (first > second) for (a, first), (b, second) in pairs}
+        return {f"not {convention}": texts for convention, texts in self.against.items()} | ambiguous
 
 
 def _check_choice(flag: str, value: str | None, choices: tuple[str, ...]) -> None:

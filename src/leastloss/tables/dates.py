@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from leastloss.arrays import Floats
-from leastloss.tables.cells import Cells
+from leastloss.tables.cells import Cells, matches
 from leastloss.tables.conventions import DATE_ORDERS, Candidates
 
 _EPOCH = date(1970, 1, 1).toordinal()
@@ -55,6 +55,20 @@ _THREE_PARTS = re.compile(
 def stored_days(series: pl.Series) -> Floats:
     """Days from a column whose storage type is a date or a moment."""
     return np.asarray(series.dt.epoch("us").to_numpy() / 1e6 / _SECONDS_A_DAY)
+
+
+def may_need_an_order(cells: Cells) -> bool:
+    """Whether any cell could be a date like 01/02/03."""
+    return bool(cells.words.str.contains(r"(?:^|[^0-9])[0-9]{1,2}[-/.] ?[0-9]{1,2}[-/.] ?[0-9]").any())
+
+
+def are_serials(cells: Cells) -> bool:
+    """Whether all the cells could be a spreadsheet's days, from 1927 to 2091.
+
+    They are not read as such, since spreadsheets count from either 1900 or 1904.
+    """
+    filled = ~cells.missing
+    return bool(filled.any() and matches(cells.words, r"[1-6][0-9],?[0-9]{3}(?:[.,][0-9]+)?")[filled].all())
 
 
 def candidates(cells: Cells) -> Candidates:

@@ -17,7 +17,7 @@ from leastloss.tables.cells import Cells
 from leastloss.tables.conventions import Reading
 from leastloss.tables.layout import ONE_COLUMN, Layout, find_layout
 from leastloss.tables.records import BLANKS, Record, line_start, records
-from leastloss.tables.sheet import Sheet, named
+from leastloss.tables.sheet import Numbering, Sheet, named
 from leastloss.tables.strays import refuse_repeated_header, refuse_totals
 
 _OPENS_WITH_A_QUOTATION = re.compile(rb'[\t\n]"[^"\t\r\n]*"[^"\t\r\n]')
@@ -41,7 +41,7 @@ def read_delimited(source: str, data: bytes, expected: Collection[str], reading:
         frame.height,
         reading,
         notes=tuple(_notes(source, layout)),
-        line=lambda row: int(lines()[row]),
+        places=Numbering(f"{source}, line ", lambda rows: lines()[rows]),
         favours_point=layout.separator in (",", ONE_COLUMN),
     )
     refuse_repeated_header(sheet, frame, layout.header.cells)

@@ -11,13 +11,13 @@ import polars as pl
 from leastloss.errors import InputError, quoted
 from leastloss.names import key
 from leastloss.tables.conventions import Reading
-from leastloss.tables.sheet import Sheet, named
+from leastloss.tables.sheet import Numbering, Sheet, named
 from leastloss.tables.storage import to_cells
 
 _ACCEPTED = "Give a path, a data frame, a 2-D array, a dict of columns or a list of dicts."
 
 
-def frame_sheet(source: str, data: object, expected: Collection[str], reading: Reading) -> Sheet:
+def frame_sheet(source: str, data: object, expected: Collection[str], reading: Reading, first: int = 1) -> Sheet:
     columns = _columns(data, expected)
     if not columns:
         raise InputError(f"{source} has no columns. {_ACCEPTED}")
@@ -29,7 +29,7 @@ def frame_sheet(source: str, data: object, expected: Collection[str], reading: R
                 f"{len(values[0]):,}. Give every column one value per row."
             )
     loaders = named(source, labels, [partial(to_cells, column) for column in values])
-    return Sheet(source, loaders, len(values[0]), reading)
+    return Sheet(source, loaders, len(values[0]), reading, Numbering.counting(f"{source}, row ", first))
 
 
 def like(data: object, frame: pl.DataFrame) -> Any:

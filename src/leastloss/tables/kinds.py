@@ -1,5 +1,6 @@
 """Inferring whether a column holds numbers, dates, categories or prose."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -33,6 +34,10 @@ class Inference:
         return numbers.candidates(self.cells)
 
     @cached_property
+    def number_signs(self) -> dict[str, Flags]:
+        return numbers.signs(self.cells, self.as_numbers)
+
+    @cached_property
     def as_dates(self) -> Candidates:
         return dates.candidates(self.cells)
 
@@ -57,12 +62,19 @@ class Inference:
             return "number"
         if matches(cells.words, "true|false")[~cells.missing].all():
             return "category"
-        if _nearly_all(cells, readable := self.as_numbers.readable):
+        if _nearly_all(cells, readable := self._fitting_numbers()):
             is_padded = _is_zero_padded(cells.words.gather(cells.distinct.codes))
             return "category" if is_padded or _is_scale(cells, readable) else "number"
         if _nearly_all(cells, self.as_dates.readable):
             return "date"
         return "text" if _is_prose(cells) else "category"
+
+    def _fitting_numbers(self) -> Flags:
+        if not (readable := self.as_numbers.readable).any():
+            return readable
+        rows = self.cells.distinct.counts
+        counts = Counter({sign: int(rows[texts].sum()) for sign, texts in self.number_signs.items()})
+        return readable & ~numbers.misfits(self.number_signs, counts)
 
 
 def _nearly_all(cells: Cells, readable: Flags) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import polars as pl
 
 from leastloss.errors import InputError, listed
-from leastloss.tables.cells import Cells
+from leastloss.tables.cells import Cells, printable
 from leastloss.tables.conventions import Reading
 from leastloss.tables.message import Row, read_message
 from leastloss.tables.mime import MOST_BYTES
@@ -83,7 +83,9 @@ def _sheet(source: str, messages: Iterable[Found], reading: Reading) -> Sheet:
         series.name: partial(Cells, series, declared_category=series.name == ID, declared_text=series.name != ID)
         for series in frame.select(pl.all().replace("", None))
     }
-    return Sheet(source, loaders, len(rows), reading, places=places, row_notes=notes, id=ID)
+    return Sheet(
+        source, loaders, len(rows), reading, pl.Series(map(printable, places), dtype=pl.String), row_notes=notes, id=ID
+    )
 
 
 def _mbox_messages(source: str, data: bytes, piped: bool) -> Iterator[Found]:

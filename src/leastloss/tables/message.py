@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from leastloss.tables.cells import printable
 from leastloss.tables.charsets import decoded, header_text
 from leastloss.tables.markup import declared_charset, visible_text
 from leastloss.tables.mime import Part, parse
@@ -77,8 +78,7 @@ def read_message(data: bytes) -> tuple[Row, str | None]:
 
 
 def _cell(text: str) -> str:
-    """Polars refuses the lone surrogates that a damaged message can leave."""
-    return text[:LONGEST_CELL].strip().encode(errors="replace").decode()
+    return printable(text[:LONGEST_CELL].strip())
 
 
 def _stand_in(data: bytes) -> str:

@@ -1,6 +1,7 @@
 """Numbers as people write them: 1,234.5, 1.234,5, ₩1,000, (250), 12%."""
 
 import re
+from collections import Counter
 
 import numpy as np
 import polars as pl
@@ -13,58 +14,97 @@ from leastloss.tables.conventions import Candidates
 _POINT_CURRENCIES = r"[₩$£¥원円\\]"
 _CURRENCY = r"[\p{Sc}원円\\]"
 _BOTH_WAYS = r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}"
+_WHOLE = {"short": "[-+]?[0-9]{1,3}", "long": "[-+]?[0-9]{4,}"}
+
+WRITTEN = "written"
+"""The sign of a cell that is not a plain number."""
 
 
 def candidates(cells: Cells) -> Candidates:
     """The column's distinct texts, read with a decimal point and with a decimal comma."""
     words = cells.words
-    if words.is_in(["true", "false"]).to_numpy()[~cells.missing].all():
-        flags = np.where(cells.missing, np.nan, (words == "true").to_numpy())
-        return Candidates.of({".": flags, ",": flags})
-    bare = _bare(words.set(_in_other_currency(cells) | _lacks_percent_sign(cells), ""))
-    values = {".": _read(bare, ".", ","), ",": _read(bare, ",", ".")}
-    if cells.exact is not None:
-        rows = ~np.isnan(cells.exact)
-        for read in values.values():
+    values = {".": np.full(len(words), np.nan), ",": np.full(len(words), np.nan)}
+    if (likely := matches(words, rf"(?:[-+()0-9.,' e%]|{_CURRENCY})+|.*inf.*")).any():
+        bare = _bare(words.filter(likely))
+        values["."][likely], values[","][likely] = _read(bare, ".", ","), _read(bare, ",", ".")
+    truths = matches(words, "true|false")
+    for read in values.values():
+        read[truths] = (words.filter(truths) == "true").to_numpy()
+        if cells.exact is not None:
+            rows = ~np.isnan(cells.exact)
             read[cells.distinct.codes[rows]] = cells.exact[rows]
     found = Candidates.of(values)
     found.against[","] |= words.str.contains(_POINT_CURRENCIES).to_numpy() & ~np.isnan(found.values["."])
     return found
 
 
-def shows_point(plain: pl.Series) -> Flags:
-    """Which plain numbers can only have a decimal point: 1.5 and 0.125, but not 1.250."""
-    has_fraction = plain.str.contains(r"[0-9]\.|\.[0-9]").fill_null(False).to_numpy()
-    return np.asarray(has_fraction & ~matches(plain, _BOTH_WAYS))
+def signs(cells: Cells, found: Candidates) -> dict[str, Flags]:
+    """For each sign of how a column is written, the distinct texts that show it."""
+    words, of_marks, filled = cells.words, found.signs(), ~cells.missing
+    is_percent = words.str.contains("%", literal=True).to_numpy()
+    currencies = words.str.extract(f"({_CURRENCY})").replace({"원": "₩", "\\": "₩", "円": "¥"})
+    currencies = currencies.set(pl.Series(~found.readable), None)
+    return {
+        **of_marks,
+        **{sign: matches(words, pattern) for sign, pattern in _WHOLE.items()},
+        **{
+            f"in {each}": currencies.eq_missing(each).to_numpy()
+            for each in currencies.unique(maintain_order=True)
+            if each
+        },
+        "filled": filled,
+        "truth": matches(words, "true|false"),
+        "percent": is_percent,
+        "bare": ~is_percent & words.str.contains("^[-+(]?[1-9]").to_numpy(),
+        "grouped": of_marks[". or ,"] & ~matches(words, _BOTH_WAYS),
+        WRITTEN: filled & cells.distinct.texts.cast(pl.Float64, strict=False).is_null().to_numpy(),
+    }
 
 
-def is_plain_decimal(cells: Cells, ambiguous: Flags) -> bool:
+def plain_signs(plain: pl.Series, values: Floats) -> dict[str, Flags]:
+    """The same for a column of plain numbers, by row."""
+    both_ways = matches(plain, _BOTH_WAYS)
+    whole = {sign: matches(plain, pattern) for sign, pattern in _WHOLE.items()}
+    return {"not ,": _has_fraction(plain) & ~both_ways, ". or ,": both_ways, "filled": ~np.isnan(values), **whole}
+
+
+def misfits(texts: dict[str, Flags], counts: Counter[str]) -> Flags:
+    """The texts that are numbers of another sort than the column's, given how often each sign occurs in it.
+
+    Dropping the signs would equate $5 and ₩5. Among percentages, a bare 15 is more likely 15% than 1,500%,
+    but that would be a guess.
+    """
+    usual = max((sign for sign in counts if sign.startswith("in ")), key=counts.__getitem__, default=None)
+    odd = [flags for sign, flags in texts.items() if sign.startswith("in ") and sign != usual]
+    odd += [texts["bare"] & are_percentages(counts), texts["truth"] & (counts["truth"] < counts["filled"])]
+    return np.asarray(np.any(odd, axis=0))
+
+
+def are_percentages(counts: Counter[str]) -> bool:
+    return 2 * counts["percent"] > counts["filled"]
+
+
+def look_plain(counts: Counter[str]) -> bool:
     """Whether cells like 1.234 look like a program's output.
 
     Beside 980, a 1.200 looks grouped. Beside 1980 it does not, since that would be grouped too.
     """
-    words = cells.words
-    looks_grouped = matches(words, "[-+]?[0-9]{1,3}").any() and not matches(words, "[-+]?[0-9]{4,}").any()
-    return bool(matches(words, _BOTH_WAYS)[ambiguous].all() and not looks_grouped)
+    return not counts["grouped"] and (not counts["short"] or counts["long"] > 0)
 
 
-def _in_other_currency(cells: Cells) -> pl.Series:
-    """Amounts not in the column's usual currency. Dropping the signs would equate $5 and ₩5."""
-    signs = cells.words.str.extract(f"({_CURRENCY})").replace({"원": "₩", "\\": "₩", "円": "¥"})
-    signs = signs.set(~cells.words.str.contains("[0-9]"), None)
-    usual = max(
-        signs.drop_nulls().unique(maintain_order=True),
-        key=lambda sign: cells.distinct.counts[signs.is_in([sign]).fill_null(False).to_numpy()].sum(),
-        default="",
+def shows_point(plain: pl.Series) -> bool:
+    """Whether any of these plain numbers can only have a decimal point: 1.5 and 0.125, but not 1.250."""
+    return any(_shows_point(text) for text in plain.head(20).to_list() if text) or bool(
+        (_has_fraction(plain) & ~matches(plain, _BOTH_WAYS)).any()
     )
-    return (signs != usual).fill_null(False)
 
 
-def _lacks_percent_sign(cells: Cells) -> pl.Series:
-    """Among percentages, a bare 15 is more likely 15% than 1,500%, but that would be a guess."""
-    is_percent, counts = cells.words.str.contains("%", literal=True), cells.distinct.counts
-    mostly_percent = 2 * counts[is_percent.to_numpy()].sum() > counts[~cells.missing].sum()
-    return ~is_percent & cells.words.str.contains("^[-+(]?[1-9]") & bool(mostly_percent)
+def _shows_point(text: str) -> bool:
+    return bool(re.search(r"\.[0-9]", text)) and not re.fullmatch(_BOTH_WAYS, text)
+
+
+def _has_fraction(plain: pl.Series) -> Flags:
+    return plain.str.contains(r"\.[0-9]").fill_null(False).to_numpy()
 
 
 def _bare(words: pl.Series) -> pl.Series:

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -60,6 +60,13 @@ def read_table(
     if any(isinstance(item, Source) for item in items):
         sheets = [_with_state(sheet, item, state_column) for sheet, item in zip(sheets, items, strict=True)]
     return Table(sheets)
+
+
+def read_blocks(
+    data: object, expected: Collection[str] = (), reading: Reading = _NO_OVERRIDES, state_column: str | None = None
+) -> Iterable[Table]:
+    """The same rows as `read_table` gives, in one or more tables that can be gone through any number of times."""
+    return [read_table(data, expected, reading, state_column)]
 
 
 def read_text(path: str) -> str:

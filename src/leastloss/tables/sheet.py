@@ -1,8 +1,8 @@
-"""The columns of one file or frame, read under the one convention that it follows."""
+"""The columns of one file or frame, or of a block of its rows, read under the one convention that it follows."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,16 +11,15 @@ import polars as pl
 from leastloss.arrays import Floats, Ints
 from leastloss.errors import InputError, quoted
 from leastloss.names import key
-from leastloss.tables import dates, numbers
-from leastloss.tables.cells import Cells, tidy
-from leastloss.tables.conventions import Candidates, Reading
+from leastloss.tables import dates, limits, numbers
+from leastloss.tables.cells import Cells, Choices, tidy
+from leastloss.tables.conventions import DATE_ORDERS, DECIMAL_MARKS, Candidates, Reading
 from leastloss.tables.kinds import Inference
+from leastloss.tables.survey import Findings, Survey
 
 Loader = Callable[[], Cells]
 
 _NO_ROWS = np.empty(0, dtype=np.intp)
-_DECIMAL_REMEDY = "Say which mark starts the decimals with --decimal . or --decimal ,"
-_DATES_REMEDY = "Give the order of day, month and year with --dates dmy, --dates mdy or --dates ymd."
 
 
 class Parsed(NamedTuple):
@@ -28,13 +27,15 @@ class Parsed(NamedTuple):
     unreadable: Ints  # the rows whose cell held other text
 
 
-class Objection(NamedTuple):
-    """Cells of one column that do not fit a convention."""
+class Numbering(NamedTuple):
+    """Places such as "loans.csv, line 14"."""
 
-    convention: str
-    cells: int
-    name: str
-    first_row: int
+    prefix: str
+    number: Callable[[Ints], Ints]
+
+    @classmethod
+    def counting(cls, prefix: str, first: int = 1) -> "Numbering":
+        return cls(prefix, partial(np.add, first))
 
 
 @dataclass(eq=False)
@@ -45,34 +46,44 @@ class Sheet:
     loaders: dict[str, Loader]
     height: int
     reading: Reading
+    places: Numbering | pl.Series
     notes: tuple[str, ...] = ()
-    line: Callable[[int], int] | None = None  # a row's line, in a text file
     favours_point: bool = True  # false where the separator leaves the comma free to mark decimals
     has_decimal_comma: bool = False  # in a column that has been read
-    places: Sequence[str] = ()  # each row's place, where rows are messages
     row_notes: Mapping[int, str] = field(default_factory=dict)
     id: str | None = None  # the column that names the rows, if the format has one
-    _columns: dict[str, Inference] = field(default_factory=dict)
-    _numbers: dict[str, Parsed] = field(default_factory=dict)
-    _dates: dict[str, Parsed] = field(default_factory=dict)
+    weight: int = 0  # the bytes of text that it holds
+    whole: Callable[[], Iterable["Sheet"]] | None = None  # all the file's blocks, if there are others
+    found: Findings = field(default_factory=Findings)
+    _columns: dict[str, Inference] = field(default_factory=dict, init=False)
+    _numbers: dict[str, Parsed] = field(default_factory=dict, init=False)
+    _dates: dict[str, Parsed] = field(default_factory=dict, init=False)
 
     @cached_property
     def spellings(self) -> dict[str, str]:
         return {key(name): name for name in self.loaders}
 
     def place(self, row: int) -> str:
-        if self.places:
-            return self.places[row]
-        return f"{self.source}, line {self.line(row)}" if self.line else f"{self.source}, row {row + 1}"
+        if isinstance(self.places, Numbering):
+            return f"{self.places.prefix}{self.places.number(np.array([row]))[0]}"
+        return str(self.places[row])
+
+    def cite(self, name: str, row: int) -> str:
+        return f"{self.place(row)}, column {quoted(name)}: {quoted(self.column(name).cells.text(row))}"
 
     def renamed(self, names: dict[str, str]) -> "Sheet":
-        loaders = {names[name]: loader for name, loader in self.loaders.items()}
-        return replace(self, loaders=loaders, id=self.id and names[self.id], _columns={}, _numbers={}, _dates={})
+        loaders, whole = {names.get(name, name): loader for name, loader in self.loaders.items()}, self.whole
+        blocks = whole and (lambda: (sheet.renamed(names) for sheet in whole()))
+        return replace(self, loaders=loaders, id=self.id and names[self.id], whole=blocks, found=Findings())
+
+    def with_constants(self, texts: Mapping[str, str | None], declared_category: bool = False) -> "Sheet":
+        """The sheet with columns that each hold one text in every row."""
+        added = {name: partial(_repeated, text, self.height, declared_category) for name, text in texts.items()}
+        return replace(self, loaders=self.loaders | added)
 
     def with_blanks(self, names: Iterable[str]) -> "Sheet":
         """The sheet with an empty column for each of these names that it lacks."""
-        cells = Cells(pl.repeat(None, self.height, dtype=pl.String, eager=True))
-        return replace(self, loaders=self.loaders | {n: lambda: cells for n in names if key(n) not in self.spellings})
+        return self.with_constants({name: None for name in names if key(name) not in self.spellings})
 
     def with_state(self, name: str, state: str) -> "Sheet":
         """The sheet with this state in every row. A column of that name may only be blank or agree."""
@@ -81,15 +92,18 @@ class Sheet:
             others = [code for code, label in enumerate(labels) if key(label) != key(state)]
             if len(rows := np.flatnonzero(np.isin(codes, others))):
                 raise InputError(
-                    f"{self._cite(name_here, int(rows[0]))} disagrees with the state {quoted(state)} given to "
+                    f"{self.cite(name_here, int(rows[0]))} disagrees with the state {quoted(state)} given to "
                     "the whole file. Correct the cell, or name the file without a state."
                 )
-        cells = Cells(pl.repeat(state, self.height, dtype=pl.String, eager=True), declared_category=True)
-        loaders = self.loaders | {name_here or name: lambda: cells}
-        return replace(self, loaders=loaders, _columns={}, _numbers={}, _dates={})
+        return self.with_constants({name_here or name: state}, declared_category=True)
+
+    def cells(self, name: str) -> Cells:
+        if name not in self._columns:
+            self._columns[name] = Inference(self.loaders[name]())
+        return self._columns[name].cells
 
     def column(self, name: str) -> Inference:
-        if not _is_flat(self._load(name).cells):
+        if not self.cells(name).is_flat:
             raise InputError(
                 f"{self.source}: column {quoted(name)} holds lists, bytes or other objects. "
                 "Give it one number, date or text per cell, or leave it out."
@@ -106,10 +120,31 @@ class Sheet:
             self._dates[name] = self._read_dates(name)
         return self._dates[name]
 
-    def _load(self, name: str) -> Inference:
-        if name not in self._columns:
-            self._columns[name] = Inference(self.loaders[name]())
-        return self._columns[name]
+    def marks(self, name: str) -> Choices:
+        """For each row, which of the decimal marks its cell is read with; one past them if it is a misfit."""
+        column, points = self.column(name), np.zeros(self.height, np.int8)
+        if column.cells.settled:
+            return column.cells.settled.chosen("number")
+        if self._reads_plainly(name) or not column.as_numbers.readable.any():
+            return points
+        mark = self.reading.decimal or self._survey.decimal_mark(name, self.favours_point)
+        self._survey.check_presumed(name, mark)
+        misfits = numbers.misfits(column.number_signs, self._survey.signs(name, "number").counts)
+        marks = np.where(misfits, len(DECIMAL_MARKS), DECIMAL_MARKS.index(mark)).astype(np.int8)
+        marks = marks[column.cells.distinct.codes]
+        return marks if column.cells.exact is None else np.where(np.isnan(column.cells.exact), marks, points)
+
+    def orders(self, name: str) -> Choices:
+        """For each row, which of the orders of day, month and year its cell is read in."""
+        column = self.column(name)
+        if column.cells.settled:
+            return column.cells.settled.chosen("date")
+        order = self.reading.dates or ("dmy" if column.as_dates.are_alike else self._survey.date_order(name))
+        return np.full(self.height, DATE_ORDERS.index(order), np.int8)
+
+    @property
+    def _survey(self) -> Survey:
+        return Survey(self.whole or (lambda: [self]), self.found, self.whole is not None)
 
     def _read_numbers(self, name: str) -> Parsed:
         cells = self.column(name).cells
@@ -117,121 +152,69 @@ class Sheet:
             return Parsed(cells.stored, _NO_ROWS)
         if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
             return Parsed(cells.series.cast(pl.Float64).to_numpy(), _NO_ROWS)
-        if cells.plain is not None and self._reads_plainly(cells.series):
+        marks = self.marks(name)
+        if cells.plain is not None and not marks.any():
             return Parsed(cells.plain, _NO_ROWS)
-        found = self.column(name).as_numbers
-        mark = self.reading.decimal or self._decimal_mark(name, found)
-        self.has_decimal_comma |= mark == ","
-        return _spread(cells, found.values[mark])
+        self.has_decimal_comma |= bool((marks == DECIMAL_MARKS.index(",")).any())
+        return _spread(cells, self.column(name).as_numbers, marks)
 
     def _read_dates(self, name: str) -> Parsed:
         cells = self.column(name).cells
         if cells.dtype in (pl.Date, pl.Datetime):
             return Parsed(dates.stored_days(cells.series), _NO_ROWS)
-        found = self.column(name).as_dates
-        return _spread(cells, found.values[self.reading.dates or self._date_order(name, found)])
+        parsed = _spread(cells, self.column(name).as_dates, self.orders(name))
+        if len(parsed.unreadable) and dates.are_serials(self._survey.opening(name).cells):
+            raise InputError(
+                f"{self.cite(name, int(parsed.unreadable[0]))} is not a date, but looks like a spreadsheet's "
+                "count of days. Format the column as dates, and save the file again."
+            )
+        return parsed
 
-    def _reads_plainly(self, text: pl.Series) -> bool:
-        """Whether a column of plain numbers means what a cast makes of it."""
-        if self.reading.decimal == ".":
-            return True
-        if self.reading.decimal is None and numbers.shows_point(text.head(1000)).any():
-            return self.favours_point or all(each.convention != "." for each in self._written_objections)
-        return not text.str.contains(".", literal=True).any()
-
-    def _decimal_mark(self, name: str, found: Candidates) -> str:
-        if _is_indifferent(found):
-            return "."
-        objections = [*self._objections(name, found), *self._written_objections, *self._plain_objections]
-        is_plain = numbers.is_plain_decimal(self.column(name).cells, found.ambiguous([".", ","]))
-        if not objections and self.favours_point and is_plain:
-            return "."
-        return self._settle(name, found, objections, _DECIMAL_REMEDY)
-
-    def _date_order(self, name: str, found: Candidates) -> str:
-        if _is_indifferent(found):
-            return "dmy"
-        objections = self._objections(name, found)
-        for other, column in self._text_columns():
-            if column.kind == "date":
-                objections += self._objections(other, column.as_dates)
-        return self._settle(name, found, objections, _DATES_REMEDY)
-
-    def _settle(self, name: str, found: Candidates, objections: list[Objection], remedy: str) -> str:
-        """The convention that the file's cells leave open. A choice that changes a value is the user's."""
-        counts = dict.fromkeys(found.values, 0)
-        for objection in set(objections):
-            counts[objection.convention] += objection.cells
-        unopposed = [convention for convention, count in counts.items() if not count]
-        ambiguous = found.ambiguous(unopposed or list(counts))
-        if not ambiguous.any():
-            return min(counts, key=counts.__getitem__)
-        cell = self._cite(name, self.column(name).cells.distinct.first_row(ambiguous))
-        if unopposed:
-            raise InputError(f"{cell} can be read in more than one way. {remedy}")
-        witnesses = {each.convention: (each.name, each.first_row) for each in reversed(objections)}
-        clash = "; ".join(self._cite(*witness) for witness in sorted(set(witnesses.values())))
-        raise InputError(f"{cell} can be read in more than one way, and other cells disagree ({clash}). {remedy}")
-
-    def _cite(self, name: str, row: int) -> str:
-        return f"{self.place(row)}, column {quoted(name)}: {quoted(self.column(name).cells.text(row))}"
-
-    def _objections(self, name: str, found: Candidates) -> list[Objection]:
-        distinct = self.column(name).cells.distinct
-        return [
-            Objection(convention, int(distinct.counts[texts].sum()), name, distinct.first_row(texts))
-            for convention, texts in found.against.items()
-            if texts.any()
-        ]
-
-    @cached_property
-    def _written_objections(self) -> list[Objection]:
-        return [
-            objection
-            for name, column in self._text_columns()
-            if column.cells.plain is None and column.kind == "number"
-            for objection in self._objections(name, column.as_numbers)
-        ]
-
-    @cached_property
-    def _plain_objections(self) -> list[Objection]:
-        return [
-            Objection(",", int(rows.sum()), name, int(rows.argmax()))
-            for name, column in self._text_columns()
-            if column.cells.plain is not None and (rows := numbers.shows_point(column.cells.series)).any()
-        ]
-
-    def _text_columns(self) -> list[tuple[str, Inference]]:
-        return [(name, self._load(name)) for name in self.loaders if self._load(name).cells.dtype == pl.String]
+    def _reads_plainly(self, name: str) -> bool:
+        """Whether these are plain numbers that mean what a cast makes of them, so that no survey is needed."""
+        cells = self.cells(name)
+        if cells.plain is None or (name, "number") in self.found.signs:
+            return False
+        decimal = self.reading.decimal
+        shows_point = decimal is None and self.favours_point and numbers.shows_point(cells.series)
+        has_points = shows_point or cells.has_points
+        if has_points and not shows_point and decimal != ".":
+            return False
+        if self.whole and not np.isnan(cells.plain).all():
+            self.found.presumed[name] = has_points or self.found.presumed.get(name, False)
+        return True
 
 
-def named(source: str, labels: Iterable[object], loaders: Sequence[Loader]) -> dict[str, Loader]:
+def named(source: str, labels: Sequence[object], loaders: Sequence[Loader]) -> dict[str, Loader]:
     """Columns by name. One without a name is numbered, or dropped if it is empty as well."""
-    columns: dict[str, tuple[str, Loader]] = {}
+    names = column_names(source, labels, lambda index: loaders[index]().is_blank)
+    return {name: loaders[index] for name, index in names.items()}
+
+
+def column_names(source: str, labels: Sequence[object], is_blank: Callable[[int], bool]) -> dict[str, int]:
+    """The position of each column that is kept."""
+    limits.check_columns(source, len(labels))
+    columns: dict[str, tuple[str, int]] = {}
     unnamed = 0
-    for label, loader in zip(labels, loaders, strict=True):
+    for index, label in enumerate(labels):
         if not (name := tidy(str(label))):
-            if _is_flat(cells := loader()) and not any(map(tidy, cells.distinct.texts)):
+            if is_blank(index):
                 continue
             unnamed += 1
             name = f"unnamed {unnamed}"
         if key(name) in columns:
             raise InputError(f"{source}: two columns are named {quoted(name)}. Rename or remove one of them.")
-        columns[key(name)] = name, loader
+        columns[key(name)] = name, index
     return dict(columns.values())
 
 
-def _is_flat(cells: Cells) -> bool:
-    return not cells.dtype.is_nested() and cells.dtype not in (pl.Binary, pl.Object)
+def _repeated(text: str | None, count: int, declared_category: bool) -> Cells:
+    return Cells(pl.repeat(text, count, dtype=pl.String, eager=True), declared_category=declared_category)
 
 
-def _is_indifferent(found: Candidates) -> bool:
-    """Whether every convention reads the column alike, so that no other column need be looked at."""
-    first, *others = found.values.values()
-    return all(np.array_equal(first, other, equal_nan=True) for other in others)
-
-
-def _spread(cells: Cells, values: Floats) -> Parsed:
-    """From a value per distinct text to a value per row."""
+def _spread(cells: Cells, found: Candidates, choices: Choices) -> Parsed:
+    """From values per convention and distinct text to a value per row."""
     codes = cells.distinct.codes
-    return Parsed(values[codes], np.flatnonzero((np.isnan(values) & ~cells.missing)[codes]))
+    values = np.array([*found.values.values(), np.full(len(cells.missing), np.nan)])[choices, codes]
+    lacking = np.flatnonzero(np.isnan(values))
+    return Parsed(values, lacking[~cells.missing[codes[lacking]]])

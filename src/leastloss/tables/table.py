@@ -9,7 +9,8 @@ import polars as pl
 from leastloss.arrays import Ints
 from leastloss.errors import InputError, listed, quoted, suggestion
 from leastloss.names import key
-from leastloss.tables.cells import Categories, Cells, as_text
+from leastloss.tables import excerpts
+from leastloss.tables.cells import Categories, as_text, end_to_end
 from leastloss.tables.conventions import Reading
 from leastloss.tables.kinds import Inference, Kind
 from leastloss.tables.sheet import Parsed, Sheet
@@ -23,12 +24,13 @@ class Table:
     Methods take any spelling of a column's name, and count rows from 0.
     """
 
-    def __init__(self, sheets: Sequence[Sheet], rows: Ints | None = None) -> None:
+    def __init__(self, sheets: Sequence[Sheet], rows: Ints | None = None, sources: Sequence[str] = ()) -> None:
         for sheet in sheets[1:]:
-            _check_same_columns(sheets[0], sheet)
-        self.source = ", ".join(sheet.source for sheet in sheets)
+            check_same_columns(sheets[0], sheet)
+        self._sources = tuple(dict.fromkeys(sources or (sheet.source for sheet in sheets)))
+        self.source = ", ".join(self._sources)
         self.names = tuple(sheets[0].loaders)
-        self.notes = tuple(note for sheet in sheets for note in sheet.notes)
+        self.notes = tuple(dict.fromkeys(note for sheet in sheets for note in sheet.notes))
         self.id: str | None = next((sheet.id for sheet in sheets if sheet.id), None)  # the default id column
         self._sheets = sheets
         self._rows = rows
@@ -40,7 +42,7 @@ class Table:
 
     def find(self, name: str) -> str | None:
         """The source's spelling of this column's name, if it has the column."""
-        return self._sheets[0].spellings.get(key(name))
+        return _find(self._sheets[0], name)
 
     def place(self, row: int) -> str:
         """Where the row stands in its source, such as "loans.csv, line 14"."""
@@ -96,32 +98,59 @@ class Table:
     def take(self, rows: Ints) -> "Table":
         """These rows, in this order. They keep their places, and share what has been parsed."""
         own = np.arange(len(self)) if self._rows is None else self._rows
-        taken = Table(self._sheets, own[rows])
+        taken = Table(self._sheets, own[rows], self._sources)
         taken._joined = self._joined
         return taken
+
+    def excerpt(self, rows: Ints) -> "Table":
+        """A copy of these rows that holds nothing else. They keep their places, and are read as they are here."""
+        rows = np.asarray(rows, np.intp) if self._rows is None else self._rows[rows]
+        owners = np.searchsorted(self._starts, rows, side="right") - 1
+        used = np.unique(owners) if len(rows) else [0]
+        parts = [excerpts.excerpt(self._sheets[i], rows[owners == i] - self._starts[i]) for i in used]
+        sheet = excerpts.joined(parts)
+        if (np.diff(owners) < 0).any():
+            sheet = excerpts.excerpt(sheet, np.argsort(np.argsort(owners, kind="stable")))
+        return self._like(sheet, [self])
+
+    @staticmethod
+    def joined(tables: Sequence["Table"]) -> "Table":
+        """Tables with the same columns, end to end. Each row is still read as it is in its own."""
+        parts = [table if table._rows is None else table.excerpt(np.arange(len(table))) for table in tables]
+        sheets = [sheet for part in parts for sheet in part._sheets]
+        for sheet in sheets[1:]:
+            check_same_columns(sheets[0], sheet)
+        return tables[0]._like(excerpts.joined(sheets), tables)
 
     def renamed(self, names: Sequence[str]) -> "Table":
         """The same columns, in order, under other names."""
         sheets = [sheet.renamed(dict(zip(self.names, names, strict=True))) for sheet in self._sheets]
-        return Table(sheets, self._rows)
+        return Table(sheets, self._rows, self._sources)
 
     def with_blanks(self, names: Sequence[str]) -> "Table":
         """The table with an empty column for each of these names that it lacks."""
         if all(map(self.find, names)):
             return self
-        return Table([sheet.with_blanks(names) for sheet in self._sheets], self._rows)
+        return Table([sheet.with_blanks(names) for sheet in self._sheets], self._rows, self._sources)
 
     def doubting_points(self) -> "Table":
         """The table, where 1.200 is ambiguous unless other cells settle it."""
-        return Table([replace(sheet, favours_point=False, _numbers={}) for sheet in self._sheets], self._rows)
+        return Table([replace(sheet, favours_point=False) for sheet in self._sheets], self._rows, self._sources)
 
     @property
     def has_decimal_comma(self) -> bool:
         """Whether any number read so far had one."""
         return any(sheet.has_decimal_comma for sheet in self._sheets)
 
+    def _like(self, sheet: Sheet, tables: Sequence["Table"]) -> "Table":
+        """A table of the sheet under this one's names, with the sources and notes of all these."""
+        notes = tuple(note for table in tables for note in table.notes)
+        loaders = {name: sheet.loaders[self._spelling(sheet, name)] for name in self.names}
+        sheet = replace(sheet, loaders=loaders, notes=notes, id=self.id)
+        return Table([sheet], None, [source for table in tables for source in table._sources])
+
     def _spelling(self, sheet: Sheet, name: str) -> str:
-        if (spelling := sheet.spellings.get(key(name))) is None:
+        if (spelling := _find(sheet, name)) is None:
             raise InputError(f"{self.source} has no column {quoted(name)}. {suggestion(name, self.names)}")
         return spelling
 
@@ -131,10 +160,10 @@ class Table:
         return self._sheets[index], int(row - self._starts[index])
 
     def _column(self, name: str) -> Inference:
-        if key(name) not in self._joined:
+        if (spelling := self._spelling(self._sheets[0], name)) not in self._joined:
             parts = [sheet.column(self._spelling(sheet, name)) for sheet in self._sheets]
-            self._joined[key(name)] = parts[0] if len(parts) == 1 else _end_to_end(parts)
-        return self._joined[key(name)]
+            self._joined[spelling] = parts[0] if len(parts) == 1 else Inference(end_to_end([p.cells for p in parts]))
+        return self._joined[spelling]
 
     def _select(self, parts: list[Parsed]) -> Parsed:
         values, unreadable = parts[0]
@@ -146,18 +175,11 @@ class Table:
         return Parsed(values[self._rows], np.flatnonzero(np.isin(self._rows, unreadable)))
 
 
-def _end_to_end(columns: list[Inference]) -> Inference:
-    parts = [column.cells.series for column in columns]
-    alike = all(part.dtype == parts[0].dtype for part in parts)
-    joined = Cells(
-        pl.concat(parts if alike else map(as_text, parts)),
-        declared_category=any(column.cells.declared_category for column in columns),
-        declared_text=any(column.cells.declared_text for column in columns),
-    )
-    return Inference(joined)
+def _find(sheet: Sheet, name: str) -> str | None:
+    return name if name in sheet.loaders else sheet.spellings.get(key(name))
 
 
-def _check_same_columns(first: Sheet, second: Sheet) -> None:
+def check_same_columns(first: Sheet, second: Sheet) -> None:
     for one, other in ((first, second), (second, first)):
         if lacking := [name for name_key, name in one.spellings.items() if name_key not in other.spellings]:
             raise InputError(

@@ -14,6 +14,7 @@ from typing import BinaryIO
 import polars as pl
 
 from leastloss.errors import InputError, quoted
+from leastloss.tables.parquet import write_parquet
 
 AnyPath = str | os.PathLike[str]
 
@@ -57,20 +58,26 @@ def check_output(path: AnyPath, inputs: Iterable[AnyPath]) -> None:
 
 
 def write_table(frame: pl.DataFrame, path: AnyPath | None) -> None:
-    """Write in the format that the suffix names. None or "-" means CSV on standard output."""
+    write_tables([frame], path)
+
+
+def write_tables(frames: Iterable[pl.DataFrame], path: AnyPath | None) -> None:
+    """Write one or more frames with the same columns as one table, holding one at a time.
+
+    The suffix names the format. None or "-" means CSV on standard output.
+    """
     if path is None or os.fspath(path) == "-":
-        _print(frame)
+        _print(frames)
         return
     suffix, zipped = table_format(path)
     with replacing(path) as file:
         if suffix == ".parquet":
-            frame.write_parquet(buffer := io.BytesIO())
-            file.write(buffer.getbuffer())
+            write_parquet(frames, file)
         elif zipped:
             with gzip.GzipFile(filename="", mode="wb", compresslevel=6, fileobj=file, mtime=0) as archive:
-                archive.writelines(_blocks(frame, _SEPARATORS[suffix]))
+                archive.writelines(_blocks(frames, _SEPARATORS[suffix]))
         else:
-            file.writelines(_blocks(frame, _SEPARATORS[suffix]))
+            file.writelines(_blocks(frames, _SEPARATORS[suffix]))
 
 
 def table_format(path: AnyPath) -> tuple[str, bool]:
@@ -106,9 +113,9 @@ def _renaming(target: Path) -> Iterator[BinaryIO]:
         temporary.unlink(missing_ok=True)
 
 
-def _print(frame: pl.DataFrame) -> None:
+def _print(frames: Iterable[pl.DataFrame]) -> None:
     sys.stdout.flush()
-    for block in _blocks(frame, ",", sys.stdout.isatty()):
+    for block in _blocks(frames, ",", sys.stdout.isatty()):
         # A notebook's standard output takes only text.
         if hasattr(sys.stdout, "buffer"):
             sys.stdout.buffer.write(block)
@@ -117,14 +124,16 @@ def _print(frame: pl.DataFrame) -> None:
     sys.stdout.flush()
 
 
-def _blocks(frame: pl.DataFrame, separator: str, for_terminal: bool = False) -> Iterator[bytes]:
+def _blocks(frames: Iterable[pl.DataFrame], separator: str, for_terminal: bool = False) -> Iterator[bytes]:
     """Python does the writing, so that a closed pipe or a full disk raises its usual error."""
-    header = pl.DataFrame([frame.columns], orient="row")
     texts = pl.selectors.string() | pl.selectors.categorical() | pl.selectors.enum()
-    frame = frame.with_columns(pl.selectors.duration().dt.to_string("polars"))
-    for block in (header, *frame.iter_slices(_BLOCK_ROWS)):
-        safe = block.with_columns(_harmless(texts.cast(pl.String), for_terminal).name.keep())
-        yield safe.write_csv(separator=separator, include_header=False).encode()
+    for index, frame in enumerate(frames):
+        header = [] if index else [pl.DataFrame([frame.columns], orient="row")]
+        frame = frame.with_columns(pl.selectors.duration().dt.to_string("polars"))
+        for block in (*header, *frame.iter_slices(_BLOCK_ROWS)):
+            safe = block.with_columns(_harmless(texts.cast(pl.String), for_terminal).name.keep())
+            safe.write_csv(buffer := io.BytesIO(), separator=separator, include_header=False)
+            yield buffer.getvalue()
 
 
 def _harmless(text: pl.Expr, for_terminal: bool) -> pl.Expr:
