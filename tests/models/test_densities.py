@@ -9,8 +9,17 @@ from sklearn.mixture import GaussianMixture
 from sklearn.naive_bayes import CategoricalNB, GaussianNB
 
 import leastloss as ll
+from leastloss.blocks import Local
 from leastloss.models import levels, naive
-from leastloss.models.mixture.normal import Normal, Numbers
+from leastloss.models.mixture.em import Form, Space
+from leastloss.models.mixture.gaussian import learn_gaussian
+from leastloss.models.mixture.normal import Normal, Numbers, squared_distances
+from leastloss.models.mixture.selection import learn_mixture
+from leastloss.models.training import Training
+from leastloss.models.trials import Population, Trials
+from leastloss.models.units import Units
+from leastloss.tables.rows import Rows
+from leastloss.tables.schema import Column
 
 NAMES = list("xyz")
 MEANS = np.array([[0, 0, 10.0], [1, 0.5, 30]])
@@ -113,6 +122,84 @@ def test_mixture_learns_what_categories_do_together():
     assert ll.Problem("s", model="mixture").fit(rows, evaluate=False).evaluate(rows).loss < 0.07
 
 
+def training(cells, states, categories=()):
+    """The last column holds the codes of `categories`, if there are any."""
+    columns = [Column(name, "number") for name in NAMES[: cells.shape[1] - bool(categories)]]
+    columns += [Column("c", "category", categories)] if categories else []
+    return Training(tuple(columns), Rows(cells.T.copy()), states, 2, np.ones(len(states)))
+
+
+def sampled(rows, every, parts):
+    """Trials on every so many rows, with all the rows in that many blocks."""
+    places = np.arange(len(rows))
+    blocks = Local.of(*(rows.weighted(rows.weights * (places * parts // len(rows) == k)) for k in range(parts)))
+    return Trials(rows.weighted(rows.weights * (places % every == 0)), Population(blocks, rows.counts))
+
+
+@pytest.mark.parametrize("parts", [1, 7])
+def test_gaussian_takes_its_moments_and_levels_from_all_the_rows(parts):
+    cells, states = normals()
+    codes = (np.arange(len(states)) % 1000 == 1) & (states == 1)  # none is in the sample
+    found = learn_gaussian(sampled(training(np.column_stack([cells, codes]), states, ("a", "b")), 20, parts)).part
+    for state, own in enumerate(found.states):
+        standard = found.units(cells[states == state].T)
+        np.testing.assert_allclose(own.means[0], standard.mean(axis=1), atol=1e-5)
+        np.testing.assert_allclose(own.covariances[0], np.cov(standard), atol=1e-4)
+    rare = [own.chances[0, 1] for own in found.states]
+    assert 0 < rare[0] < 1e-5 and rare[1] == pytest.approx(0.001, rel=0.01)
+
+
+def test_mixture_takes_its_last_steps_on_all_the_rows_however_they_are_parted(clusters):
+    rows = training(*clusters[:2])
+    whole, parted = (learn_mixture(sampled(rows, 8, parts)).part for parts in (1, 5))
+    np.testing.assert_allclose(parted.evidence(rows.rows), whole.evidence(rows.rows), atol=1e-9)
+    own = whole.states[0]
+    assert len(own.shares) == 3
+    np.testing.assert_allclose(own.shares @ own.means, whole.units(rows.cells[:, :6000]).mean(axis=1), atol=1e-3)
+
+
+def test_a_step_is_scikit_learns():
+    cells, states = normals()
+    rows, forms = training(cells, states), [Form(2, diagonal=False)] * 2
+    space = Space.of(rows)
+    old = space.fit_each(rows, forms)
+    new, start = space.step(old, forms, Local.of(rows))[0][0], old[0]
+    begun = {
+        "weights_init": start.shares,
+        "means_init": start.means,
+        "precisions_init": np.linalg.inv(start.covariances),
+    }
+    peer = GaussianMixture(2, max_iter=1, **begun)
+    with pytest.warns(UserWarning, match="did not converge"):
+        peer.fit(space.units(cells[states == 0].T).T)
+    np.testing.assert_allclose(new.means, peer.means_, atol=1e-5)
+    np.testing.assert_allclose(new.covariances, peer.covariances_, atol=1e-3)
+
+
+def test_copies_of_a_column_under_great_weights_still_give_a_density():
+    x = np.random.default_rng(0).normal(np.arange(200) % 2 * 3)
+    rows = {"x": x, "y": 3 * x, "z": -x, "s": np.arange(200) % 2, "n": np.full(200, 1e15)}
+    policy = ll.Problem("s", model="gaussian", weight="n", calibrate=False).fit(rows, evaluate=False)
+    assert (policy.decide(rows)["action"].cast(str).cast(int).to_numpy() == rows["s"]).mean() > 0.85
+
+
+@pytest.mark.parametrize("size", [0, 1, 2, 5, 8, 11])
+@pytest.mark.parametrize("shape", [np.tril, lambda square: np.diag(np.diag(square))])
+def test_distances_match_numpy(size, shape):
+    rng = np.random.default_rng(0)
+    values, mean, whitener = rng.normal(size=(size, 600)), rng.normal(size=size), shape(rng.normal(size=(size, size)))
+    found = squared_distances(values, mean, whitener)
+    np.testing.assert_allclose(found, ((whitener @ (values - mean[:, None])) ** 2).sum(axis=0))
+    assert squared_distances(values[:, 301:302].copy(), mean, whitener) == found[301]
+
+
+def test_units_match_numpy():
+    cells = np.array([[1, 2, 6, np.nan], [5, 5, 5, 5], [0, -1e300, 1e300, 0]])
+    units = Units.of(training(cells.T, np.arange(4) % 2), [0, 1, 2])
+    np.testing.assert_allclose(units(cells), [stats.zscore(cells[0], nan_policy="omit"), [0, -(2**0.5), 2**0.5, 0]])
+    assert units(np.array([[1e308, -1e308]] * 3))[0].tolist() == [1e6, -1e6]
+
+
 def test_a_normal_with_gaps_matches_conditioning_row_by_row():
     rng = np.random.default_rng(0)
     root, mean, weights = rng.normal(size=(4, 4)), rng.normal(size=4), rng.random(60)
@@ -126,7 +213,7 @@ def test_a_normal_with_gaps_matches_conditioning_row_by_row():
         expected = gain @ (row - mean)[seen]
         first += weight * expected
         second += weight * (np.outer(expected, expected) + covariance - gain @ covariance[seen])
-    normal, numbers = Normal.of(mean, covariance), Numbers.of(cells.T)
+    normal, numbers = Normal.each(mean[None], covariance[None])[0], Numbers.of(cells.T)
     np.testing.assert_allclose(normal.log_density(numbers), logs, atol=1e-12)
     for found, expected in zip(normal.moments(numbers, weights), (first, second), strict=True):
         np.testing.assert_allclose(found, expected)

@@ -5,8 +5,10 @@ from typing import Self
 
 import numpy as np
 
+from leastloss import threads
 from leastloss.arrays import Floats, Ints
 from leastloss.models.training import Training
+from leastloss.threads import kernel
 
 _FARTHEST = 1e6  # standard deviations; further out, squares would lose the means to rounding
 
@@ -20,24 +22,13 @@ class Units:
     @classmethod
     def of(cls, rows: Training, columns: list[int]) -> Self:
         """A column that these rows leave constant is left out: it can give no evidence."""
-        found = []
-        for j in columns:
-            present = ~np.isnan(rows.cells[j])
-            values, weights = rows.cells[j][present], rows.weights[present]
-            if len(values) and (width := np.ptp(values)) > 0:
-                unit = (values - values[0]) / width  # squares of these cannot overflow
-                mean = np.average(unit, weights=weights)
-                found.append(
-                    (j, values[0] + mean * width, np.sqrt(np.average((unit - mean) ** 2, weights=weights)) * width)
-                )
-        places, centres, spreads = np.array(found).reshape(-1, 3).T
-        return cls(places.astype(np.int64), centres.copy(), spreads.copy())
+        found = threads.run(lambda j: _centre_and_spread(rows.cells[j], rows.weights), columns)
+        centres, spreads = np.array(found).reshape(-1, 2).T
+        return cls(np.array(columns, np.int64)[spreads > 0], centres[spreads > 0], spreads[spreads > 0])
 
     def __call__(self, cells: Floats) -> Floats:
         """These columns by rows."""
-        with np.errstate(over="ignore"):
-            standard = (cells[self.columns] - self.centres[:, None]) / self.spreads[:, None]
-        return np.clip(standard, -_FARTHEST, _FARTHEST, out=standard)
+        return standardise(np.ascontiguousarray(cells), self.columns, self.centres, self.spreads)
 
     def fits(self, columns: int) -> bool:
         return (
@@ -45,3 +36,25 @@ class Units:
             and self.columns.shape == self.centres.shape == self.spreads.shape == (self.columns.size,)
             and bool(((self.columns >= 0) & (self.columns < columns) & (self.spreads > 0)).all())
         )
+
+
+def _centre_and_spread(values: Floats, weights: Floats) -> tuple[float, float]:
+    if (blank := np.isnan(values)).any():
+        values, weights = values[~blank], weights[~blank]
+    if not len(values) or not (width := np.ptp(values)):
+        return 0, 0
+    unit, total = (values - values[0]) / width, weights.sum()  # squares of these cannot overflow
+    mean = unit @ weights / total
+    unit -= mean
+    return values[0] + mean * width, np.sqrt(np.square(unit, out=unit) @ weights / total) * width
+
+
+@kernel
+def standardise(cells: Floats, columns: Ints, centres: Floats, spreads: Floats) -> Floats:
+    standard = np.empty((len(columns), cells.shape[1]))
+    for j in range(len(columns)):
+        line, centre, spread = cells[columns[j]], centres[j], spreads[j]
+        for i in range(len(line)):
+            value = (line[i] - centre) / spread
+            standard[j, i] = _FARTHEST if value > _FARTHEST else -_FARTHEST if value < -_FARTHEST else value
+    return standard

@@ -4,16 +4,16 @@ This is Friedman's regularised discriminant analysis. All the way to the shared 
 discriminant, and none of the way the quadratic.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from leastloss import threads
 from leastloss.arrays import Floats
-from leastloss.models.mixture.em import Form, Space, by_state
-from leastloss.models.mixture.mixture import Components, Mixture
-from leastloss.models.training import Training
+from leastloss.models.mixture.em import Form, Space
+from leastloss.models.mixture.mixture import Components
 from leastloss.models.trials import Learned, Trials
 
 _TO_SHARED = (0, 0.1, 0.3, 0.6, 0.85, 1)
@@ -33,33 +33,43 @@ class Shrinkage(NamedTuple):
 
 def learn_gaussian(trials: Trials, space: Space | None = None) -> Learned:
     space = space or Space.of(trials.rows)
-    unshrunk = [_one_each(space, seen) for seen, _ in trials]
+    forms = [Form(1, diagonal=False)] * trials.rows.state_count
+    folds = [(space.fit_each(seen, forms), seen.counts, space.cases(held.rows, held.weights)) for seen, held in trials]
 
-    @cache
     def held_out(shrinkage: Shrinkage) -> Floats:
-        pairs = zip(unshrunk, trials, strict=True)
         return trials.joined(
-            [_shrunk(space, each, seen, shrinkage).evidence(held.rows) for each, (seen, held) in pairs]
+            [
+                np.array([each.log_density(cases.numbers, cases.codes) for each in _shrunk(states, counts, shrinkage)])
+                for states, counts, cases in folds
+            ]
         )
 
-    def loss(shrinkage: Shrinkage) -> float:
-        return trials.log_loss(held_out(shrinkage), WORST_ROW)
-
     is_ample = trials.rows.counts.min() >= ROWS_PER_COLUMN * len(space.units.columns)
-    best = first = Shrinkage(0, 0) if is_ample else Shrinkage(0.6, 0.15)
+    first = Shrinkage(0, 0) if is_ample else Shrinkage(0.6, 0.15)
+    best = _search(lambda shrinkage: trials.log_loss(held_out(shrinkage), WORST_ROW), first)
+    blocks, counts = trials.population or (None, trials.rows.counts)
+    states = space.fit_each(trials.rows, forms, more=blocks)
+    return Learned(space.mixture(_shrunk(states, counts, best)), lambda: held_out(best))
+
+
+def _search(loss: Callable[[Shrinkage], float], first: Shrinkage) -> Shrinkage:
+    """Along each of the two shares in turn, twice."""
+    losses: dict[Shrinkage, float] = {}
+
+    def least(*tried: Shrinkage) -> Shrinkage:
+        new = [each for each in dict.fromkeys(tried) if each not in losses]
+        losses.update(zip(new, threads.run(loss, new), strict=True))
+        return min(tried, key=losses.__getitem__)
+
+    best = first
     for _ in range(2):
-        best = min([best, *(best._replace(to_shared=share) for share in _TO_SHARED)], key=loss)
-        best = min([best, *(best._replace(to_diagonal=share) for share in _TO_DIAGONAL)], key=loss)
-    best = best if loss(best) < loss(first) - LEAST_GAIN else first
-    return Learned(_shrunk(space, _one_each(space, trials.rows), trials.rows, best), lambda: held_out(best))
+        best = least(best, *(best._replace(to_shared=share) for share in _TO_SHARED))
+        best = least(best, *(best._replace(to_diagonal=share) for share in _TO_DIAGONAL))
+    return best if losses[best] < losses[first] - LEAST_GAIN else first
 
 
-def _one_each(space: Space, rows: Training) -> list[Components]:
-    return [space.fit(own, Form(1, diagonal=False)) for own in by_state(rows)]
-
-
-def _shrunk(space: Space, states: list[Components], rows: Training, shrinkage: Shrinkage) -> Mixture:
-    shared = np.average([each.covariances for each in states], axis=0, weights=rows.counts)
+def _shrunk(states: list[Components], counts: Floats, shrinkage: Shrinkage) -> list[Components]:
+    shared = np.average([each.covariances for each in states], axis=0, weights=counts)
 
     def shrunk(own: Components, count: float) -> Components:
         covariance = own.covariances + shrinkage.to_shared * (shared - own.covariances)
@@ -67,4 +77,4 @@ def _shrunk(space: Space, states: list[Components], rows: Training, shrinkage: S
         # A new row also differs from the estimated mean by that mean's own error.
         return replace(own, covariances=(covariance - shrinkage.to_diagonal * off_diagonal) * (1 + 1 / max(count, 1)))
 
-    return space.mixture(list(map(shrunk, states, rows.counts)))
+    return list(map(shrunk, states, counts))

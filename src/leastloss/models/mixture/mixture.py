@@ -26,7 +26,7 @@ class Components:
 
     @cached_property
     def normals(self) -> list[Normal]:
-        return list(map(Normal.of, self.means, self.covariances))
+        return Normal.each(self.means, self.covariances)
 
     def only(self, kept: Flags) -> "Components":
         """The density of some of the numbers."""
@@ -39,7 +39,8 @@ class Components:
         return np.asarray(found)
 
     def log_density(self, numbers: Numbers, codes: Ints) -> Floats:
-        return log_sum(self.log_joint(numbers, codes))
+        joint = self.log_joint(numbers, codes)
+        return joint[0] if len(joint) == 1 else log_sum(joint)
 
 
 @dataclass(frozen=True, eq=False)

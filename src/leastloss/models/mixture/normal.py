@@ -1,8 +1,9 @@
 """One multivariate normal, on rows that may have missing cells.
 
-With precision Λ, a row's missing part m given the rest is normal, with covariance Λₘₘ⁻¹ and mean
--Λₘₘ⁻¹ (Λ r)ₘ, where r is its deviation from the mean with 0 for what is missing. So the work for a row
-grows with what it lacks, and complete rows are one matrix product.
+Let r be a row's deviation from the mean, W the inverse of the covariance's Cholesky root, and Λ = Wᵀ W the
+precision. A complete row has the log density log height - |W r|² / 2. A missing part m given the rest is
+normal, with covariance Λₘₘ⁻¹ and mean -Λₘₘ⁻¹ (Λ r)ₘ, where r has 0 for what is missing. The density of the
+rest is that of the row completed by this mean, times √|2π Λₘₘ⁻¹|. So the extra work grows with what a row lacks.
 """
 
 from typing import NamedTuple
@@ -12,94 +13,134 @@ import numpy as np
 from leastloss.arrays import Flags, Floats, Ints
 from leastloss.threads import kernel
 
+_TILE_ROWS = 256  # of a few dozen columns, these stay near the processor
+_NEGLIGIBLE = 1e-12
+"""Of the greatest weight."""
+
 
 class Numbers(NamedTuple):
-    """Rows by columns in standard units, and where they have gaps."""
+    """Columns by rows in standard units, and where they have gaps."""
 
     values: Floats
-    """0 where missing."""
-    present: Floats
-    """1 or 0."""
     gappy: Ints
     """The rows with a missing cell, with those that lack the same cells together."""
     missing: Flags
-    """Of those rows."""
+    """Those rows by columns."""
 
     @classmethod
     def of(cls, standard: Floats) -> "Numbers":
-        values = np.array(standard.T, order="C")
-        missing = np.isnan(values)
-        values[missing] = 0
-        gappy = np.flatnonzero(missing.any(axis=1))
-        gappy = gappy[np.lexsort(np.packbits(missing[gappy], axis=1).T)] if len(gappy) else gappy
-        return cls(values, 1.0 - missing, gappy, missing[gappy])
+        missing = np.isnan(standard)
+        if len(gappy := np.flatnonzero(missing.any(axis=0))):
+            gappy = gappy[np.lexsort(np.packbits(missing[:, gappy], axis=0))]
+        return cls(np.ascontiguousarray(standard), gappy, np.ascontiguousarray(missing.T[gappy]))
 
 
 class Normal(NamedTuple):
     mean: Floats
+    whitener: Floats
     precision: Floats
     log_height: float
 
     @classmethod
-    def of(cls, mean: Floats, covariance: Floats) -> "Normal":
-        return cls(
-            mean, np.asarray(np.linalg.inv(covariance), float), -float(np.linalg.slogdet(2 * np.pi * covariance)[1]) / 2
-        )
+    def each(cls, means: Floats, covariances: Floats) -> list["Normal"]:
+        whiteners = np.tril(np.linalg.inv(np.linalg.cholesky(covariances)))
+        heights = np.log(np.diagonal(whiteners, axis1=1, axis2=2) / np.sqrt(2 * np.pi)).sum(axis=1)
+        return list(map(cls, np.ascontiguousarray(means), whiteners, whiteners.mT @ whiteners, heights))
 
     def log_density(self, numbers: Numbers) -> Floats:
         """Of the cells that are present."""
-        deviations = self._deviations(numbers)
-        pulls = deviations @ self.precision
-        found: Floats = self.log_height - np.einsum("ij,ij->i", deviations, pulls) / 2
-        if len(numbers.gappy):
-            found[numbers.gappy] += fill(self.precision, numbers.missing, pulls[numbers.gappy], np.zeros(0))[0]
-        return found
+        if not len(numbers.gappy):
+            return self.log_height - squared_distances(numbers.values, self.mean, self.whitener) / 2
+        values, log_volumes, _ = complete(*numbers, self.mean, self.precision, np.zeros(0))
+        return self.log_height - squared_distances(values, self.mean, self.whitener) / 2 + log_volumes
 
     def moments(self, numbers: Numbers, weights: Floats) -> tuple[Floats, Floats]:
-        """The expected Σ w r and Σ w r rᵀ, where r is a row's deviation from the mean."""
-        deviations, unseen = self._deviations(numbers), np.zeros(self.precision.shape)
-        if len(gappy := numbers.gappy):
-            _, filled, unseen = fill(
-                self.precision, numbers.missing, deviations[gappy] @ self.precision, weights[gappy]
-            )
-            deviations[gappy] += filled
-        counting = np.flatnonzero(weights > 1e-12 * weights.max(initial=0))
-        roots = np.sqrt(weights[counting])
-        scaled = deviations[counting] * roots[:, None]
-        return roots @ scaled, scaled.T @ scaled + unseen
-
-    def _deviations(self, numbers: Numbers) -> Floats:
-        deviations = numbers.values - self.mean
+        """The expected Σ w r and Σ w r rᵀ."""
+        values, unseen = numbers.values, np.zeros(self.precision.shape)
         if len(numbers.gappy):
-            deviations *= numbers.present
-        return deviations
+            values, _, unseen = complete(*numbers, self.mean, self.precision, weights)
+        counting = np.flatnonzero(weights > _NEGLIGIBLE * weights.max(initial=0))
+        roots = np.sqrt(weights[counting])
+        scaled = scaled_deviations(values, self.mean, counting, roots)
+        return scaled @ roots, scaled @ scaled.T + unseen
 
 
 @kernel
-def fill(precision: Floats, missing: Flags, pulls: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-    """Integrate out the missing cells of rows whose Λ r are `pulls`.
+def squared_distances(values: Floats, mean: Floats, whitener: Floats) -> Floats:
+    """|W r|² for each row.
 
-    Gives what that adds to each log density, the missing cells' expected deviations, and the sum of their
-    covariances under the weights, if there are any.
+    BLAS would work through the triangle of zeros, start threads of its own beside the pool's, and round a
+    row by its place in the batch. W is taken two lines by four columns at a time, so that each cell read
+    serves two products and each sum written holds four.
     """
-    gains, filled, unseen = np.zeros(len(pulls)), np.zeros(pulls.shape), np.zeros(precision.shape)
-    at, inverse, log_volume = np.empty(0, np.int64), np.empty((0, 0)), 0.0
-    for i in range(len(pulls)):
+    size, rows = values.shape
+    w, r = np.zeros((size + 1, size + 3)), np.zeros((size + 3, _TILE_ROWS))
+    for a in range(size):
+        for b in range(a + 1):
+            w[a, b] = whitener[a, b]
+    found, white = np.zeros(rows), np.zeros((2, _TILE_ROWS))
+    for start in range(0, rows, _TILE_ROWS):
+        total = found[start : start + _TILE_ROWS]
+        for a in range(size):
+            cells, centre = values[a, start:], mean[a]
+            for i in range(len(total)):
+                r[a, i] = cells[i] - centre
+        for a in range(0, size, 2):
+            for b in range(0, a + 2, 4):
+                u0, u1, u2, u3 = w[a, b], w[a, b + 1], w[a, b + 2], w[a, b + 3]
+                v0, v1, v2, v3 = w[a + 1, b], w[a + 1, b + 1], w[a + 1, b + 2], w[a + 1, b + 3]
+                if u0 or u1 or u2 or u3 or v0 or v1 or v2 or v3:  # a diagonal covariance has few that count
+                    for i in range(len(total)):
+                        r0, r1, r2, r3 = r[b, i], r[b + 1, i], r[b + 2, i], r[b + 3, i]
+                        white[0, i] += u0 * r0 + u1 * r1 + u2 * r2 + u3 * r3
+                        white[1, i] += v0 * r0 + v1 * r1 + v2 * r2 + v3 * r3
+            for i in range(len(total)):
+                total[i] += white[0, i] ** 2 + white[1, i] ** 2
+                white[0, i] = white[1, i] = 0.0
+    return found
+
+
+@kernel
+def scaled_deviations(values: Floats, mean: Floats, rows: Ints, scales: Floats) -> Floats:
+    scaled = np.empty((len(values), len(rows)))
+    for j in range(len(values)):
+        line, centre = values[j], mean[j]
+        for i in range(len(rows)):
+            scaled[j, i] = (line[np.uint64(rows[i])] - centre) * scales[i]
+    return scaled
+
+
+@kernel
+def complete(
+    values: Floats, gappy: Ints, missing: Flags, mean: Floats, precision: Floats, weights: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """The values with each missing cell at its expectation, and each row's log √|2π Λₘₘ⁻¹|.
+
+    Last comes the sum of the missing cells' covariances under the weights, if there are any.
+    """
+    values, log_volumes, unseen = values.copy(), np.zeros(values.shape[1]), np.zeros(precision.shape)
+    at, inverse, log_volume, r = np.empty(0, np.int64), np.empty((0, 0)), 0.0, np.empty(len(mean))
+    for i, row in enumerate(gappy):
         is_new = i == 0
-        for j in range(missing.shape[1]):
+        for j in range(len(mean)):
             is_new |= missing[i, j] != missing[i - 1, j]
+            r[j] = 0.0 if missing[i, j] else values[j, row] - mean[j]
         if is_new:
             at = np.flatnonzero(missing[i])
             inverse, log_determinant = _inverted(precision, at)
             log_volume = (len(at) * np.log(2 * np.pi) - log_determinant) / 2
-        gains[i] = log_volume
+        log_volumes[row] = log_volume
         for a in range(len(at)):
-            for b in range(len(at)):
-                filled[i, at[a]] -= inverse[a, b] * pulls[i, at[b]]
+            values[at[a], row] = mean[at[a]]
+        for b in range(len(at)):
+            pull = 0.0
+            for j in range(len(mean)):
+                pull += precision[at[b], j] * r[j]
+            for a in range(len(at)):
+                values[at[a], row] -= inverse[a, b] * pull
                 if len(weights):
-                    unseen[at[a], at[b]] += weights[i] * inverse[a, b]
-            gains[i] -= filled[i, at[a]] * pulls[i, at[a]] / 2
-    return gains, filled, unseen
+                    unseen[at[a], at[b]] += weights[row] * inverse[a, b]
+    return values, log_volumes, unseen
 
 
 @kernel

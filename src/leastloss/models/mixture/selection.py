@@ -7,7 +7,7 @@ import numpy as np
 from leastloss import threads
 from leastloss.arrays import Floats
 from leastloss.models.calibration import Trust, calibration
-from leastloss.models.mixture.em import CLOSELY, ROUGHLY, Form, Space, by_state
+from leastloss.models.mixture.em import CLOSELY, ROUGHLY, Form, Space, of_state
 from leastloss.models.mixture.gaussian import LEAST_GAIN, ROWS_PER_COLUMN, WORST_ROW, learn_gaussian
 from leastloss.models.mixture.mixture import Mixture
 from leastloss.models.training import Training
@@ -26,17 +26,16 @@ def learn_mixture(trials: Trials) -> Learned:
     The others are the best diagonal forms, which can afford more components, and one shrunk normal per state.
     """
     space = Space.of(trials.rows)
-    parted = [list(zip(by_state(seen), by_state(held), strict=True)) for seen, held in trials]
     found = threads.run(
-        lambda state: _best_forms(space, [each[state] for each in parted]), range(trials.rows.state_count)
+        lambda state: _best_forms(space, [(of_state(seen, state), of_state(held, state)) for seen, held in trials]),
+        range(trials.rows.state_count),
     )
     single, candidates = learn_gaussian(trials, space), dict.fromkeys(zip(*found, strict=True))
     if all(form.components == 1 for forms in candidates for form in forms):
         return single
 
-    def fit(forms: tuple[Form, ...], rows: Training, tolerance: float = ROUGHLY) -> Mixture:
-        pairs = list(zip(by_state(rows), forms, strict=True))
-        return space.mixture(threads.run(lambda pair: space.fit(*pair, tolerance), pairs))
+    def fit(forms: tuple[Form, ...], rows: Training) -> Mixture:
+        return space.mixture(space.fit_each(rows, forms, ROUGHLY))
 
     held_out = [*(trials.evidence(partial(fit, forms)) for forms in candidates), single.held_out()]
     losses = np.array([_calibrated_loss(trials, evidence) for evidence in held_out])
@@ -46,7 +45,10 @@ def learn_mixture(trials: Trials) -> Learned:
     best = int((losses + handicaps).argmin())
     if best == len(candidates):
         return single
-    return Learned(fit(list(candidates)[best], trials.rows, CLOSELY), lambda: held_out[best])
+    more = trials.population.blocks if trials.population else None
+    return Learned(
+        space.mixture(space.fit_each(trials.rows, list(candidates)[best], CLOSELY, more)), lambda: held_out[best]
+    )
 
 
 def _calibrated_loss(trials: Trials, evidence: Floats) -> float:
@@ -62,10 +64,11 @@ def _best_forms(space: Space, trials: list[tuple[Training, Training]]) -> tuple[
     if not trials:
         return best, best
     weights, rows = np.concatenate([held.weights for _, held in trials]), min(seen.weights.sum() for seen, _ in trials)
+    folds = [(seen, space.cases(held.rows, held.weights)) for seen, held in trials]
 
     def densities(form: Form) -> Floats:
         return np.concatenate(
-            [space.fit(seen, form, ROUGHLY).log_density(*space.cases(held)[:2]) for seen, held in trials]
+            [space.fit(seen, form, ROUGHLY).log_density(held.numbers, held.codes) for seen, held in folds]
         )
 
     def beats(new: Floats, old: Floats) -> bool:
