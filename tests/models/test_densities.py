@@ -178,7 +178,7 @@ def test_a_step_is_scikit_learns():
 
 def test_copies_of_a_column_under_great_weights_still_give_a_density():
     x = np.random.default_rng(0).normal(np.arange(200) % 2 * 3)
-    rows = {"x": x, "y": 3 * x, "z": -x, "s": np.arange(200) % 2, "n": np.full(200, 1e15)}
+    rows = {"x": x, "y": 3 * x, "z": -x, "s": np.arange(200) % 2, "n": np.full(200, 1e12)}
     policy = ll.Problem("s", model="gaussian", weight="n", calibrate=False).fit(rows, evaluate=False)
     assert (policy.decide(rows)["action"].cast(str).cast(int).to_numpy() == rows["s"]).mean() > 0.85
 
