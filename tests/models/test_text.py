@@ -13,6 +13,7 @@ from sklearn.naive_bayes import MultinomialNB
 
 import leastloss as ll
 from leastloss.models.text import kernels
+from leastloss.tables.hashing import hash_table, look_up, number_tokens
 from leastloss.tables.tokens import Texts
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -65,6 +66,23 @@ def test_vowel_signs_are_part_of_a_word():
 @pytest.mark.parametrize("other", [unicodedata.normalize("NFD", "대출 free"), "대출 ＦＲＥＥ", " 대\u200b출\n\tFree "])
 def test_forms_that_read_the_same_are_the_same(other):
     assert tokens(other) == tokens("대출 free")
+
+
+def test_rows_that_are_taken_keep_their_tokens():
+    texts, rows = Texts(pl.Series([*SPAM, "", *HAM] * 60)), np.array([659, 5, 0, 0, 513])
+    for kept, anew in zip(texts.take(rows).tokens, Texts(texts.strings.gather(rows)).tokens, strict=True):
+        np.testing.assert_array_equal(kept, anew)
+
+
+@pytest.mark.parametrize("count", [0, 1, 9000])
+def test_hash_tables_match_a_dict(count):
+    rng = np.random.default_rng(0)
+    drawn = rng.integers(-(2**63), 2**63, 4000) & ~0b11100  # so that many share a first slot
+    hashes = rng.choice(drawn, count)
+    places = {key: place for place, key in enumerate(dict.fromkeys(hashes.tolist()))}
+    keys, indices = number_tokens(hashes)
+    assert (keys.tolist(), indices.tolist()) == (list(places), [places[key] for key in hashes.tolist()])
+    assert look_up(hash_table(keys, len(keys)), keys, drawn).tolist() == [places.get(key, -1) for key in drawn.tolist()]
 
 
 def test_the_hashes_are_those_that_policy_files_hold():

@@ -6,6 +6,7 @@ Japanese. A token is its 64-bit hash, so the vocabulary is open. Policy files ho
 here is a change of format.
 """
 
+import sys
 import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
@@ -28,6 +29,8 @@ _LONGEST_RUN = 4
 _BLOCK_ROWS = 512
 _SPACE = 32
 _WORD, _RUN, _BLANK = np.uint64(1), np.uint64(2), 3
+_LOOKED_UP: Flags = np.zeros(sys.maxunicode + 1, bool)
+_IN_WORD: Flags = np.zeros(sys.maxunicode + 1, bool)
 
 
 class Tokens(NamedTuple):
@@ -69,9 +72,8 @@ class Texts:
     def take(self, rows: Ints) -> "Texts":
         """These rows, with their tokens, so that the folds of a fit share one tokenising."""
         taken, (starts, hashes) = Texts(self.strings.gather(rows), self.blank_is_token), self.tokens
-        lengths = np.diff(starts)[rows]
-        own = np.cumsum(np.append(0, lengths))
-        vars(taken)["tokens"] = Tokens(own, hashes[np.repeat(starts[rows] - own[:-1], lengths) + np.arange(own[-1])])
+        own = np.cumsum(np.append(0, np.diff(starts)[rows]))
+        vars(taken)["tokens"] = Tokens(own, _gathered(hashes, starts[rows], own))
         return taken
 
     def stretches(self, row: int) -> tuple[list[str], Ints]:
@@ -82,17 +84,36 @@ class Texts:
         plain = _plain(self.strings[rows])
         characters = np.frombuffer(plain.str.join("").item().encode("utf-32-le"), np.uint32)
         ends = np.cumsum(plain.str.len_chars().to_numpy(), dtype=np.int64)
-        present = np.flatnonzero(np.bincount(characters))
-        in_word = np.zeros(characters.max(initial=0) + 1, bool)
-        in_word[present] = [unicodedata.category(chr(code))[0] in "LMN" for code in present.tolist()]
-        return tokenise(characters, ends, in_word, self.blank_is_token)
+        return tokenise(characters, ends, _in_word(characters), self.blank_is_token)
 
 
 def _plain(strings: pl.Series) -> pl.Series:
     """One form for what reads the same: composed, narrow, lower case, with single spaces and no invisible marks."""
-    folded = strings.str.slice(0, 3 * MOST_CHARACTERS).str.normalize("NFKC").str.to_lowercase()
+    folded = pl.first().str.slice(0, 3 * MOST_CHARACTERS).str.normalize("NFKC").str.to_lowercase()
     spaced = folded.str.replace_all(r"\p{Cf}", "").str.replace_all(r"\s{2,}|[^\S ]", " ")
-    return spaced.str.strip_chars().str.slice(0, MOST_CHARACTERS)
+    return strings.to_frame().select_seq(spaced.str.strip_chars().str.slice(0, MOST_CHARACTERS)).to_series()
+
+
+def _in_word(characters: Ints) -> Flags:
+    """By code point, whether it is a letter, a mark or a digit. It is right for these characters at least.
+
+    To look up all of Unicode would take longer than most batches do. Threads can only write the same answers.
+    """
+    new = np.unique(characters[~_LOOKED_UP[characters]])
+    _IN_WORD[new] = [unicodedata.category(chr(code))[0] in "LMN" for code in new.tolist()]
+    _LOOKED_UP[new] = True
+    return _IN_WORD
+
+
+@kernel
+def _gathered(hashes: Ints, sources: Ints, starts: Ints) -> Ints:
+    """Each row's hashes, moved from its place in `sources` to its place in `starts`."""
+    gathered = np.empty(starts[-1], np.int64)
+    for row in range(len(sources)):
+        source, target = hashes[sources[row] :], gathered[starts[row] : starts[row + 1]]
+        for i in range(len(target)):
+            target[i] = source[i]
+    return gathered
 
 
 @kernel
@@ -157,7 +178,7 @@ def _runs(text: Ints, in_word: Flags, hashes: Ints, owners: Ints, count: int) ->
 @kernel
 def _drop_repeats(hashes: Ints, owners: Ints) -> int:
     """Move the first of each hash to the front, and say how many there are."""
-    slots, count = np.full(table_size(len(hashes)), -1, np.int32), 0
+    slots, count = np.full(table_size(4 * len(hashes)), -1, np.int32), 0
     for i in range(len(hashes)):
         slot = find_slot(slots, hashes, hashes[i])
         if slots[slot] < 0:
