@@ -2,10 +2,11 @@
 
 from typing import TYPE_CHECKING, Any
 
+import leastloss.engines.spark
 import leastloss.report.batch
 import leastloss.report.comparison
 import leastloss.report.evaluation
-import leastloss.report.overview  # noqa: F401 (these give summaries their text)
+import leastloss.report.overview  # noqa: F401 (these register themselves)
 from leastloss.errors import InputError
 from leastloss.policy.asking import Answer
 from leastloss.policy.evaluation import Evaluation

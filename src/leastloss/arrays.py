@@ -1,4 +1,4 @@
-"""The array types that the package passes around, and grouping rows by what they lack."""
+"""The array types that the package passes around, and a few operations on them."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,6 +9,16 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
+
+
+def picked(array: NDArray[Any], places: Ints) -> NDArray[Any]:
+    """These lines of the array, with zeros for a place of -1."""
+    return np.concatenate([array, np.zeros((1, *array.shape[1:]), array.dtype)])[places]
+
+
+def combined(first: NDArray[Any], second: NDArray[Any], sign: int) -> Floats:
+    """The sum or the difference of weights. What rounding leaves of a weight that was taken away is 0."""
+    return first + second if sign > 0 else np.where(first - second > 1e-13 * first, first - second, 0.0)
 
 
 def patterns(flags: Flags) -> Iterator[tuple[Flags, Ints]]:

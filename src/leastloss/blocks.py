@@ -7,11 +7,11 @@ process, or twice, so it must have no effect but its result, and what it refers 
 import pickle
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import reduce
 from itertools import chain
 from tempfile import TemporaryFile, gettempdir
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from leastloss.errors import InputError
 
@@ -40,8 +40,15 @@ def add(first: Any, second: Any) -> Any:
     return tuple(map(add, first, second)) if type(first) is tuple else first + second
 
 
+class Additive:
+    """A dataclass that adds field by field."""
+
+    def __add__(self: Any, other: Any) -> Any:
+        return type(self)(*(add(getattr(self, each.name), getattr(other, each.name)) for each in fields(self)))
+
+
 @dataclass(frozen=True)
-class Local(Generic[Block]):
+class Local(Blocks[Block]):
     """Blocks that this process goes through in turn."""
 
     each: Callable[[], Iterable[Block]]

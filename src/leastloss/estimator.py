@@ -1,10 +1,12 @@
 """The models as a scikit-learn classifier."""
 
 import warnings
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
     _check_sample_weight,
@@ -17,16 +19,22 @@ from sklearn.utils.validation import (
 
 from leastloss.arrays import Floats, Ints
 from leastloss.errors import InputError, quoted
-from leastloss.models.catalogue import MODELS, check_installed, reads_text
+from leastloss.models.catalogue import MODELS, check_installed, reads_text, takes_passes
+from leastloss.models.counted import naive_model
 from leastloss.models.outside import is_classifier
-from leastloss.models.recipes import fit_model
-from leastloss.models.training import Training, as_counts
+from leastloss.models.pool import Pool
+from leastloss.models.statistics import Statistics
+from leastloss.names import key
 from leastloss.policy import entries
+from leastloss.policy.census import MOST_STATES, weight_scale
 from leastloss.policy.deciding import Decisions, decide_rows
+from leastloss.policy.labelled import Labelled
+from leastloss.policy.material import constant_columns, described, fit_all, scored
 from leastloss.policy.notes import Notes
-from leastloss.tables.learning import NEVER_CHANGES, Wishes, learn_columns, score_columns
+from leastloss.policy.sampling import Drawn, most_rows
+from leastloss.policy.teaching import outline_of
+from leastloss.tables.learning import NEVER_CHANGES, Wishes
 from leastloss.tables.reading import read_table
-from leastloss.tables.rows import Rows
 from leastloss.tables.schema import Column
 from leastloss.tables.table import Table
 from leastloss.theory.belief import by_state, distribution, is_named, log
@@ -63,31 +71,28 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from rows `X` of classes `y`. A weight of 3 means three such rows."""
-        model = self.model if is_classifier(self.model) else entries.choice(self.model, MODELS, "model", "a model")
-        check_installed(model)
-        y = validate_data(self, y=y)
-        check_classification_targets(y)
-        table = self._table(X, reset=True)
-        check_consistent_length(range(len(table)), y)
-        weights = _check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
-        kept = np.flatnonzero(weights)
-        table, weights = table if len(kept) == len(table) else table.take(kept), as_counts(weights[kept])
-        self.classes_, states = np.unique(column_or_1d(y)[kept], return_inverse=True)
-        if len(self.classes_) < 2:
+        data, classes = self._labelled(X, y, sample_weight, None, reset=True)
+        if len(classes) < 2:
             raise InputError("y holds only one class with any weight. Add rows of the others.")
-        self.prior_, self._losses = (self._prior(np.bincount(states, weights) / weights.sum()), self._loss_table())
-        columns, self.left_out_ = self._evidence_columns(model, table, states, weights)
-        for name, reason in self.left_out_.items():
-            if reason != NEVER_CHANGES:
-                warnings.warn(f"Column {quoted(name)} {reason}, so it is left out.", stacklevel=2)
-        rows = Training(columns, Rows.read(table, columns), states, len(self.classes_), weights.copy())
-        self.model_ = fit_model(model, rows, entries.flag(self.calibrate, "calibrate"))
-        return self
+        return self._fit(data, classes)
+
+    @available_if(lambda self: key(self.model) == "naive")  # type: ignore[untyped-decorator]
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from more rows. New classes count at once, and the calibration stays as the first rows left it."""
+        if not self.__sklearn_is_fitted__():
+            return self._fit(*self._labelled(X, y, sample_weight, classes, reset=True))
+        known = self.classes_ if classes is None else np.union1d(self.classes_, classes)
+        data, classes = self._labelled(X, y, sample_weight, known, reset=False)
+        old = replace(self._statistics, states=tuple(data.states[j] for j in np.searchsorted(classes, self.classes_)))
+        statistics = old + data.statistics(outline_of(old, data.table, {}))
+        model = naive_model(statistics, (self.model_, old.states) if self._calibrates else None)
+        left_out = {name: reason for name, reason in self.left_out_.items() if reason != NEVER_CHANGES}
+        return self._keep(classes, statistics, model, left_out | constant_columns(statistics))
 
     def predict(self, X: Any) -> Any:
         """The class of least expected loss."""
         actions = self._decide(X).actions
-        return self.classes_[self._losses[0][actions]]
+        return self.classes_[self._losses[0]].take(actions)
 
     def predict_proba(self, X: Any) -> Floats:
         """The posterior, as rows by `classes_`."""
@@ -114,17 +119,56 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError(f"{table.place(row)}: {reason}. Correct the cell, or make it NaN.")
         return decided
 
-    def _evidence_columns(
-        self, model: Any, table: Table, states: Ints, weights: Floats
-    ) -> tuple[tuple[Column, ...], dict[str, str]]:
+    def _labelled(self, X: Any, y: Any, sample_weight: Any, known: Any, reset: bool) -> tuple[Labelled, Any]:
+        """The rows that have any weight, and their classes together with the known ones."""
+        y, table = column_or_1d(validate_data(self, y=y, reset=False)), self._table(X, reset)
+        check_consistent_length(range(len(table)), y)
+        weights = _check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
+        if sample_weight is not None:
+            kept = np.flatnonzero(weights)
+            table, y, weights = table.take(kept), y[kept], weights[kept]
+        if reset:
+            self._scale = 1.0 if sample_weight is None else weight_scale(len(weights), weights.sum())
+        classes, truth = _codes(y)
+        if known is not None:
+            own, classes = classes, np.union1d(classes, known)
+            truth = np.searchsorted(classes, own)[truth]
+        if len(classes) > MOST_STATES:
+            raise InputError(f"y has {len(classes):,} classes. Give at most {MOST_STATES:,}, or put them into bands.")
+        # Classes such as "a" and "A" differ, so the states go by number.
+        states = tuple(f"class {place:04}" for place in range(len(classes)))
+        return Labelled(table, states, truth, weights if self._scale == 1 else weights * self._scale), classes
+
+    def _fit(self, data: Labelled, classes: Any) -> Self:
+        model = self.model if is_classifier(self.model) else entries.choice(self.model, MODELS, "model", "a model")
+        check_installed(model)
+        self._calibrates = entries.flag(self.calibrate, "calibrate")
+        self._prior(classes, np.ones(len(classes))), self._loss_table(classes)  # refused before the long work
+        only_counts = model == "naive" and not (self._calibrates and np.count_nonzero(data.counts) > 1)
+        drawn = Drawn.from_memory(data, most_rows(data.table) if takes_passes(model) and not only_counts else np.inf)
+        statistics, columns, left_out = self._evidence_columns(model, drawn)
+        for name, reason in left_out.items():
+            if reason != NEVER_CHANGES:
+                warnings.warn(f"Column {quoted(name)} {reason}, so it is left out.", stacklevel=3)
+        if only_counts:
+            pool = naive_model(statistics, (Pool("naive", (), 0, (), ()), ()) if self._calibrates else None)
+        else:
+            pool = fit_all(model, self._calibrates, drawn, drawn.sample.training(columns), statistics)
+        return self._keep(classes, statistics, pool, left_out)
+
+    def _keep(self, classes: Any, statistics: Statistics, model: Pool, left_out: dict[str, str]) -> Self:
+        self.prior_, self._losses = self._prior(classes, statistics.counts), self._loss_table(classes)
+        self.classes_, self._statistics, self.model_, self.left_out_ = classes, statistics, model, left_out
+        return self
+
+    @staticmethod
+    def _evidence_columns(model: Any, drawn: Drawn) -> tuple[Statistics, tuple[Column, ...], dict[str, str]]:
+        table, count = drawn.sample.table, len(drawn.counts)
         if model != "scores":
-            wishes = Wishes({}, reads_text(model), as_given=not isinstance(model, str))
-            return learn_columns(table, table.names, wishes, states, weights)
-        if (first := len(self.classes_) - len(table.names)) not in (0, 1):
-            raise InputError(
-                f"X has {len(table.names)} columns. Give a score for each of the {len(self.classes_)} classes."
-            )
-        return score_columns(table, {name: first + j for j, name in enumerate(table.names)}, weights), {}
+            return described(drawn, table.names, Wishes({}, reads_text(model), as_given=not isinstance(model, str)))
+        if (first := count - len(table.names)) not in (0, 1):
+            raise InputError(f"X has {len(table.names)} columns. Give a score for each of the {count} classes.")
+        return *scored(drawn, {name: first + j for j, name in enumerate(table.names)}), {}
 
     def _table(self, X: Any, reset: bool) -> Table:
         """Columns go by name in frames, and by position wherever either side has no names."""
@@ -140,21 +184,31 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self._names = table.names
         return table if table.names == self._names else table.renamed(self._names)
 
-    def _prior(self, own: Floats) -> Floats:
-        prior = self.prior
+    def _prior(self, classes: Any, counts: Floats) -> Floats:
+        prior, own = self.prior, np.asarray(counts / counts.sum())
         if prior is None:
             return own
         if is_named(prior):
-            prior = by_state(prior, self.classes_.tolist(), "prior")
+            prior = by_state(prior, classes.tolist(), "prior")
         if np.shape(prior) != own.shape:
             raise InputError(f"prior is {quoted(prior)}. Give a probability for each of the {len(own)} classes.")
         return distribution(dict(enumerate(prior)), "prior")
 
-    def _loss_table(self) -> tuple[Any, Floats]:
+    def _loss_table(self, every: Any) -> tuple[Any, Floats]:
         """Each action's class, and the losses, with the actions as listed so that ties go to the first."""
-        classes = self.classes_.tolist()
+        classes = every.tolist()
         if self.loss is None:
             return np.arange(len(classes)), 1 - np.eye(len(classes))[:, :, None]
         loss = self.loss if isinstance(self.loss, Loss) else Loss(self.loss)
         places = by_state({action: place for place, action in enumerate(loss.actions)}, classes, "loss")
         return np.argsort(places), loss.table(classes)[:, :, None].copy()
+
+
+def _codes(y: Any) -> tuple[Any, Ints]:
+    """The classes, and each row's index among them. Small whole numbers need no sorting."""
+    if y.dtype.kind == "i" and len(y) and y.min() >= 0 and y.max() < MOST_STATES:
+        classes = np.flatnonzero(np.bincount(y))
+        codes = y.astype(np.intp, copy=False) if classes[-1] < len(classes) else np.searchsorted(classes, y)
+        return classes.astype(y.dtype), codes
+    check_classification_targets(y)
+    return np.unique(y, return_inverse=True)

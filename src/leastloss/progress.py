@@ -1,13 +1,14 @@
 """Long work says how far it has got. Nothing is shown unless a caller listens."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
 Item = TypeVar("Item")
-Listener = Callable[[str, int, int], None]
-"""Takes a label, the steps done and the steps in all."""
+Rows = TypeVar("Rows", bound=Sized)
+Listener = Callable[[str, int, int | None], None]
+"""Takes a label, the steps done and the steps in all, if that is known."""
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
@@ -19,6 +20,17 @@ def listening(listener: Listener) -> Iterator[None]:
         yield
     finally:
         _listener.reset(token)
+
+
+def rows(label: str, blocks: Iterable[Rows]) -> Iterator[Rows]:
+    """The blocks, with the rows gone through reported against an unknown total."""
+    report, done = _listener.get() or (lambda *_: None), 0
+    try:
+        for block in blocks:
+            yield block
+            report(label, done := done + len(block), None)
+    finally:
+        report(label, done, done)
 
 
 def steps(label: str, items: Sequence[Item]) -> Iterator[Item]:

@@ -26,13 +26,16 @@ _NAME = "leastloss"
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use and cache on disk. No fast-math: NaN means missing, and sums keep their order."""
-    return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
+    """Compile on first use and cache on disk.
+
+    Of fast-math only the fused multiply-add is allowed: NaN means missing, and sums keep their order.
+    """
+    return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract"})(function))
 
 
-def blocks(rows: int, size: int) -> list[slice]:
+def blocks(stop: int, size: int, first: int = 0) -> list[slice]:
     """Consecutive slices of at most `size` rows."""
-    return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
+    return [slice(start, min(start + size, stop)) for start in range(first, stop, size)]
 
 
 def run(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

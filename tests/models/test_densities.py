@@ -10,7 +10,7 @@ from sklearn.naive_bayes import CategoricalNB, GaussianNB
 
 import leastloss as ll
 from leastloss.blocks import Local
-from leastloss.models import levels, naive
+from leastloss.models import levels
 from leastloss.models.mixture.em import Form, Space
 from leastloss.models.mixture.gaussian import learn_gaussian
 from leastloss.models.mixture.normal import Normal, Numbers, squared_distances
@@ -217,22 +217,6 @@ def test_a_normal_with_gaps_matches_conditioning_row_by_row():
     np.testing.assert_allclose(normal.log_density(numbers), logs, atol=1e-12)
     for found, expected in zip(normal.moments(numbers, weights), (first, second), strict=True):
         np.testing.assert_allclose(found, expected)
-
-
-def test_naive_kernels_match_scipy():
-    rng = np.random.default_rng(0)
-    cells = np.where(rng.random((3, 50)) < 0.2, np.nan, rng.poisson(4, (3, 50)))
-    a, b, c = rng.uniform(0.5, 5, (3, 2, 3))
-    students, binomials = np.zeros((2, 2, 50))
-    naive.add_students(cells, a, b, c, students)
-    naive.add_negative_binomials(cells, a, b, binomials)
-    a, b, c = a[..., None], b[..., None], c[..., None]
-    np.testing.assert_allclose(students, np.nansum(stats.t.logpdf(cells, c, a, b), axis=1))
-    expected = np.nansum(stats.nbinom.logpmf(cells, a, b / (1 + b)), axis=1)
-    np.testing.assert_allclose(np.diff(binomials, axis=0), np.diff(expected, axis=0))
-    states, weights = rng.integers(0, 2, 50), rng.random(50)
-    sums = [(np.eye(2)[states].T * weights) @ np.nan_to_num(cells**power + 0 * cells).T for power in range(3)]
-    np.testing.assert_allclose(naive.power_sums(cells, states, weights, 2), sums)
 
 
 def test_level_kernels_match_numpy():

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from leastloss.cli import deciding, demo, fitting, reasoning
+from leastloss.cli import deciding, demo, fitting, reasoning, teaching
 from leastloss.cli.console import BAD_INPUT, complain, progress_bars
 from leastloss.errors import InputError
 
@@ -31,6 +31,9 @@ for _command in (
     reasoning.show,
     fitting.compare,
     deciding.revise,
+    teaching.learn,
+    teaching.forget,
+    teaching.merge,
 ):
     app.command()(_command)
 

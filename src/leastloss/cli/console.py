@@ -9,7 +9,7 @@ from leastloss import progress
 from leastloss.report.layout import harmless
 
 if TYPE_CHECKING:
-    from rich.progress import Progress
+    from rich.progress import Progress, TaskID
 
 BAD_INPUT = 2
 SOME_ROWS_UNDECIDED = 3
@@ -35,24 +35,27 @@ def note(notes: Iterable[str]) -> None:
 def progress_bars() -> Iterator[None]:
     """A bar for any work of several steps, on a terminal only. It is wiped when the work ends."""
     bar: Progress | None = None
+    tasks: dict[str, TaskID] = {}
 
-    def show(label: str, done: int, total: int) -> None:
+    def show(label: str, done: int, total: int | None) -> None:
         nonlocal bar
-        if bar is None and done < total and total > 1 and sys.stderr.isatty():
-            bar = _new_bar()
-            bar.add_task(label, total=total)
+        if label not in tasks and done != total and total != 1 and sys.stderr.isatty():
+            bar = bar or _new_bar()
+            tasks[label] = bar.add_task(label, total=total)
             bar.start()
-        if bar is not None:
-            bar.update(bar.task_ids[0], completed=done)
+        if bar is not None and label in tasks:
+            bar.update(tasks[label], completed=done)
             if done == total:
+                bar.remove_task(tasks.pop(label))
+            if not tasks:
                 bar.stop()
-                bar = None
 
     try:
         with progress.listening(show):
             yield
     finally:
-        show("", 0, 0)
+        if bar is not None:
+            bar.stop()
 
 
 def _new_bar() -> "Progress":

@@ -1,19 +1,21 @@
 """The commands that put a policy to use."""
 
+import os
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
 
 from leastloss.cli.console import SOME_ROWS_UNDECIDED, complain, note, say
-from leastloss.cli.options import Data, Dates, Decimal, Encoding, Json, PolicyFile, paths, sources
+from leastloss.cli.options import Data, Dates, Decimal, Encoding, Json, PolicyFile, Sheet, sources
 from leastloss.errors import InputError
-from leastloss.policy import batch, revising
+from leastloss.policy import file, revising
 from leastloss.policy.policy import Policy
 from leastloss.policy.problem import Problem
 from leastloss.report.batch import batch_text, revision_text
 from leastloss.report.layout import as_json
 from leastloss.tables.table import Reading
-from leastloss.tables.writing import check_output, table_format, write_table
+from leastloss.tables.writing import check_output
 
 
 def decide(
@@ -31,16 +33,15 @@ def decide(
     encoding: Encoding = None,
     decimal: Decimal = None,
     dates: Dates = None,
+    sheet: Sheet = None,
 ) -> None:
     """Write a decision for each row of a table."""
     if output is not None:
-        check_output(output, [policy, *paths(data)])
-        table_format(output)
-    loaded = Policy.load(policy)
-    table = loaded.read(sources(data), Reading(encoding, decimal, dates))
-    decisions = loaded.decide(table, keep=keep or (), reasons=reasons)
-    summary = batch.summary(loaded, table, decisions)
-    write_table(decisions, output)
+        check_output(output, [policy])
+    reading = Reading(encoding, decimal, dates, sheet)
+    summary = Policy.load(policy).write_decisions(
+        sources(data), output, keep=keep or (), reasons=reasons, reading=reading
+    )
     text = as_json(summary) if json else batch_text(summary)
     if output in (None, "-", "/dev/stdout"):
         for line in text.splitlines():
@@ -66,6 +67,7 @@ def revise(
     encoding: Encoding = None,
     decimal: Decimal = None,
     dates: Dates = None,
+    sheet: Sheet = None,
 ) -> None:
     """Change losses, prior or review without a refit."""
     if problem is None and prior_from is None and on is None:
@@ -73,8 +75,10 @@ def revise(
     if output is not None:
         check_output(output, filter(None, (problem, on, prior_from, policy if policy.endswith(".toml") else None)))
     changed = None if problem is None else Problem.load(problem)
-    revised, revision = revising.revise(Policy.load(policy), changed, on, prior_from, Reading(encoding, decimal, dates))
-    if output is not None:
-        revised.save(output)
+    reading = Reading(encoding, decimal, dates, sheet)
+    with file.locked(policy) if os.path.realpath(output or "") == os.path.realpath(policy) else nullcontext():
+        revised, revision = revising.revise(Policy.load(policy), changed, on, prior_from, reading)
+        if output is not None:
+            revised.save(output)
     say(as_json(revision) if json else revision_text(revision))
     note([*revision.notes, *(["The policy was not saved. To keep it, add -o FILE."] if output is None else [])])

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from leastloss.cli.console import SOME_ROWS_UNDECIDED, note, say
-from leastloss.cli.options import Data, Dates, Decimal, Encoding, Json, PolicyFile, ProblemFile, paths, sources
+from leastloss.cli.options import Data, Dates, Decimal, Encoding, Json, PolicyFile, ProblemFile, Sheet, paths, sources
 from leastloss.errors import InputError
 from leastloss.policy.evaluation import Evaluation
 from leastloss.policy.policy import Policy
@@ -30,9 +30,10 @@ def init(
     encoding: Encoding = None,
     decimal: Decimal = None,
     dates: Dates = None,
+    sheet: Sheet = None,
 ) -> None:
     """Print a commented problem file for a table."""
-    found = survey(sources(data), state, Reading(encoding, decimal, dates))
+    found = survey(sources(data), state, Reading(encoding, decimal, dates, sheet))
     say(template(found))
     note(found.notes)
 
@@ -48,13 +49,14 @@ def fit(
     encoding: Encoding = None,
     decimal: Decimal = None,
     dates: Dates = None,
+    sheet: Sheet = None,
 ) -> None:
     """Learn a policy and report its held-out loss."""
     if output is not None:
         check_output(output, [problem, *paths(data)])
     if report is not None:
         _check_report(report, [problem, *paths(data)], output)
-    policy = Problem.load(problem).fit(sources(data), reading=Reading(encoding, decimal, dates))
+    policy = Problem.load(problem).fit(sources(data), reading=Reading(encoding, decimal, dates, sheet))
     with ExitStack() as unfinished:
         # The report takes its place last, so that if either file cannot be written, neither is.
         if report is not None:
@@ -76,12 +78,13 @@ def evaluate(
     encoding: Encoding = None,
     decimal: Decimal = None,
     dates: Dates = None,
+    sheet: Sheet = None,
 ) -> None:
     """Report a policy's loss on new labelled rows."""
     if report is not None:
         _check_report(report, [policy, *paths(data)])
     loaded = Policy.load(policy)
-    summary = loaded.evaluate(sources(data), reading=Reading(encoding, decimal, dates))
+    summary = loaded.evaluate(sources(data), reading=Reading(encoding, decimal, dates, sheet))
     if report is not None:
         write_report(loaded, report, summary)
     _print(summary, json)
@@ -96,9 +99,10 @@ def compare(
     encoding: Encoding = None,
     decimal: Decimal = None,
     dates: Dates = None,
+    sheet: Sheet = None,
 ) -> None:
     """Compare the models' held-out losses."""
-    summary = Problem.load(problem).compare(sources(data), reading=Reading(encoding, decimal, dates))
+    summary = Problem.load(problem).compare(sources(data), reading=Reading(encoding, decimal, dates, sheet))
     say(as_json(summary) if json else comparison_text(summary))
     note(summary.notes)
 

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from leastloss.tables.reading import Source
 
-_TABLES = "CSV, TSV, Parquet or mail; - for standard input; STATE=PATH gives all its rows that state."
+_TABLES = "A table, mail or a folder of either; - for standard input; STATE=PATH gives all its rows that state."
 
 PolicyFile = Annotated[
     str, Argument(metavar="POLICY", help="A policy file, or a problem file that states its likelihoods.")
@@ -18,6 +18,7 @@ Json = Annotated[bool, Option("--json", help="Print the summary as JSON.")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The text encoding of DATA, such as cp949.")]
 Decimal = Annotated[str | None, Option(metavar=".|,", help="The mark that starts the decimals in DATA.")]
 Dates = Annotated[str | None, Option(metavar="dmy|mdy|ymd", help="The order of day, month and year in DATA.")]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet to read, if DATA is a workbook.")]
 
 
 def sources(arguments: list[str]) -> list[str | Source]:

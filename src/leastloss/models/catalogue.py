@@ -23,6 +23,11 @@ def reads_text(model: Any) -> bool:
     return model not in ("gaussian", "mixture", "scores")
 
 
+def takes_passes(model: Any) -> bool:
+    """Whether it can learn from rows that are not all in memory at once."""
+    return model in ("scorecard", "naive", "gaussian", "mixture")
+
+
 def is_installed(model: Any) -> bool:
     return model != "best" or find_spec("lightgbm") is not None
 

@@ -1,4 +1,4 @@
-"""Naive Bayes on numbers, counts and categories, from statistics that add.
+"""Naive Bayes on numbers, counts and categories.
 
 Each family has a conjugate prior, centred on the column as a whole, and gives its predictive density:
 Student's t for a normal, the negative binomial for a Poisson, and smoothed shares for categories. So a
@@ -8,14 +8,15 @@ state with few rows, or a column that is constant within a state, gives a wide d
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import lgamma
 from typing import ClassVar, Self
 
 import numpy as np
 
-from leastloss import threads
 from leastloss.arrays import Floats, Ints
+from leastloss.models.exact import ONE
 from leastloss.models.levels import Levels, add_levels, log_chances
+from leastloss.models.students import Students, log_rise
+from leastloss.models.tallies import LARGEST_COUNT, Tally, tallies
 from leastloss.models.training import Training
 from leastloss.models.units import Units
 from leastloss.tables.rows import Rows
@@ -25,52 +26,49 @@ from leastloss.threads import kernel
 # The priors are worth this many rows: of the column's mean, of a quarter of its variance, and of its rate.
 _MEAN_ROWS, _VARIANCE_ROWS, _RATE_ROWS = 0.01, 1.0, 1.0
 _PRIOR_VARIANCE = 0.25
-_BLOCK_ROWS = 16_384
-_LARGEST_COUNT = 1e12
 
 
 @dataclass(frozen=True, eq=False)
 class Naive:
     sort: ClassVar[str] = "naive"
-
     units: Units
-    moments: Floats
-    """Σ w, Σ w z and Σ w z² of each normal column in its units: 3 by states by columns."""
+    students: Floats
+    """Each normal's predictive centre, scale and degrees of freedom, in its units: 3 by states by columns."""
     counted: Ints
     """The Poisson columns."""
-    totals: Floats
-    """Σ w, Σ w x and Σ w x² of those."""
+    gammas: Floats
+    """The shape and rate of each of their means' posteriors: 2 by states by columns."""
     levels: Levels
-    tallies: Floats
+    level_logs: Floats
     """States by levels."""
 
     @classmethod
-    def fit(cls, training: Training) -> Self:
-        kinds, states = [column.kind for column in training.columns], training.state_count
-        units = Units.of(training, [j for j, kind in enumerate(kinds) if kind in ("number", "date")])
-        counted, levels = (
-            np.array([j for j, kind in enumerate(kinds) if kind == "count"], np.int64),
-            Levels.of(training.columns),
+    def fit(cls, rows: Training) -> Self:
+        columns = rows.columns[: len(rows.cells)]
+        return cls.of(columns, tallies(columns, list(rows.cells), rows.states, rows.weights, rows.state_count))
+
+    @classmethod
+    def of(cls, columns: Sequence[Column], found: Sequence[Tally]) -> Self:
+        """From the tallies of one or more columns, none of them text."""
+        states, levels = len(found[0].blanks), Levels.of(columns)
+        normal = {j: each.standard for j, each in enumerate(found) if each.kind != "count" and each.standard}
+        counted = {j: each.sums[:2] / ONE for j, each in enumerate(found) if each.kind == "count" and each.sums}
+        centres, spreads = np.array([each[:2] for each in normal.values()]).reshape(-1, 2).T.copy()
+        return cls(
+            Units(np.array(list(normal), np.int64), centres, spreads),
+            _students(np.array([each[2] for each in normal.values()]).reshape(-1, 3, states).transpose(1, 2, 0)),
+            np.array(list(counted), np.int64),
+            _gammas(np.array(list(counted.values())).reshape(-1, 2, states).transpose(1, 2, 0)),
+            levels,
+            _level_logs(levels, np.hstack(list(map(_level_counts, columns, found)))),
         )
 
-        def statistics(block: slice) -> tuple[Floats, Floats, Floats]:
-            cells, truth, weights = training.cells[:, block], training.states[block], training.weights[block]
-            codes = levels.codes(Rows(cells))
-            return (
-                power_sums(np.ascontiguousarray(units(cells)), truth, weights, states),
-                power_sums(np.minimum(cells[counted], _LARGEST_COUNT, order="C"), truth, weights, states),
-                np.array([levels.tally(codes[:, own], weights[own]) for own in np.equal.outer(range(states), truth)]),
-            )
-
-        parts = threads.run(statistics, threads.blocks(len(training), _BLOCK_ROWS))
-        moments, totals, tallies = (np.sum(each, axis=0) for each in zip(*parts, strict=True))
-        return cls(units, moments, counted, totals, levels, tallies)
-
     def evidence(self, rows: Rows) -> Floats:
-        total = np.zeros((len(self.tallies), len(rows)))
-        add_students(np.ascontiguousarray(self.units(rows.cells)), *self.students, total)
-        add_negative_binomials(np.minimum(rows.cells[self.counted], _LARGEST_COUNT, order="C"), *self.gammas, total)
-        add_levels(self.level_logs, self.levels.codes(rows), total)
+        total = self._students.log_density(rows.cells)
+        if len(self.counted):
+            add_negative_binomials(np.minimum(rows.cells[self.counted], LARGEST_COUNT, order="C"), self.gammas, total)
+        if self.level_logs.size:
+            add_levels(self.level_logs, self.levels.codes(rows), total)
         return total
 
     def fits(self, columns: Sequence[Column], states: int) -> bool:
@@ -81,67 +79,57 @@ class Naive:
             and len(self.levels.blank_is_evidence) == width
             and self.counted.tolist() == [j for j, column in enumerate(columns) if column.kind == "count"]
             and self.counted.dtype.kind == "i"
-            and self.moments.shape == (3, states, len(self.units.columns))
-            and self.totals.shape == (3, states, len(self.counted))
-            and self.tallies.shape == (states, self.levels.starts[-1])
+            and self.students.shape == (3, states, len(self.units.columns))
+            and self.gammas.shape == (2, states, len(self.counted))
+            and self.level_logs.shape == (states, self.levels.starts[-1])
+            and bool((self.students[1:] > 0).all() and (self.gammas > 0).all())
         )
 
     @cached_property
-    def students(self) -> tuple[Floats, Floats, Floats]:
-        """Each normal's predictive centre, scale and degrees of freedom, under a normal-inverse-χ² prior at 0."""
-        count, total, squares = self.moments
-        rows, freedom = count + _MEAN_ROWS, count + _VARIANCE_ROWS
-        scatter = _VARIANCE_ROWS * _PRIOR_VARIANCE + np.maximum(squares - total**2 / rows, 0)
-        return total / rows, np.sqrt(scatter / freedom * (1 + 1 / np.maximum(rows, 1))), freedom
+    def _students(self) -> Students:
+        return Students.of(self.units, *self.students)
 
-    @cached_property
-    def gammas(self) -> tuple[Floats, Floats]:
-        """The shape and rate of each Poisson mean's posterior."""
-        count, total, _ = self.totals
-        overall = (total.sum(axis=0) + 0.5) / (count.sum(axis=0) + 0.5)
-        # One event at the column's rate, or a row's worth if events are rarer than that.
-        prior_rows = _RATE_ROWS / np.maximum(overall, 1)
-        return total + prior_rows * overall, count + prior_rows
 
-    @cached_property
-    def level_logs(self) -> Floats:
-        overall = self.levels.shares(self.tallies.sum(axis=0))
-        return log_chances(np.array([self.levels.smoothed(line, overall) for line in self.tallies]))
+def _students(sums: Floats) -> Floats:
+    """Under a normal-inverse-χ² prior at 0."""
+    count, total, squares = sums
+    rows, freedom = count + _MEAN_ROWS, count + _VARIANCE_ROWS
+    scatter = _VARIANCE_ROWS * _PRIOR_VARIANCE + np.maximum(squares - total**2 / rows, 0)
+    return np.array([total / rows, np.sqrt(scatter / freedom * (1 + 1 / np.maximum(rows, 1))), freedom], order="C")
+
+
+def _gammas(sums: Floats) -> Floats:
+    count, total = sums
+    overall = (total.sum(axis=0) + 0.5) / (count.sum(axis=0) + 0.5)
+    # One event at the column's rate, or a row's worth if events are rarer than that.
+    prior_rows = _RATE_ROWS / np.maximum(overall, 1)
+    return np.array([total + prior_rows * overall, count + prior_rows], order="C")
+
+
+def _level_counts(column: Column, tally: Tally) -> Floats:
+    """States by the column's levels."""
+    present = tally.frequencies if tally.sums is None else (tally.sums[0] / ONE)[:, None]
+    assert present is not None
+    return (
+        np.column_stack([present, tally.blanks]) if column.blank_is_evidence else present[:, : len(column.categories)]
+    )
+
+
+def _level_logs(levels: Levels, counts: Floats) -> Floats:
+    overall = levels.shares(counts.sum(axis=0))
+    return log_chances(np.array([levels.smoothed(line, overall) for line in counts]))
 
 
 @kernel
-def power_sums(cells: Floats, states: Ints, weights: Floats, state_count: int) -> Floats:
-    sums = np.zeros((3, state_count, len(cells)))
-    for j in range(len(cells)):
-        for i in range(len(states)):
-            cell = cells[j, i]
-            if not np.isnan(cell):
-                sums[0, states[i], j] += weights[i]
-                sums[1, states[i], j] += weights[i] * cell
-                sums[2, states[i], j] += weights[i] * cell * cell
-    return sums
+def add_negative_binomials(cells: Floats, gammas: Floats, sums: Floats) -> None:
+    """log p(x) = log Γ(a + x) - log Γ(a) - a log(1 + 1 / b) - x log(1 + b), less log x!, which all states share.
 
-
-@kernel
-def add_students(cells: Floats, centres: Floats, scales: Floats, freedoms: Floats, sums: Floats) -> None:
-    """log t(x) = log Γ((ν + 1) / 2) - log Γ(ν / 2) - log(σ √(ν π)) - (ν + 1) / 2 × log(1 + z² / ν)"""
+    Of many rows a is so large that rounding would swamp that difference of log Γ, so it has a form of its own.
+    """
     for s in range(len(sums)):
         for j in range(len(cells)):
-            freedom, centre = freedoms[s, j], centres[s, j]
-            width, power = scales[s, j] ** 2 * freedom, (freedom + 1) / 2
-            height = lgamma(power) - lgamma(freedom / 2) - np.log(np.pi * width) / 2
-            for i in range(cells.shape[1]):
-                if not np.isnan(cells[j, i]):
-                    sums[s, i] += height - power * np.log1p((cells[j, i] - centre) ** 2 / width)
-
-
-@kernel
-def add_negative_binomials(cells: Floats, shapes: Floats, rates: Floats, sums: Floats) -> None:
-    """log p(x) = log Γ(a + x) - log Γ(a) - a log(1 + 1 / b) - x log(1 + b), less log x!, which all states share."""
-    for s in range(len(sums)):
-        for j in range(len(cells)):
-            shape, per_event = shapes[s, j], np.log1p(rates[s, j])
-            height = -lgamma(shape) - shape * np.log1p(1 / rates[s, j])
+            shape, rate = gammas[0, s, j], gammas[1, s, j]
+            height, per_event = -shape * np.log1p(1 / rate), np.log1p(rate)
             for i in range(cells.shape[1]):
                 if cells[j, i] >= 0:
-                    sums[s, i] += height + lgamma(shape + cells[j, i]) - cells[j, i] * per_event
+                    sums[s, i] += height + log_rise(shape, cells[j, i]) - cells[j, i] * per_event

@@ -1,8 +1,9 @@
 """A learned model: one or more parts, and the calibration that makes one evidence of theirs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, TypeVar
 
 import numpy as np
 
@@ -12,7 +13,18 @@ from leastloss.models.model import Part
 from leastloss.tables.rows import Rows
 from leastloss.tables.schema import Column
 
+Item = TypeVar("Item")
 Need = Literal["some cell", "some text", "every cell"]
+
+
+def plans(cells: Sequence[Item], texts: Sequence[Item]) -> list[tuple[tuple[Need, ...], list[Item]]]:
+    """For parts that read cells and parts that read texts: what each stage needs, and the parts that it uses."""
+    every: list[tuple[tuple[Need, ...], list[Item]]] = [
+        (("some cell", "some text"), [*cells, *texts] if cells and texts else []),
+        (("some cell",), [*cells]),
+        (("some text",), [*texts]),
+    ]
+    return [plan for plan in every if plan[1]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +63,7 @@ class Pool:
         return total
 
     def _evidence(self, rows: Rows) -> Floats:
-        if len(self.stages) == 1 and not self.stages[0].needs:
+        if self.stages and (not self.stages[0].needs or rows.is_complete(self._categories)):
             return self.stages[0].calibration(self._raw(rows, self.stages[0].calibration))
         informative = self.informative(rows)
         chosen, total = self.stages_of(rows, informative), np.zeros((self.state_count, len(rows)))
@@ -98,5 +110,9 @@ class Pool:
         return (columns - count) / (count * max(columns - 1, 1))
 
     @cached_property
-    def _traits(self) -> tuple[list[bool], list[bool]]:
-        return [c.blank_is_evidence for c in self.columns], [c.kind == "category" for c in self.columns]
+    def _categories(self) -> Flags:
+        return np.array([column.kind == "category" for column in self.columns], bool)
+
+    @cached_property
+    def _traits(self) -> tuple[list[bool], Flags]:
+        return [c.blank_is_evidence for c in self.columns], self._categories

@@ -9,16 +9,16 @@ import numpy as np
 
 from leastloss import threads
 from leastloss.arrays import Floats
-from leastloss.models import outside, scores
+from leastloss.blocks import Local
+from leastloss.models import counted, outside, scores
 from leastloss.models.calibration import Calibration, Trust, calibration
 from leastloss.models.mixture.gaussian import learn_gaussian
 from leastloss.models.mixture.selection import learn_mixture
 from leastloss.models.naive import Naive
-from leastloss.models.pool import Need, Pool, Stage
+from leastloss.models.pool import Need, Pool, Stage, plans
 from leastloss.models.scorecard.tuning import learn_scorecard
 from leastloss.models.text.counts import TokenCounts
-from leastloss.models.text.weights import fit_token_weights
-from leastloss.models.training import Training
+from leastloss.models.text.weights import fit_token_weights, token_weights
 from leastloss.models.trees import learn_trees
 from leastloss.models.trials import Learned, Trials, refitting
 
@@ -35,14 +35,14 @@ class Member(NamedTuple):
     may_subtract: bool = False
 
 
-def fit_model(model: Any, rows: Training, calibrate: bool) -> Pool:
+def fit_model(model: Any, trials: Trials, calibrate: bool) -> Pool:
     """`model` is a name, or a scikit-learn classifier."""
+    rows = trials.rows
     empty = Pool(model if isinstance(model, str) else type(model).__name__, rows.columns, rows.state_count, (), ())
     if not rows.columns:
         return empty
     recipe = _RECIPES[model] if isinstance(model, str) else partial(_outside, model)
     with threads.serial_blas():
-        trials = Trials(rows)
         pool = recipe(empty, trials, calibrate)
         lacks_joint = any(column.is_tested for column in rows.columns) and all(p.sort != "mixture" for p in pool.parts)
         return _with_joint(pool, trials) if lacks_joint else pool
@@ -73,26 +73,25 @@ def _best(empty: Pool, trials: Trials, calibrate: bool) -> Pool:
     tables, words = _tables(trials, calibrate), _words(trials)
     everything = [tables[0]._replace(slope=0.5), *words, *others]
     needs: tuple[Need, ...] = ("every cell", "some text") if words else ("every cell",)
-    plans = [(needs, everything), *_scorecard_plans(tables, words)]
-    return _pooled(empty, trials, True, everything, plans)
+    return _pooled(empty, trials, True, everything, [(needs, everything), *_scorecard_plans(tables, words)])
 
 
 def _naive(empty: Pool, trials: Trials, calibrate: bool) -> Pool:
-    cells = [Member(refitting(Naive.fit, trials), may_bend=True)] if len(trials.rows.cells) else []
+    whole = counted.cells_part(trials.statistics, empty.columns) if trials.statistics else None
+    cells = [Member(refitting(Naive.fit, trials, whole), may_bend=True)] if len(trials.rows.cells) else []
     texts = [Member(learned, may_bend=True) for learned in _token_counts(trials, damped=calibrate)]
-    plans = _plans(cells, texts)
-    return replace(_pooled(empty, trials, calibrate, [*cells, *texts], plans), eases=not texts)
+    return replace(_pooled(empty, trials, calibrate, [*cells, *texts], plans(cells, texts)), eases=not texts)
 
 
 def _densities(learn: Callable[[Trials], Learned], empty: Pool, trials: Trials, calibrate: bool) -> Pool:
     members = [Member(learn(trials), may_bend=True)]
-    return replace(_pooled(empty, trials, calibrate, members, _plans(members, [])), eases=True)
+    return replace(_pooled(empty, trials, calibrate, members, plans(members, [])), eases=True)
 
 
 def _scores(empty: Pool, trials: Trials, calibrate: bool) -> Pool:
     """Nothing is fitted to these rows but the map, so all of them can calibrate. Its prior is wide."""
     rows = trials.rows
-    part, trust = scores.fit(rows, calibrate), Trust([1.0], 2.0, 2.0, [True])
+    part, trust = scores.fit(rows, trials.counts, calibrate), Trust([1.0], 2.0, 2.0, [True])
     found = trust.unchanged(rows.state_count)
     if calibrate:
         complete = rows.weighted(rows.weights * ~np.isnan(rows.cells).any(axis=0))
@@ -125,30 +124,28 @@ def _words(trials: Trials) -> list[Member]:
     """Counted tokens learn fast from few texts, and weights fitted together learn more from many."""
     if not trials.rows.rows.texts:
         return []
-    counts = _token_counts(trials, damped=True)
+    counts, whole = _token_counts(trials, damped=True), None
+    if trials.statistics is not None:
+        blocks = Local.of(trials.rows) if trials.population is None else trials.population.blocks
+        whole = token_weights(blocks, counted.token_tables(trials.statistics, trials.rows.columns), trials.counts)
     return [
-        Member(refitting(fit_token_weights, trials), 0.8),
+        Member(refitting(fit_token_weights, trials, whole), 0.8),
         *(Member(each, 0.3 / len(counts), may_subtract=True) for each in counts),
     ]
 
 
 def _token_counts(trials: Trials, damped: bool) -> list[Learned]:
-    texts = range(len(trials.rows.rows.texts))
-    return [refitting(partial(TokenCounts.fit, text=text, damped=damped), trials) for text in texts]
-
-
-def _plans(cells: Sequence[Member], texts: Sequence[Member]) -> list[Plan]:
-    both: list[Plan] = [(("some cell", "some text"), [*cells, *texts])] if cells and texts else []
-    each: list[Plan] = [(("some cell",), cells), (("some text",), texts)]
-    return both + [plan for plan in each if plan[1]]
+    statistics, texts = trials.statistics, len(trials.rows.rows.texts)
+    wholes = counted.text_parts(statistics, trials.rows.columns, damped) if statistics else [None] * texts
+    return [refitting(partial(TokenCounts.fit, text=j, damped=damped), trials, each) for j, each in enumerate(wholes)]
 
 
 def _scorecard_plans(tables: Sequence[Member], words: Sequence[Member]) -> list[Plan]:
     """Tables alone are calibrated already, and give the prior of themselves."""
-    return [*(plan for plan in _plans(tables, words) if plan[0] != ("some cell",)), *([((), tables)] if tables else [])]
+    return [*(plan for plan in plans(tables, words) if plan[0] != ("some cell",)), *([((), tables)] if tables else [])]
 
 
-def _pooled(empty: Pool, trials: Trials, calibrate: bool, members: Sequence[Member], plans: Sequence[Plan]) -> Pool:
+def _pooled(empty: Pool, trials: Trials, calibrate: bool, members: Sequence[Member], stages: Sequence[Plan]) -> Pool:
     parts = [member.learned.part for member in members]
     held_out: dict[int, Floats] = {}
 
@@ -165,4 +162,4 @@ def _pooled(empty: Pool, trials: Trials, calibrate: bool, members: Sequence[Memb
         slopes[places], bends[places] = found.slopes, found.bends
         return Stage(needs, Calibration(slopes, bends, found.shift))
 
-    return replace(empty, parts=tuple(parts), stages=tuple(stage(*plan) for plan in plans))
+    return replace(empty, parts=tuple(parts), stages=tuple(stage(*plan) for plan in stages))

@@ -53,9 +53,9 @@ class Scores:
         )
 
 
-def fit(training: Training, calibrate: bool) -> Scores:
+def fit(training: Training, counts: Floats, calibrate: bool) -> Scores:
     """Without calibration, a raw score is taken to be log odds. With it, a score may have any scale."""
-    states, shares = tuple(column.favours or 0 for column in training.columns), log_shares(training.counts)
+    states, shares = tuple(column.favours or 0 for column in training.columns), log_shares(counts)
     for column, cells, state in zip(training.columns, training.cells, states, strict=True):
         _check_direction(column, cells, training.states == state)
     are_probabilities = all(column.limits == PROBABILITIES for column in training.columns)

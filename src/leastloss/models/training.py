@@ -73,8 +73,3 @@ class Training:
         for column in (*self.cells, self.states, *(each.strings.str.len_bytes() for each in self.rows.texts)):
             hashed.update(np.nan_to_num(np.sort(column) + 0.0, nan=np.inf).tobytes())
         return hashed.hexdigest()
-
-
-def as_counts(weights: Floats) -> Floats:
-    """Weights that average less than 1 are shares. As counts, they would leave the model all but unfitted."""
-    return np.asarray(weights / min(weights.mean(), 1)) if len(weights) else weights

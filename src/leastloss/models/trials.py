@@ -11,6 +11,7 @@ from leastloss.blocks import Blocks
 from leastloss.models.calibration import log_shares
 from leastloss.models.folds import folds
 from leastloss.models.model import Part
+from leastloss.models.statistics import Statistics
 from leastloss.models.training import Training
 
 _ENOUGH_ROWS, _ENOUGH_OF_EACH_STATE = 4000, 20
@@ -32,10 +33,14 @@ class Population(NamedTuple):
 class Trials:
     """The folds of some training rows. Held-out evidence is always of all their rows, end to end."""
 
-    def __init__(self, rows: Training, population: Population | None = None) -> None:
+    def __init__(
+        self, rows: Training, population: Population | None = None, statistics: Statistics | None = None
+    ) -> None:
         self.rows = rows
         self.population = population
         """All the rows, if these are only a sample."""
+        self.statistics = statistics
+        """Of all the rows, if they are at hand."""
 
     @cached_property
     def _each(self) -> list[Trial]:
@@ -47,6 +52,11 @@ class Trials:
 
     def __len__(self) -> int:
         return len(self._each)
+
+    @property
+    def counts(self) -> Floats:
+        """The weight of each state in all the rows."""
+        return self.rows.counts if self.statistics is None else self.statistics.counts
 
     @cached_property
     def states(self) -> Ints:
@@ -80,6 +90,6 @@ class Learned(NamedTuple):
     """Only called to calibrate."""
 
 
-def refitting(fit: Callable[[Training], Part], trials: Trials) -> Learned:
-    """For a part with nothing to tune."""
-    return Learned(fit(trials.rows), lambda: trials.evidence(fit))
+def refitting(fit: Callable[[Training], Part], trials: Trials, whole: Part | None = None) -> Learned:
+    """For a part with nothing to tune. `whole` is the one of all rows, if that is at hand."""
+    return Learned(whole or fit(trials.rows), lambda: trials.evidence(fit))

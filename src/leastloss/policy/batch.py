@@ -1,7 +1,7 @@
-"""A table of decisions, and what they come to."""
+"""A table of decisions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import partial, reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,17 +9,20 @@ import polars as pl
 
 from leastloss import progress, threads
 from leastloss.arrays import Floats, Ints
+from leastloss.blocks import Local, add
 from leastloss.errors import InputError, quoted
 from leastloss.names import find
+from leastloss.policy.account import Account, BatchSummary
 from leastloss.policy.deciding import Decisions
-from leastloss.policy.drift import drifted
 from leastloss.policy.notes import Notes
+from leastloss.policy.queue import Queue, waiting
 from leastloss.policy.reasons import explain
 from leastloss.policy.sections import STOP
-from leastloss.policy.summary import Summary
+from leastloss.policy.stream import Block, Stream
 from leastloss.policy.worth import next_tests, values
 from leastloss.tables.rows import Rows
 from leastloss.tables.table import Table
+from leastloss.tables.writing import AnyPath, write_tables
 from leastloss.theory.kernels import of_rows
 
 if TYPE_CHECKING:
@@ -29,27 +32,14 @@ MOST_REASONS = 100
 _BLOCK_ROWS = 2048
 
 
-@dataclass(frozen=True)
-class BatchSummary(Summary):
-    rows: int
-    actions: dict[str, int]
-    expected_loss: float
-    """In all, of the rows that have an action."""
-    undecided: int
-    noted: int
-    """Rows with a note, whether they have an action or not."""
-    next_tests: dict[str, int] | None
-    unlike_training: dict[str, str]
-    """Columns that look unlike the training data, and how."""
-    gains: bool
-    notes: tuple[str, ...]
-
-
-def decisions(policy: "Policy", table: Table, keep: Sequence[str], reasons: int) -> pl.DataFrame:
+def decisions(policy: "Policy", block: Block, keep: Sequence[str], reasons: int, queue: Queue | None) -> pl.DataFrame:
+    """Without a queue, the block is a batch of its own."""
     if not isinstance(reasons, int) or not 0 <= reasons <= MOST_REASONS:
         raise InputError(f"reasons is {quoted(reasons)}. Give a whole number from 0 to {MOST_REASONS}.")
-    copied, sign = _copied(policy, table, keep), policy.losses.sign
-    decided, losses, notes = policy.weigh(table, trim=True)
+    table, copied, sign = block.table, _copied(policy, block, keep), policy.losses.sign
+    decided, losses, notes = policy.weigh(table)
+    if (capacity := policy.problem.capacity) is not None:
+        (queue or Queue.of(Local.of(waiting(decided, losses)), capacity)).fill(decided, losses, notes)
     own = [
         _named("action", policy.actions, decided.actions),
         _numbers("expected_loss" if sign > 0 else "expected_gain", sign * decided.expected_loss + 0.0),
@@ -64,23 +54,35 @@ def decisions(policy: "Policy", table: Table, keep: Sequence[str], reasons: int)
     return pl.DataFrame([*copied, *own])
 
 
-def summary(policy: "Policy", table: Table, decided: pl.DataFrame) -> BatchSummary:
-    sign, undecided = policy.losses.sign, decided["action"].is_null()
-    notes = list(table.notes)
-    if undecided.any():
-        row = int(undecided.arg_true()[0])
-        notes.append(f"The first row with no action is {table.place(row)}: {decided['note'][row]}.")
-    return BatchSummary(
-        rows=len(decided),
-        actions=_counts(decided["action"], policy.actions),
-        expected_loss=sign * float(decided["expected_loss" if sign > 0 else "expected_gain"].sum()),
-        undecided=int(undecided.sum()),
-        noted=decided["note"].count(),
-        next_tests=_counts(decided["next_test"], [*policy.problem.tests, STOP]) if policy.problem.tests else None,
-        unlike_training=drifted(policy.columns, table),
-        gains=sign < 0,
-        notes=tuple(notes),
-    )
+def write(policy: "Policy", stream: Stream, keep: Sequence[str], reasons: int, output: AnyPath | None) -> BatchSummary:
+    """A block at a time. A limit on review takes one more pass, to find which rows get its places."""
+    blocks = stream.in_order("Call decide, and write the frame that it gives.")
+    queue, accounts = _queue(policy, stream), list[Account]()
+
+    def decided(block: Block) -> pl.DataFrame:
+        frame = decisions(policy, block, keep, reasons, queue)
+        accounts[:] = [reduce(add, [*accounts, Account.of(policy, block.table, frame)])]
+        return frame
+
+    write_tables(blocks.map(decided).each(), output)
+    return accounts[0].summary(policy)
+
+
+def summarise(policy: "Policy", stream: Stream) -> BatchSummary:
+    return stream.blocks.total(partial(_account, policy.lean, _queue(policy, stream))).summary(policy)
+
+
+def _account(policy: "Policy", queue: Queue | None, block: Block) -> Account:
+    return Account.of(policy, block.table, decisions(policy, block, (), 0, queue))
+
+
+def _queue(policy: "Policy", stream: Stream) -> Queue | None:
+    """A lone block makes its own. A cluster's rows have no order, and keep to the price alone."""
+    if policy.problem.capacity is None or stream.is_whole:
+        return None
+    if not isinstance(stream.blocks, Local):
+        return Queue()
+    return Queue.of(stream.blocks.map(lambda block: waiting(*policy.weigh(block.table)[:2])), policy.problem.capacity)
 
 
 def _advice(
@@ -107,10 +109,10 @@ def _advice(
     ]
 
 
-def _copied(policy: "Policy", table: Table, keep: Sequence[str]) -> list[pl.Series]:
+def _copied(policy: "Policy", block: Block, keep: Sequence[str]) -> list[pl.Series]:
     """The id, or else the row's number, and then the columns to keep."""
-    name = policy.problem.id or table.id
-    first = table.series(name) if name else pl.Series("row", np.arange(1, len(table) + 1))
+    table, name = block.table, policy.problem.id or block.table.id
+    first = table.series(name) if name else pl.Series("row", np.arange(block.first + 1, block.first + len(table) + 1))
     return list({series.name: series for series in (first, *map(table.series, keep))}.values())
 
 
@@ -120,8 +122,3 @@ def _named(name: str, labels: Sequence[str], codes: Ints) -> pl.Series:
 
 def _numbers(name: str, numbers: Floats) -> pl.Series:
     return pl.Series(name, numbers, nan_to_null=True)
-
-
-def _counts(series: pl.Series, labels: Sequence[str]) -> dict[str, int]:
-    found = dict(series.drop_nulls().value_counts().rows())
-    return {label: found.get(label, 0) for label in labels}

@@ -1,14 +1,14 @@
 """Each model's held-out loss on the same rows, under the user's own costs."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from leastloss import progress
 from leastloss.errors import InputError
 from leastloss.models.catalogue import MODELS, is_installed
 from leastloss.policy.outcomes import Outcomes
 from leastloss.policy.problem import Problem
-from leastloss.policy.study import Study
+from leastloss.policy.study import Study, gather
 from leastloss.policy.summary import Summary
 from leastloss.tables.table import Reading
 
@@ -38,15 +38,18 @@ class Comparison(Summary):
 def compare(problem: Problem, source: object, reading: Reading) -> Comparison:
     if problem.is_stated:
         raise InputError(f"{problem.source} states its likelihoods, so there are no models to compare. Use evaluate.")
-    common = Study.of(problem, source, reading, "scorecard")
-    folds, notes = common.folds(), [*common.data.table.notes, *common.data.notes]
+    drawn = gather(problem, source, reading, "scorecard")
+    drawn = replace(drawn, everything=drawn.sample)
+    common = Study.of(problem, drawn, "scorecard")
+    folds, notes = common.folds(), [*drawn.reading, *common.drawn.notes]
+    notes += [f"The models are compared on a sample of {len(common.training):,} rows."] * drawn.is_sampled
     notes += ["Only scorecard keeps to [monotone]; the others are free of it here."] * bool(problem.monotone)
     models = [name for name in MODELS if name != "scores" or problem.scores]
     results: dict[str, tuple[Outcomes, float]] = {}
     for model in progress.steps("Comparing", [*models, *([] if isinstance(problem.model, str) else [problem.model])]):
         name = model if isinstance(model, str) else type(model).__name__
         try:
-            study = Study.of(problem, common.table, reading, model)
+            study = Study.of(problem, drawn, model)
             if not is_installed(model):
                 raise InputError('It needs LightGBM: pip install ".[best]".')
             if common.training.columns and not study.training.columns:
@@ -66,7 +69,7 @@ def compare(problem: Problem, source: object, reading: Reading) -> Comparison:
     return Comparison(
         models={name: _entry(outcomes, leader, seconds) for name, (outcomes, seconds) in ranked},
         rows=float(leader.sample.weights.sum()),
-        constant_loss=leader.mean_loss(leader.by_state(leader.constant())),
+        constant_loss=float(leader.constants[leader.constant()] @ leader.sample.case_shares),
         gains=common.problem.losses is not None and common.problem.losses.sign < 0,
         notes=tuple(notes),
     )

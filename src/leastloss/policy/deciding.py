@@ -1,6 +1,5 @@
 """From the rows of a table to posteriors and actions, a block at a time."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,11 +9,12 @@ from leastloss import progress, threads
 from leastloss.arrays import Flags, Floats, Ints
 from leastloss.models.model import Model
 from leastloss.policy.notes import Notes, odd_columns, screen
-from leastloss.tables.rows import Rows, read_texts, stack
+from leastloss.tables.matrix import Matrix
+from leastloss.tables.rows import Rows, read_texts
 from leastloss.tables.schema import Column
 from leastloss.tables.table import Table
 from leastloss.theory.belief import log
-from leastloss.theory.kernels import choose, of_rows, posteriors
+from leastloss.theory.kernels import of_rows, posteriors
 from leastloss.theory.review import Reviewer, act
 
 _BLOCK_ROWS = 4096  # a block's cells stay in the processor's cache from one kernel to the next
@@ -47,10 +47,11 @@ def decide_rows(
     plain = columns[: len(columns) - len(texts)]
     parsed, usual = [column.read(table) for column in plain], screen(plain)
     values = [each.values for each in parsed]
+    matrix = Matrix(values)
     decided = Decisions(np.empty((len(prior), rows)), np.empty(rows, np.int32), *np.empty((3, rows)))
 
     def decide_block(block: slice) -> Flags:
-        some = Rows(stack(values, block), tuple(each.part(block) for each in texts))
+        some = Rows(matrix.by_column(block), tuple(each.part(block) for each in texts))
         posterior = posteriors(model.evidence(some), log_prior, model.least_log_odds)
         for whole, part in zip(decided, (posterior, *act(posterior, of_rows(losses, block), reviewer)), strict=True):
             whole[..., block] = part
@@ -71,16 +72,3 @@ def decide_rows(
         for whole in decided:
             whole[..., notes.stopped] = -1 if whole is decided.actions else np.nan
     return decided
-
-
-def fill_queue(decided: Decisions, losses: Floats, capacity: float, notes: Notes) -> None:
-    """Trim review to its share of these rows, rounded up, smallest gains first. Say which rows missed it."""
-    review = len(losses) - 1
-    queue, places = np.flatnonzero(decided.actions == review), math.ceil(round(capacity * len(decided.actions), 6))
-    if len(trimmed := queue[np.argsort(-decided.gains[queue], kind="stable")[places:]]):
-        at_once = choose(decided.posterior.take(trimmed, axis=1), of_rows(losses[:-1], trimmed))
-        for whole, part in zip((decided.actions, decided.expected_loss, decided.margins), at_once, strict=True):
-            whole[trimmed] = part
-    notes.add(
-        np.flatnonzero((decided.gains > 0) & (decided.actions != review)), "review would pay, but the queue is full"
-    )

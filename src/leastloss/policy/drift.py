@@ -11,49 +11,69 @@ from leastloss.tables.table import Table
 
 # A share must move by this much, and by what chance allows at about the 0.1% level of Kolmogorov's test.
 _SHIFT, _CHANCE = 0.15, 2.0
-_MOST_ROWS = 50_000
+_MOST_ROWS = 10_000  # of a block; their shares are within 0.02 of the whole block's
 
 
-def drifted(columns: Sequence[Column], table: Table) -> dict[str, str]:
-    found = {}
-    for column in columns:
-        if column.kind != "text" and not column.is_stated and len(table):
-            cells = column.read(table).values[:: -(-len(table) // _MOST_ROWS)]
-            if how := _blanks(column, cells) or _values(column, cells[~np.isnan(cells)]):
-                found[column.name] = how
-    return found
+def spreads(columns: Sequence[Column], table: Table) -> tuple[Floats, ...]:
+    """For each column: the rows in each category or up to each quantile, then the blanks, then all. They add."""
+    rows = slice(None) if len(table) <= _MOST_ROWS else np.random.default_rng(0).integers(0, len(table), _MOST_ROWS)
+
+    def spread(column: Column) -> Floats:
+        cells = column.read(table).values[rows]
+        present = cells[~np.isnan(cells)]
+        if column.kind == "category":
+            codes = np.where(present == UNSEEN, len(column.categories), present).astype(int)
+            counts = np.bincount(codes, minlength=len(column.categories) + 1)
+        else:
+            counts = np.searchsorted(np.sort(present), _points(column), side="right")
+        return np.append(counts, [len(cells) - len(present), len(cells)]) * len(table) / max(len(cells), 1)
+
+    return tuple(map(spread, _watched(columns)))
 
 
-def _blanks(column: Column, cells: Floats) -> str | None:
-    share = np.isnan(cells).mean()
-    if column.is_tested or not _is_shift(share - column.blank_share, len(cells)):
+def drifted(columns: Sequence[Column], found: Sequence[Floats]) -> dict[str, str]:
+    """From the columns' `spreads`."""
+    hows = (
+        (column.name, rows and (_blanks(column, blanks, rows) or _values(column, np.array(counts), rows - blanks)))
+        for column, (*counts, blanks, rows) in zip(_watched(columns), found, strict=True)
+    )
+    return {name: how for name, how in hows if how}
+
+
+def _watched(columns: Sequence[Column]) -> list[Column]:
+    return [column for column in columns if column.kind != "text" and not column.is_stated]
+
+
+def _points(column: Column) -> Floats:
+    points = np.unique(column.quantiles)
+    return np.append(np.nextafter(points[:1], -np.inf), points)
+
+
+def _blanks(column: Column, blanks: float, rows: float) -> str | None:
+    if column.is_tested or not _is_shift(blanks / rows - column.blank_share, rows):
         return None
-    return f"{share:.0%} blank, against {column.blank_share:.0%} in training"
+    return f"{blanks / rows:.0%} blank, against {column.blank_share:.0%} in training"
 
 
-def _values(column: Column, cells: Floats) -> str | None:
+def _values(column: Column, counts: Floats, rows: float) -> str | None:
     """The set of values whose share has moved most: a category, the unseen ones, or those up to some number."""
-    if not len(cells) or column.blank_share >= 1:
+    if rows < 1 or column.blank_share >= 1:
         return None
     if column.kind == "category":
-        codes = np.where(cells == UNSEEN, len(column.categories), cells).astype(int)
-        now = np.bincount(codes, minlength=len(column.categories) + 1) / len(cells)
         before = np.append(column.shares, 0) / (1 - column.blank_share)
-        labels = [*map(quoted, column.categories), "unseen categories"]
     else:
-        points = np.unique(column.quantiles)
-        points = np.append(np.nextafter(points[0], -np.inf), points)
-        now = np.searchsorted(np.sort(cells), points, side="right") / len(cells)
-        before = np.searchsorted(column.quantiles, points, side="right") / len(column.quantiles)
-        labels = [
-            f"at most {np.datetime64(round(p), 'D') if column.kind == 'date' else format(p, '.6g')}" for p in points
-        ]
-        labels[0] = "below the least value seen"
-    worst = int(np.abs(now - before).argmax())
-    if not _is_shift(now[worst] - before[worst], len(cells)):
+        before = np.searchsorted(column.quantiles, _points(column), side="right") / len(column.quantiles)
+    worst = int(np.abs(counts / rows - before).argmax())
+    if not _is_shift(counts[worst] / rows - before[worst], rows):
         return None
-    return f"{now[worst]:.0%} are {labels[worst]}, against {before[worst]:.0%} in training"
+    return f"{counts[worst] / rows:.0%} are {_label(column, worst)}, against {before[worst]:.0%} in training"
 
 
-def _is_shift(change: float, rows: int) -> bool:
+def _label(column: Column, index: int) -> str:
+    if column.kind == "category":
+        return quoted(column.categories[index]) if index < len(column.categories) else "unseen categories"
+    return f"at most {column.written(_points(column)[index])}" if index else "below the least value seen"
+
+
+def _is_shift(change: float, rows: float) -> bool:
     return bool(abs(change) > max(_SHIFT, _CHANCE / np.sqrt(rows)))

@@ -1,24 +1,21 @@
 """What a policy loses on rows that it has not seen, and what it saves over simpler rules."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from leastloss.arrays import Floats, Ints
-from leastloss.errors import InputError, counted, quoted, suggestion
+from leastloss.arrays import Floats
+from leastloss.errors import counted
 from leastloss.models.training import Training
-from leastloss.names import find
-from leastloss.policy.calculator import Calculator
 from leastloss.policy.charts import Charts, charts
 from leastloss.policy.giveaways import giveaways
-from leastloss.policy.labelled import Labelled
-from leastloss.policy.notes import Notes
+from leastloss.policy.notes import Some
 from leastloss.policy.outcomes import Method, Outcomes, Saving
 from leastloss.policy.rule import Rule, rule
+from leastloss.policy.sampling import Drawn
 from leastloss.policy.summary import Summary
-from leastloss.tables.table import Table
+from leastloss.policy.totals import Totals, baseline_actions, rivals_of
 
 if TYPE_CHECKING:
     from leastloss.policy.policy import Policy
@@ -56,6 +53,8 @@ class Evaluation(Summary):
     """Columns that alone tell the state."""
     reading: tuple[str, ...]
     """What was assumed in reading the files, such as an encoding."""
+    sampling: str | None
+    """What rests on a sample, where the rows were too many to hold."""
     notes: tuple[str, ...]
     charts: Charts = field(repr=False)
 
@@ -67,82 +66,56 @@ class Evaluation(Summary):
         )
 
 
-def evaluation(policy: "Policy", data: Labelled, training: Training, found: Outcomes, notes: Notes) -> Evaluation:
-    states, actions, sample = policy.states, policy.actions, found.sample
-    constant, chosen = found.constant(), found.choices.actions
-    rivals = {"constant": found.by_state(constant), "likeliest": found.by_state(found.likeliest()) + found.spent}
-    baseline = None if policy.problem.baseline is None else _baseline_actions(policy, data.table.take(found.rows))
-    if baseline is not None:
-        rivals["baseline"] = found.by_state(baseline)
-    if found.reviewer is not None:
-        rivals["no_review"] = found.without_review().own
-    if len(found.test_costs):
-        rivals |= {"order_nothing": found.ordering(False).own, "order_everything": found.ordering(True).own}
-    counts = np.bincount(chosen * len(states) + sample.states, sample.weights, len(actions) * len(states))
-    mix = _named(states, np.bincount(sample.states, sample.shares, len(states)))
+def evaluation(
+    policy: "Policy",
+    drawn: Drawn,
+    training: Training,
+    found: Outcomes,
+    stopped: Some,
+    whole: tuple[Totals, Floats] | None = None,
+) -> Evaluation:
+    """`whole` has the totals and case shares of all rows, if the figures are to be of more than those `found`."""
+    states, actions, problem = policy.states, policy.actions, policy.problem
+    baseline = baseline_actions(policy, drawn.sample.table, found.rows)
+    constant = int((whole[0].constants @ whole[1]).argmin()) if whole else found.constant()
+    rivals = rivals_of(found, constant, baseline)
+    totals, shares = whole or (Totals.of(found, rivals), found.sample.case_shares)
+    savings = zip(rivals.items(), totals.savings, totals.differing.tolist(), strict=True)
     return Evaluation(
-        loss=found.mean_loss(),
-        interval=found.interval(),
-        promised=found.promised(),
-        baselines={name: found.mean_loss(rival) for name, rival in rivals.items()},
-        savings={name: found.saving(rival) for name, rival in rivals.items()},
-        constant_action=actions[constant[0]],
+        loss=float(totals.loss.totals @ shares),
+        interval=totals.loss.interval(shares, found.sample.stratified, *found.extremes),
+        promised=float(totals.promised @ shares),
+        baselines=_named(rivals, totals.rivals @ shares),
+        savings={name: found.saving_from(saved, shares, theirs, rows > 0) for (name, theirs), saved, rows in savings},
+        constant_action=actions[constant],
         rule=rule(policy, found.tables),
         method=found.method,
-        rows=float(sample.weights.sum()),
+        rows=float(totals.counts.sum()),
         undecided=found.undecided,
-        counts={a: _named(states, line) for a, line in zip(actions, counts.reshape(len(actions), -1), strict=True)},
-        action_shares=_named(actions, np.bincount(chosen, sample.shares, len(actions))),
-        test_shares={
-            name: sample.mean(ordered * 1.0)
-            for name, ordered in zip(policy.problem.tests, found.seen.ordered, strict=False)
-        },
-        test_cost=sample.mean(found.spent),
-        data_rates=_named(states, training.counts / training.counts.sum()),
-        stated_rates=None if policy.problem.prior is None else dict(policy.prior),
-        giveaways=tuple(
-            policy.columns[index].name for index in ([] if policy.problem.is_stated else giveaways(training))
-        ),
-        reading=data.table.notes,
-        notes=(*data.notes, *_undecided_note(data.table, notes, mix)),
+        counts={action: _named(states, line) for action, line in zip(actions, totals.counts, strict=True)},
+        action_shares=_named(actions, totals.counts @ shares),
+        test_shares=_named(islice(problem.tests, len(totals.ordered)), totals.ordered @ shares),
+        test_cost=float(found.test_costs @ totals.ordered @ shares),
+        data_rates=_named(states, drawn.counts / drawn.counts.sum()),
+        stated_rates=None if problem.prior is None else dict(policy.prior),
+        giveaways=tuple(policy.columns[index].name for index in ([] if problem.is_stated else giveaways(training))),
+        reading=drawn.reading,
+        sampling=None,
+        notes=(*drawn.notes, *_undecided_note(stopped, _named(states, totals.loss.weights * shares))),
         charts=charts(policy, found, baseline),
     )
 
 
-def _named(names: tuple[str, ...], values: Floats | Ints) -> dict[str, float]:
-    return dict(zip(names, map(float, values), strict=True))
+def _named(names: Iterable[str], values: Floats) -> dict[str, float]:
+    return dict(zip(names, values.tolist(), strict=True))
 
 
-def _baseline_actions(policy: "Policy", table: Table) -> Ints:
-    formula = policy.problem.baseline_over(policy.actions)
-    assert formula is not None
-    calculator, notes = Calculator(formula, table, policy.formula_kinds), Notes(len(table))
-    codes, names = calculator.texts()
-    for name, kind in calculator.measured.items():
-        notes.faults(table, name, kind)
-    if notes.stopped.any():
-        row, reason = notes.first_stop
-        raise InputError(f"{table.place(row)}: {reason}, and the baseline needs it. Correct or empty the cell.")
-    found = [find(name, policy.actions) for name in names]
-    actions = np.array([*(policy.actions.index(action) if action else -1 for action in found), -1])[codes]
-    if (actions < 0).any():
-        code, place = codes[actions.argmin()], table.place(int(actions.argmin()))
-        if code < 0:
-            raise InputError(f"{formula.place} gives no action for {place}. Add an ELSE, or use COALESCE.")
-        raise InputError(
-            f"{formula.place} gives {quoted(names[code])} for {place}, and that is not an action. "
-            f"{suggestion(names[code], policy.actions)}"
-        )
-    return actions
-
-
-def _undecided_note(table: Table, notes: Notes, mix: dict[str, float]) -> list[str]:
-    if not notes.stopped.any():
+def _undecided_note(stopped: Some, mix: dict[str, float]) -> list[str]:
+    if not stopped.count:
         return []
-    row, reason = notes.first_stop
     return [
-        f"The figures leave out rows that can have no action: {counted(notes.stopped.sum(), 'row')} "
-        f"in all, the first at {table.place(row)} ({reason}). The cases that remain are "
+        f"The figures leave out rows that can have no action: {counted(stopped.count, 'row')} "
+        f"in all, the first at {stopped.place} ({stopped.reason}). The cases that remain are "
         + ", ".join(f"{share:.1%} {state}" for state, share in islice(mix.items(), 8))
         + "."
     ]

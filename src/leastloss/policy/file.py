@@ -1,11 +1,13 @@
 """The policy file: a zip of `policy.json` and the arrays that it names. It holds no code and no rows."""
 
-import io
 import os
 import re
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, fields, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
@@ -16,6 +18,7 @@ from leastloss.errors import InputError
 from leastloss.models.catalogue import PARTS
 from leastloss.models.pool import Pool, Stage
 from leastloss.policy.evaluation import Evaluation
+from leastloss.policy.memory import Memory
 from leastloss.policy.policy import Policy
 from leastloss.policy.problem import Problem
 from leastloss.tables.schema import Column
@@ -64,26 +67,54 @@ class _Index(_Header):
     decimal_comma: bool
     review_price: float
     evaluation: Evaluation | None
+    memory: Any
+
+
+@contextmanager
+def locked(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Whoever else would write this policy file waits meanwhile. The lock's own file stays, empty."""
+    from filelock import FileLock
+
+    lock = FileLock(_lock_path(path), is_singleton=True)
+    try:
+        lock.acquire()
+    except OSError as error:
+        raise InputError(f"{path} cannot be locked: {error.strerror}. Check its folder and permissions.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _lock_path(path: str | os.PathLike[str]) -> Path:
+    target = Path(os.path.realpath(path))
+    return target.with_name(f".{target.name}.lock")
 
 
 def save(policy: Policy, path: str | os.PathLike[str]) -> None:
     """Equal policies give equal bytes: members carry no time."""
-    members: dict[str, bytes] = {}
+    members: dict[int, tuple[str, Any]] = {}
 
     def stored(array: Any) -> dict[str, Any]:
-        members[name := f"{len(members)}.{array.dtype.kind}8"] = array.astype(f"<{array.dtype.kind}8").tobytes()
+        if array.dtype == object:
+            return {"hex": list(map(hex, array.flat)), "shape": array.shape}
+        name, _ = members.setdefault(id(array), (f"{len(members)}.{array.dtype.kind}8", array))
         return {"member": name, "shape": array.shape}
 
     shared = {name: getattr(policy, name) for name in _Index.__annotations__}
     shared.update(problem=policy.problem.to_keys(), counts=policy.counts.tolist(), model=_packed(policy))
-    index = _Index(FORMAT, **shared)
-    text = msgspec.json.format(msgspec.json.encode(index, enc_hook=stored), indent=1)
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w") as archive:
-        for name, contents in {_INDEX: text, **members}.items():
+    text = msgspec.json.format(msgspec.json.encode(_Index(FORMAT, **shared), enc_hook=stored), indent=1)
+    if len(text) + sum(8 * array.size for _, array in members.values()) > MOST_BYTES:
+        raise InputError(
+            f"The policy would take over {MOST_BYTES:,} bytes. Take the id out of the problem, so that it keeps no "
+            "digest of each row; or fit it on fewer texts or categories."
+        )
+    is_shared = os.path.exists(_lock_path(path))  # noqa: PTH110 (Path.exists raises on a name that is too long)
+    with locked(path) if is_shared else nullcontext(), replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_INDEX), text, zipfile.ZIP_DEFLATED, compresslevel=1)
+        for name, array in members.values():
+            contents = array.astype(f"<{array.dtype.kind}8", copy=False).tobytes()
             archive.writestr(zipfile.ZipInfo(name), contents, zipfile.ZIP_DEFLATED, compresslevel=1)
-    with replacing(path) as file:
-        file.write(packed.getbuffer())
 
 
 def _packed(policy: Policy) -> _Model | None:
@@ -133,12 +164,18 @@ def _unpack(archive: zipfile.ZipFile, source: str) -> Policy:
     if (found := msgspec.json.decode(text, type=_Header).format) != FORMAT:
         raise InputError(f"{source} has format {found}, and this leastloss reads format {FORMAT}. Upgrade leastloss.")
 
-    def array(_: type, stored: dict[str, Any]) -> Any:
-        dtype = {"f8": "<f8", "i8": "<i8"}[stored["member"][-2:]]
-        values = np.frombuffer(archive.read(stored["member"]), dtype).reshape(stored["shape"]).astype(dtype[1:])
+    @cache
+    def member(name: str, *shape: int) -> Any:
+        dtype = {"f8": "<f8", "i8": "<i8"}[name[-2:]]
+        values = np.frombuffer(archive.read(name), dtype).reshape(shape).astype(dtype[1:])
         if not np.isfinite(values).all():
             raise ValueError("an array is not finite")
         return values
+
+    def array(_: type, stored: dict[str, Any]) -> Any:
+        if "hex" not in stored:
+            return member(stored["member"], *stored["shape"])
+        return np.array([int(text, 16) for text in stored["hex"]], object).reshape(stored["shape"])
 
     index = msgspec.json.decode(text, type=_Index)
     problem = Problem.from_keys(index.problem, source)
@@ -149,6 +186,9 @@ def _unpack(archive: zipfile.ZipFile, source: str) -> Policy:
     model = Pool(problem.model, index.columns, len(index.states), parts, stages, index.model.eases)
     if not model.fits() or len(index.counts) != len(index.states) or min(index.counts) <= 0:
         raise ValueError("the parts do not fit each other")
+    memory = index.memory and msgspec.convert(index.memory, Memory, dec_hook=array)
+    if memory and not (memory.statistics.fits() and memory.statistics.states == index.states):
+        raise ValueError("the statistics do not fit")
     shared = {name: getattr(index, name) for name in _Index.__annotations__}
-    shared.update(problem=problem, model=model, counts=np.array(index.counts))
+    shared.update(problem=problem, model=model, counts=np.array(index.counts), memory=memory)
     return Policy(**shared)

@@ -7,7 +7,7 @@ from leastloss.models.catalogue import check_installed
 from leastloss.policy.evaluation import evaluation
 from leastloss.policy.policy import Policy
 from leastloss.policy.problem import Problem
-from leastloss.policy.study import Study
+from leastloss.policy.study import Study, gather
 from leastloss.tables.table import Reading
 
 
@@ -17,12 +17,13 @@ def fit(problem: Problem, source: object, reading: Reading, evaluate: bool) -> P
         measured = evaluate and source is not None
         return replace(policy, evaluation=policy.evaluate(source, reading=reading)) if measured else policy
     check_installed(problem.model)
-    study = Study.of(problem, source, reading, problem.model)
+    study = Study.of(problem, gather(problem, source, reading, problem.model), problem.model)
     folds = study.folds() if evaluate or problem.capacity is not None else []  # held-out rows price review
     whole, *others = (study.fit(fold) for fold in progress.steps("Fitting", [None, *folds]))
     policy = study.policy(whole)
     if not folds:
         return policy
-    found, notes = study.outcomes(policy, folds, others)
+    found, stopped = study.outcomes(policy, folds, others)
     policy = replace(policy, review_price=found.reviewer.price if found.reviewer else 0.0)
-    return replace(policy, evaluation=evaluation(policy, study.data, study.training, found, notes))
+    summary = evaluation(policy, study.drawn, study.training, found, stopped)
+    return replace(policy, evaluation=replace(summary, sampling=study.sampling))

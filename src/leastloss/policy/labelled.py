@@ -1,115 +1,145 @@
 """The rows of a table whose state is known, with the weights, groups and times that a problem names."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from leastloss.arrays import Flags, Floats, Ints
-from leastloss.errors import InputError, counted, listed, quoted, suggestion
-from leastloss.models.training import Training, as_counts
-from leastloss.names import find, key
-from leastloss.policy.problem import Problem
+from leastloss import threads
+from leastloss.arrays import Floats, Ints
+from leastloss.errors import InputError, suggestion
+from leastloss.models.statistics import Statistics
+from leastloss.models.tallies import tallies
+from leastloss.models.training import Training
+from leastloss.names import key
+from leastloss.tables import digests
+from leastloss.tables.matrix import Matrix
 from leastloss.tables.rows import Rows
-from leastloss.tables.schema import Column, cite, sound_measures
+from leastloss.tables.schema import COUNTS, LARGEST_NUMBER, Column, cite, measures, refuse, sound_measures
 from leastloss.tables.table import Table
+from leastloss.tables.tokens import Texts
 
-MOST_STATES = 1000
 MOST_WEIGHT = 1e12
+_BLOCK_ROWS = 131_072
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Labelled:
     table: Table
     states: tuple[str, ...]
     truth: Ints
     """Each row's index into `states`."""
     weights: Floats
-    groups: Ints | None
-    notes: tuple[str, ...]
+    group: str | None = None
+    _texts: dict[tuple[str, bool], Texts] = field(default_factory=dict)
+
+    def take(self, rows: Ints) -> Self:
+        return replace(self, table=self.table.take(rows), truth=self.truth[rows], weights=self.weights[rows], _texts={})
+
+    @cached_property
+    def counts(self) -> Floats:
+        return np.bincount(self.truth, self.weights, len(self.states)).astype(float)
 
     def training(self, columns: Sequence[Column], times: Floats | None = None) -> Training:
-        rows = Rows.read(self.table, columns)
-        return Training(tuple(columns), rows, self.truth, len(self.states), self.weights, self.groups, times)
+        cells = self._matrix(columns).by_column(slice(0, len(self.truth)))
+        texts = tuple(self._text(column.name, column.blank_is_evidence) for column in columns[len(cells) :])
+        groups = None if self.group is None else _groups(self.table, self.group)
+        return Training(tuple(columns), Rows(cells, texts), self.truth, len(self.states), self.weights, groups, times)
+
+    def in_blocks(self, columns: Sequence[Column]) -> Iterator[Training]:
+        """So that a large frame is never copied whole."""
+        matrix = self._matrix(columns)
+        texts = [self._text(column.name, column.blank_is_evidence) for column in columns if column.kind == "text"]
+        for block in threads.blocks(len(self.truth), _BLOCK_ROWS):
+            rows = Rows(matrix.by_column(block), tuple(each.part(block) for each in texts))
+            yield Training(tuple(columns), rows, self.truth[block], len(self.states), self.weights[block])
+
+    def statistics(self, outline: Sequence[Column], id_column: str | None = None) -> Statistics:
+        """Of columns of which only the names and kinds are known. With an id, any row can be taken away again."""
+        read = [self._read(column) for column in outline]
+        columns, cells = [column for column, _ in read], [own for _, own in read]
+        found = tallies(columns, cells, self.truth, self.weights, len(self.states), exactly=id_column is not None)
+        for tally in found:
+            if max(map(abs, tally.quantiles), default=0) > LARGEST_NUMBER:
+                self._refuse_faults(Column(tally.name, tally.kind))
+        if id_column is None:
+            return Statistics(self.states, self.counts, found)
+        hashes = digests.of_rows(self.table, id_column, outline, self.weights)
+        by_state = tuple((hashes[self.truth == state],) for state in range(len(self.states)))
+        return Statistics(self.states, self.counts, found, by_state)
+
+    def _read(self, column: Column) -> tuple[Column, Floats | Texts]:
+        if column.kind == "text":
+            return column, self._text(column.name, True)
+        if column.kind == "category":
+            codes, labels = self.table.categories(column.name)
+            return replace(column, categories=labels), np.where(codes < 0, np.nan, codes)
+        values, unreadable = measures(self.table, column.name, column.kind)
+        if len(unreadable) or column.kind == "count":
+            self._refuse_faults(column)
+        return column, values
+
+    def _refuse_faults(self, column: Column) -> None:
+        remedy = 'Correct or empty the cell, or give the column as "category" under [columns].'
+        values = sound_measures(self.table, column.name, column.kind, remedy)
+        if column.kind == "count" and len(wrong := replace(column, limits=COUNTS).out_of_limits(values)):
+            place = cite(self.table, column.name, wrong[0])
+            raise InputError(f"{place} is not a count. Correct it, or make the column a number.")
+
+    def _matrix(self, columns: Sequence[Column]) -> Matrix:
+        return Matrix([column.read(self.table).values for column in columns if column.kind != "text"])
+
+    def _text(self, name: str, blank_is_token: bool) -> Texts:
+        """Kept, so that a column is tokenised once."""
+        texts = Texts(self.table.texts(name), blank_is_token)
+        return self._texts.setdefault((name, blank_is_token and bool(texts.blank.any())), texts)
 
 
-def labelled(problem: Problem, table: Table, states: Sequence[str] | None = None) -> Labelled:
-    """The rows that count. Without `states`, they are the table's own, which must be the problem's too."""
-    notes: list[str] = []
-    _, group = (_if_present(role, problem, table, notes) for role in ("weight", "group"))
-    weights = case_weights(problem, table)
-    name = problem.state or _state_column(problem, table, states or ())
-    blank = table.categories(name).codes < 0
-    if blank.any():
-        notes.append(
-            f"Left out {counted(blank.sum(), 'row')} without a state, from {table.place(int(blank.argmax()))}."
-        )
-    if damage := table.row_notes():
-        first = f"{table.place(damage[0][0])}: {damage[0][1]}"
-        notes.append(f"Could read only part of {counted(len(damage), 'message')}. The first is {first}")
-    kept = np.flatnonzero(~blank & (weights > 0))
-    if not len(kept):
-        raise InputError(f"{table.source} has no row with a state in column {quoted(name)}. Add such rows.")
-    table = table if len(kept) == len(table) else table.take(kept)
-    codes, labels = table.categories(name)
-    states = tuple(states or _own_states(problem, table, name, labels))
-    places = {key(state): place for place, state in enumerate(states)}
-    truth = np.array([places.get(key(label), -1) for label in labels])[codes]
-    if (truth < 0).any():
-        row = int(truth.argmin())
-        raise InputError(
-            f"{cite(table, name, row)} is not one of the states. "
-            f"{suggestion(labels[codes[row]], states)} Correct the cell, or add the state to the problem and fit."
-        )
-    if weights[kept].mean() < 1:
-        notes.append("The weights average less than 1, so they are no counts. They were scaled to average 1.")
-    return Labelled(
-        table, states, truth, as_counts(weights[kept]), None if group is None else _groups(table, group), tuple(notes)
-    )
+@dataclass(frozen=True)
+class Labelling:
+    """How any block of a table becomes labelled rows."""
+
+    column: str
+    states: tuple[str, ...]
+    weight: str | None
+    scale: float
+    """Of the weights."""
+    group: str | None = None
+
+    def __call__(self, table: Table) -> Labelled:
+        every = self.every_row(table)
+        return every if (every.truth >= 0).all() else every.take(np.flatnonzero(every.truth >= 0))
+
+    def every_row(self, table: Table) -> Labelled:
+        """With a state of -1 for the rows that do not count."""
+        (codes, labels), weights = table.categories(self.column), case_weights(self.weight, table)
+        places = {key(state): place for place, state in enumerate(self.states)}
+        truth = np.where(weights > 0, np.array([*(places.get(key(label), -2) for label in labels), -1])[codes], -1)
+        if (truth == -2).any():
+            row = int(truth.argmin())
+            raise InputError(
+                f"{cite(table, self.column, row)} is not one of the states. "
+                f"{suggestion(labels[codes[row]], self.states)} Correct the cell, or add the state to the problem and fit."
+            )
+        return Labelled(table, self.states, truth, weights * self.scale, self.group)
 
 
 def times(table: Table, name: str, kind: str | None) -> Floats:
     remedy = "The time column needs a date or a number in every row."
     values = sound_measures(table, name, "number" if (kind or table.kind(name)) == "number" else "date", remedy)
-    _refuse(table, name, np.isnan(values), f"is blank. {remedy}")
+    refuse(table, name, np.isnan(values), f"is blank. {remedy}")
     return values
 
 
-def case_weights(problem: Problem, table: Table) -> Floats:
-    """How many cases each row stands for."""
-    return _weights(table, problem.weight) if problem.weight and table.find(problem.weight) else np.ones(len(table))
-
-
-def _state_column(problem: Problem, table: Table, states: Sequence[str]) -> str:
-    """A stated problem need not name the column of true states, where only one can be it."""
-    observed = {key(column.name) for each in problem.likelihoods.values() for column in each.columns}
-    fitting = [
-        name
-        for name in table.names
-        if key(name) not in observed
-        and (labels := table.categories(name).labels)
-        and {*map(key, labels)} <= {*map(key, states)}
-    ]
-    if len(fitting) != 1:
-        raise InputError(
-            f'{problem.source} does not say which column of {table.source} holds the true states. Add state = "COLUMN".'
-        )
-    return fitting[0]
-
-
-def _if_present(role: str, problem: Problem, table: Table, notes: list[str]) -> str | None:
-    """Rows gathered later may come one per case."""
-    name = problem.roles.get(role)
-    if name is None or table.find(name):
-        return name
-    notes.append(f"{table.source} has no {role} column {quoted(name)}, so each row counts as one case.")
-    return None
-
-
-def _weights(table: Table, name: str) -> Floats:
+def case_weights(name: str | None, table: Table) -> Floats:
+    """How many cases each row stands for. Rows gathered later may come one per case."""
+    if name is None or not table.find(name):
+        return np.ones(len(table))
     remedy = f"A weight counts rows, so give one from 0 to {MOST_WEIGHT:,.0f}."
     weights = sound_measures(table, name, "number", remedy)
-    _refuse(table, name, ~((weights >= 0) & (weights <= MOST_WEIGHT)), f"is not a weight. {remedy}")
+    refuse(table, name, ~((weights >= 0) & (weights <= MOST_WEIGHT)), f"is not a weight. {remedy}")
     return weights
 
 
@@ -117,37 +147,3 @@ def _groups(table: Table, name: str) -> Ints:
     """A row with a blank group is a group of its own."""
     codes, labels = table.categories(name)
     return np.where(codes < 0, len(labels) + np.cumsum(codes < 0), codes)
-
-
-def _refuse(table: Table, name: str, wrong: Flags, complaint: str) -> None:
-    if wrong.any():
-        raise InputError(f"{cite(table, name, int(wrong.argmax()))} {complaint}")
-
-
-def _check_states(table: Table, name: str, labels: Sequence[str]) -> None:
-    """Refuse a column that has too few or too many values to hold states."""
-    column = f"{table.source}, column {quoted(name)}"
-    if len(labels) < 2:
-        raise InputError(f"{column} holds only one state or none ({listed(labels)}). Add rows of the others.")
-    if len(labels) > MOST_STATES or len(labels) > max(20, len(table) / 2):
-        raise InputError(
-            f"{column} has {len(labels):,} different values in {len(table):,} rows. Name a column of at most "
-            f"{MOST_STATES:,} states that recur, or put these values into bands."
-        )
-
-
-def _own_states(problem: Problem, table: Table, name: str, labels: Sequence[str]) -> list[str]:
-    """The table's states in order of name, spelled as the problem spells them."""
-    _check_states(table, name, labels)
-    named = {problem.place("[prior]"): tuple(problem.prior or ())}
-    if problem.losses:
-        named[problem.losses.place] = problem.losses.states
-    for place, states in named.items():
-        for state in states:
-            if not find(state, labels):
-                raise InputError(
-                    f"{place}: no row of {table.source} has the state {quoted(state)} in column "
-                    f"{quoted(name)}. {suggestion(state, labels)}"
-                )
-    spellings = {key(state): state for states in named.values() for state in states}
-    return [spellings.get(key(label), label) for label in labels]

@@ -1,6 +1,8 @@
 """What is said about single rows, and which rows can have no action."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -76,6 +78,30 @@ class Notes:
         said = pl.concat(pl.DataFrame({"row": rows.astype(np.int64), "note": text}) for rows, text in self._said)
         joined = said.group_by("row").agg(pl.col("note").unique(maintain_order=True).str.join("; ")).sort("row")
         return notes.scatter(joined["row"], joined["note"])
+
+
+@dataclass(frozen=True)
+class Some:
+    """How many rows have something in common, and the first of them. They add."""
+
+    count: int
+    first: Table | None = None
+    reason: str = ""
+
+    @classmethod
+    def of(cls, table: Table, count: int, row: int, reason: str = "") -> Self:
+        return cls(count, table.excerpt(np.array([row])), reason) if count else cls(0)
+
+    @classmethod
+    def stopped(cls, table: Table, notes: Notes) -> Self:
+        return cls.of(table, count, *notes.first_stop) if (count := int(notes.stopped.sum())) else cls(0)
+
+    @property
+    def place(self) -> str:
+        return "" if self.first is None else self.first.place(0)
+
+    def __add__(self, other: Self) -> Self:
+        return replace(self if self.count else other, count=self.count + other.count)
 
 
 def usual_range(column: Column) -> tuple[float, float]:

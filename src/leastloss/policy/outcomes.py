@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 import numpy as np
 
-from leastloss.arrays import Flags, Floats, Ints
+from leastloss.arrays import Floats, Ints, combined
 from leastloss.errors import InputError, quoted
 from leastloss.models.folds import Units, units
 from leastloss.models.model import Model
 from leastloss.models.training import Training
-from leastloss.policy.interval import Sample
-from leastloss.policy.labelled import Labelled
+from leastloss.policy.interval import Sample, Sums
 from leastloss.policy.notes import Notes
 from leastloss.policy.pathway import Seen, play
+from leastloss.policy.sampling import Drawn
 from leastloss.theory.kernels import choose, of_rows
 from leastloss.theory.review import Choices, Reviewer, act, price, with_review
 
@@ -32,6 +32,8 @@ class HeldOut(NamedTuple):
     weights: Floats
     model: Model
     log_prior: Floats
+    posterior: Floats | None = None
+    """Of every row with all its cells, if that has been worked out."""
 
 
 @dataclass(frozen=True)
@@ -79,23 +81,35 @@ class Outcomes:
 
     def mean_loss(self, losses: Floats | None = None) -> float:
         """Of the policy, or of a rule with these losses by state."""
-        return self.sample.mean(self._incurred(self.own if losses is None else losses))
+        return self.sample.mean(self.incurred(self.own if losses is None else losses))
 
     def interval(self) -> tuple[float, float]:
-        return self.sample.interval(self._incurred(self.own), *self._extremes)
+        return self.sample.interval(self.incurred(self.own), *self.extremes)
 
     def promised(self) -> float:
         return self.sample.mean(self.choices.expected_loss + self.spent)
 
     def saving(self, theirs: Floats) -> Saving:
-        (least, most), saved = self._extremes, self._incurred(theirs - self.own)
-        interval = self.sample.interval(saved, theirs - most, theirs - least)
-        return Saving(self.sample.mean(saved), interval, interval[0] > 0, np.array_equal(theirs, self.own))
+        saved, differs = self.sample.sums(self.incurred(theirs - self.own)), not np.array_equal(theirs, self.own)
+        return self.saving_from(saved, self.sample.case_shares, theirs, differs)
 
-    def constant(self) -> Ints:
-        """For every row, the one action that turns out best for them all. Review is not among them."""
-        each = (np.full(len(self.rows), action) for action in range(len(self._acting)))
-        return min(each, key=lambda actions: self.mean_loss(self.by_state(actions)))
+    def saving_from(self, saved: Sums, shares: Floats, theirs: Floats, differs: bool) -> Saving:
+        """`saved` may be of more rows than these, which then only say how much a row might save."""
+        least, most = self.extremes
+        interval = saved.interval(shares, self.sample.stratified, theirs - most, theirs - least)
+        return Saving(float(shares @ saved.totals), interval, interval[0] > 0, not differs)
+
+    @cached_property
+    def constants(self) -> Floats:
+        """Actions by states: Σ weight × the loss of always taking the action. Review is not among them."""
+        acting, sample = self._acting, self.sample
+        if acting.shape[2] == 1:
+            return np.asarray(acting[:, :, 0] * sample.by_state(1.0))
+        return np.array(list(map(sample.by_state, acting[:, sample.states, np.arange(len(self.rows))])))
+
+    def constant(self) -> int:
+        """The one action that turns out best for all rows alike."""
+        return int((self.constants @ self.sample.case_shares).argmin())
 
     def likeliest(self) -> Ints:
         """The action that would be best if each row's likeliest state were certain."""
@@ -118,7 +132,7 @@ class Outcomes:
         found = 0.0 if capacity is None else price(self.choices.gains, self.sample.shares, capacity)
         return replace(self, reviewer=self.reviewer._replace(price=found))
 
-    def _incurred(self, by_state: Floats) -> Floats:
+    def incurred(self, by_state: Floats) -> Floats:
         return np.asarray(by_state[self.sample.states, np.arange(len(self.rows))])
 
     @property
@@ -132,7 +146,7 @@ class Outcomes:
         return with_review(self.seen.posterior, self.tables, self.reviewer.accuracy)
 
     @cached_property
-    def _extremes(self) -> tuple[Floats, Floats]:
+    def extremes(self) -> tuple[Floats, Floats]:
         """The least and the most that a row of each state might lose.
 
         An action that the policy never took counts only as far as the range of those that it did take, so
@@ -146,59 +160,74 @@ class Outcomes:
         )
 
 
-def outcomes(
+def held_out_outcomes(
     policy: "Policy",
-    data: Labelled,
+    drawn: Drawn,
     training: Training,
     folds: Sequence[HeldOut],
     losses: Floats,
     notes: Notes,
     method: Method,
 ) -> Outcomes:
-    """`losses` and `notes` are of all the rows of `data`."""
-    parts = [np.flatnonzero(fold.weights * ~notes.stopped) for fold in folds]
-    if not len(rows := np.concatenate(parts)):
+    """`training`, `losses` and `notes` are of all the rows of the sample."""
+    table, held = drawn.sample.table, np.sum([fold.weights for fold in folds], axis=0)
+    if not (held * ~notes.stopped).any():
         row, reason = notes.first_stop
-        raise InputError(f"No held-out row has an action. {data.table.place(row)}: {reason}. Fill such cells.")
-
-    pairs = list(zip(folds, parts, strict=True))
-    played = [
-        play(policy, fold.model, fold.log_prior, training.rows.take(own), of_rows(losses, own))
-        for fold, own in pairs
-        if len(own)
-    ]
-    seen = Seen(*(np.ascontiguousarray(np.concatenate(each, axis=1)) for each in zip(*played, strict=True)))
-    held, weights = (
-        np.sum([fold.weights for fold in folds], axis=0),
-        np.concatenate([f.weights[own] for f, own in pairs]),
+        raise InputError(f"No held-out row has an action. {table.place(row)}: {reason}. Fill such cells.")
+    counts, undecided = (
+        np.bincount(training.states, each, training.state_count).astype(float) for each in (held, held * notes.stopped)
     )
-    shares, cases = _case_shares(policy, data, held, notes.stopped, method), units(training)
+    shares = case_shares(policy, counts, undecided, drawn.stands_for, table.source, method)
+    return outcomes(policy, training, folds, losses, notes, method, units(training), shares)
+
+
+def outcomes(
+    policy: "Policy",
+    training: Training,
+    folds: Sequence[HeldOut],
+    losses: Floats,
+    notes: Notes,
+    method: Method,
+    cases: Units,
+    shares: Floats,
+) -> Outcomes:
+    parts = [(fold, np.flatnonzero(fold.weights * ~notes.stopped)) for fold in folds]
+    played = [_played(policy, fold, training, own, losses) for fold, own in [p for p in parts if len(p[1])] or parts]
+    rows, weights = np.concatenate([own for _, own in parts]), np.concatenate([f.weights[own] for f, own in parts])
+    seen = Seen(*(np.ascontiguousarray(np.concatenate(each, axis=1)) for each in zip(*played, strict=True)))
+    is_stated = policy.problem.prior is not None
     return Outcomes(
         rows=rows,
         seen=seen,
         test_costs=np.array([test.cost for test in policy.problem.tests.values()][: len(seen.ordered)]),
         tables=of_rows(losses, rows),
         reviewer=policy.reviewer,
-        sample=Sample(
-            data.truth[rows], weights, Units(cases.codes[rows], cases.whole), shares, policy.problem.prior is not None
-        ),
+        sample=Sample(training.states[rows], weights, Units(cases.codes[rows], cases.whole), shares, is_stated),
         method=method,
-        undecided=float(held[notes.stopped].sum()),
+        undecided=float(sum(fold.weights @ notes.stopped for fold in folds)),
     )
 
 
-def _case_shares(policy: "Policy", data: Labelled, held: Floats, stopped: Flags, method: Method) -> Floats:
+def _played(policy: "Policy", fold: HeldOut, training: Training, own: Ints, losses: Floats) -> Seen:
+    if fold.posterior is not None and (policy.problem.is_stated or not policy.problem.tests or not len(own)):
+        posterior, tests = fold.posterior[:, own], 0 if policy.problem.is_stated else len(policy.problem.tests)
+        return Seen(posterior, np.zeros((tests, len(own)), bool), posterior, posterior)
+    return play(policy, fold.model, fold.log_prior, training.rows.take(own), of_rows(losses, own))
+
+
+def case_shares(
+    policy: "Policy", held: Floats, undecided: Floats, stands_for: Floats, source: str, method: Method
+) -> Floats:
     """A row of state s stands for prior(s) / count(s) of all cases, and so for more of those decided."""
-    shares = np.ones(len(policy.states))
+    shares = stands_for
     if policy.problem.prior is not None:
-        counts = np.bincount(data.truth, held, len(shares))
-        for state, count in zip(policy.states, counts, strict=True):
+        for state, count in zip(policy.states, held, strict=True):
             if not count and policy.prior[state] > 0:
                 raise InputError(
-                    f"{data.table.source}: no {'latest ' * (method == 'latest')}row has the state "
+                    f"{source}: no {'latest ' * (method == 'latest')}row has the state "
                     f"{quoted(state)}, so the loss at the stated prior cannot be measured. Add such rows."
                 )
-        shares = policy.prior.probabilities / np.where(counts > 0, counts, 1)
-    if not (total := shares[data.truth] @ (held * ~stopped)):
-        raise InputError(f"{data.table.source}: every row with an action has a state whose prior is 0. Add others.")
+        shares = policy.prior.probabilities / np.where(held > 0, held, 1)
+    if not (total := shares @ combined(held, undecided, -1)):
+        raise InputError(f"{source}: every row with an action has a state whose prior is 0. Add others.")
     return np.asarray(shares / total)

@@ -76,11 +76,7 @@ def state_rates(found: Outcomes) -> Floats:
 
 def constant_losses(found: Outcomes) -> Floats:
     """Actions by states: each state's part in the mean loss of always taking the action. Review is left out."""
-    acting, sample = found.without_review().tables, found.sample
-    if acting.shape[2] == 1:
-        return np.asarray(acting[:, :, 0] * state_rates(found))
-    own = acting[:, sample.states, np.arange(len(found.rows))] * sample.shares
-    return np.array([np.bincount(sample.states, line, acting.shape[1]) for line in own])
+    return found.constants * found.sample.case_shares
 
 
 def overturning(policy: "Policy", found: Outcomes, baseline: Ints | None, state: int) -> Overturning:

@@ -1,10 +1,10 @@
 """A problem with its model: it decides, and it is what gets saved."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,30 +14,26 @@ from leastloss.errors import InputError, quoted
 from leastloss.models.model import Model
 from leastloss.names import key
 from leastloss.policy import batch, entries
+from leastloss.policy.account import BatchSummary
 from leastloss.policy.asking import Answer, ask
 from leastloss.policy.case import Given, read_case
-from leastloss.policy.deciding import Decisions, decide_rows, fill_queue
-from leastloss.policy.evaluation import Evaluation, evaluation
-from leastloss.policy.labelled import labelled
+from leastloss.policy.deciding import Decisions, decide_rows
+from leastloss.policy.evaluation import Evaluation
 from leastloss.policy.losses import Losses
+from leastloss.policy.memory import Memory
 from leastloss.policy.notes import Notes
-from leastloss.policy.outcomes import HeldOut, outcomes
 from leastloss.policy.problem import Problem
 from leastloss.policy.showing import Overview, show
+from leastloss.policy.stream import Block, Stream, engine_of, paths_in
 from leastloss.policy.summary import as_html
 from leastloss.tables.frames import like
 from leastloss.tables.reading import read_table
 from leastloss.tables.schema import Column
 from leastloss.tables.table import Kind, Reading, Table
+from leastloss.tables.writing import check_output, table_format
 from leastloss.theory.belief import Belief, by_state
 from leastloss.theory.loss import errors
 from leastloss.theory.review import Fixed, Reviewer, fixed
-
-_SAME_ROWS = (
-    "These are the rows that the policy was fitted on, so the figures flatter it. "
-    "The held-out ones that fit gave are the honest ones."
-)
-_TESTS_ON_RECORD = "Every result in the rows is used as it stands, and the tests' costs are not counted."
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +61,8 @@ class Policy:
     """What a review must gain beyond its cost, for the capacity to suffice."""
     evaluation: Evaluation | None = field(default=None, repr=False)
     """The loss on rows held out from fitting."""
+    memory: Memory | None = field(default=None, repr=False)
+    """What a `naive` policy keeps in order to learn and forget."""
 
     def _repr_html_(self) -> str | None:
         return as_html(self)
@@ -97,12 +95,29 @@ class Policy:
         A row that cannot be decided has no action, and its `note` says why. `keep` names columns to copy,
         and `reasons` how many to give for each row.
         """
-        return like(data, batch.decisions(self, self.read(data, reading), entries.names(keep, "keep"), reasons))
+        kept = entries.names(keep, "keep")
+        if engine := engine_of(data):
+            return engine.decide(self, data, kept, reasons, reading or Reading())
+        return like(data, batch.decisions(self, Block(0, self.read(data, reading)), kept, reasons, None))
 
-    def summarise(self, data: object, *, reading: Reading | None = None) -> batch.BatchSummary:
+    def write_decisions(
+        self,
+        data: object,
+        output: str | os.PathLike[str] | None,
+        *,
+        keep: Sequence[str] | str = (),
+        reasons: int = 0,
+        reading: Reading | None = None,
+    ) -> BatchSummary:
+        """As `decide`, but to a file or to standard output, in bounded memory. Gives the batch's summary."""
+        if output is not None:
+            check_output(output, paths_in(data))
+            table_format(output)
+        return batch.write(self, self.stream(data, reading), entries.names(keep, "keep"), reasons, output)
+
+    def summarise(self, data: object, *, reading: Reading | None = None) -> BatchSummary:
         """What the decisions for these rows come to, and which columns look unlike the training data."""
-        table = self.read(data, reading)
-        return batch.summary(self, table, batch.decisions(self, table, (), 0))
+        return batch.summarise(self, self.stream(data, reading))
 
     def revise(
         self,
@@ -137,33 +152,59 @@ class Policy:
 
     def evaluate(self, data: object, *, reading: Reading | None = None) -> Evaluation:
         """The policy's loss on labelled rows that it was not fitted on."""
-        rows = labelled(self.problem, self.read(data, reading), self.states)
-        _, losses, notes = self.weigh(rows.table)
-        training = rows.training(self.columns)
-        if training.digest() == self.digest:
-            rows = replace(rows, notes=(_SAME_ROWS, *rows.notes))
-        held_out = [HeldOut(rows.weights, self.model, self.prior.logs)]
-        found, review = outcomes(self, rows, training, held_out, losses, notes, "given"), self.problem.review
-        if self.problem.is_stated and self.problem.tests:
-            rows = replace(rows, notes=(*rows.notes, _TESTS_ON_RECORD))
-        if review and self.problem.is_stated and any(self.losses.formulas) and not self.review_price:
-            found = found.within(review.capacity)  # there were no rows to price it by until now
-        priced = replace(self, review_price=found.reviewer.price) if found.reviewer else self
-        return evaluation(priced, rows, training, found, notes)
+        from leastloss.policy.measuring import measure
+
+        return measure(self, self.stream(data, reading))
+
+    def learn(self, data: object, *, problem: Problem | None = None, reading: Reading | None = None) -> "Policy":
+        """This `naive` policy, with more labelled rows. `problem` gives the losses and prior of a new state."""
+        from leastloss.policy import updating
+
+        return updating.warned(*updating.learn(self, data, problem, reading or Reading()))
+
+    def forget(self, data: object, *, reading: Reading | None = None) -> "Policy":
+        """This `naive` policy, without some rows that it has learned. Its problem needs an `id`."""
+        from leastloss.policy import updating
+
+        return updating.warned(*updating.forget(self, data, reading or Reading()))
+
+    def merge(self, *others: "Policy") -> "Policy":
+        """The `naive` policy of this one's rows and the others'."""
+        from leastloss.policy import updating
+
+        return updating.warned(*updating.merge([self, *others]))
 
     def read(self, data: object, reading: Reading | None = None) -> Table:
-        """The data as a table, its header found by the names that this policy knows."""
-        expected = [*(column.name for column in self.columns), *self.problem.roles.values(), *self.formula_kinds]
-        table = read_table(data, expected, reading or Reading(), self.problem.state)
-        table = table.doubting_points() if self.decimal_comma else table
-        self._check_absent_results(table, expected)
-        return table.with_blanks(self.problem.tested)
+        """The data as one table, its header found by the names that this policy knows."""
+        table = read_table(data, self.expected, reading or Reading(), self.problem.state)
+        self._check_absent_results(table)
+        return self.prepare(table)
 
-    def _check_absent_results(self, table: Table, expected: Sequence[str]) -> None:
+    def stream(self, data: object, reading: Reading | None = None) -> Stream:
+        """The same, as blocks."""
+        stream = Stream.of(data, self.expected, reading or Reading(), self.problem.state)
+        self._check_absent_results(stream.head)
+        return stream.map(self.prepare)
+
+    @property
+    def expected(self) -> list[str]:
+        """The names of the columns that it reads."""
+        return [*(column.name for column in self.columns), *self.problem.roles.values(), *self.formula_kinds]
+
+    @property
+    def prepare(self) -> Callable[[Table], Table]:
+        return partial(_prepared, self.decimal_comma, self.problem.tested)
+
+    @property
+    def lean(self) -> "Policy":
+        """With only what deciding needs, to be sent to other processes."""
+        return replace(self, memory=None, evaluation=None)
+
+    def _check_absent_results(self, table: Table) -> None:
         """A test's column may be absent, so a misspelt one would pass for a result not yet known."""
         if not (absent := [name for name in self.problem.tested if not table.find(name)]):
             return
-        known = {key(name) for name in (*expected, *self.problem.ignore, *self.left_out)}
+        known = {key(name) for name in (*self.expected, *self.problem.ignore, *self.left_out)}
         strangers = [name for name in table.names if key(name) not in known]
         for name in absent:
             if near := get_close_matches(name, strangers, n=1, cutoff=0.8):
@@ -185,13 +226,20 @@ class Policy:
 
         return file.load(path)
 
-    def weigh(self, table: Table, trim: bool = False) -> tuple[Decisions, Floats, Notes]:
-        """The rows' decisions as arrays, their losses and their notes. `trim` holds review to its share of them."""
-        notes, capacity = Notes(len(table)), self.problem.capacity
+    @staticmethod
+    def update(path: str | os.PathLike[str], change: Callable[["Policy"], "Policy"]) -> "Policy":
+        """Open a policy file, change the policy and save it. Others who would write that file wait their turn."""
+        from leastloss.policy import file
+
+        with file.locked(path):
+            file.save(changed := change(file.load(path)), path)
+        return changed
+
+    def weigh(self, table: Table) -> tuple[Decisions, Floats, Notes]:
+        """The rows' decisions as arrays, their losses and their notes."""
+        notes = Notes(len(table))
         losses = self.losses.tables(self.states, table, self.formula_kinds, notes)
         decided = decide_rows(table, self.columns, self.model, self.prior.probabilities, losses, notes, self.reviewer)
-        if trim and capacity is not None:
-            fill_queue(decided, losses, capacity, notes)
         return decided, losses, notes
 
     def fixed(self, tables: Floats) -> Fixed:
@@ -205,3 +253,7 @@ class Policy:
             if self.reviewer is None
             else np.vstack([errors(table[:-1]), np.zeros(len(self.states), bool)])
         )
+
+
+def _prepared(decimal_comma: bool, tested: Sequence[str], table: Table) -> Table:
+    return (table.doubting_points() if decimal_comma else table).with_blanks(tested)

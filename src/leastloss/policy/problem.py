@@ -192,6 +192,12 @@ class Problem:
         yield from ((name, self.place("[scores]")) for name in self.scores.values())
         yield from ((name, self.place("[columns]")) for name in self.columns)
 
+    def named_states(self) -> Iterator[tuple[str, str]]:
+        """Each state that the prior or the losses name, after its place."""
+        yield from ((self.place("[prior]"), state) for state in self.prior or ())
+        if self.losses:
+            yield from ((self.losses.place, state) for state in self.losses.states)
+
     def __repr__(self) -> str:
         return "Problem(" + ", ".join(f"{name}={value!r}" for name, value in self.to_keys().items()) + ")"
 

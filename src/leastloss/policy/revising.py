@@ -48,7 +48,7 @@ def revise(
     old: Policy, problem: Problem | None, on: object, prior_from: object, reading: Reading
 ) -> tuple[Policy, Revision]:
     problem, intervals = problem or old.problem, None
-    _check_no_refit(old, problem)
+    check_no_refit(old, problem)
     notes = []
     if prior_from is not None:
         reader = problem.policy() if problem.is_stated else old
@@ -59,7 +59,7 @@ def revise(
     before, after = old.problem.to_keys(), problem.to_keys()
     changed = tuple(name for name in after | before if before.get(name) != after.get(name))
     table = None if on is None else old.read(on, reading)
-    new = _with_problem(old, problem, table, is_changed=bool(changed))
+    new = with_problem(old, problem, table, is_changed=bool(changed))
     if problem.capacity is None:
         new = replace(new, review_price=0.0)
     elif table is not None or prior_from is not None:
@@ -91,13 +91,14 @@ def _unseen_columns(old: Policy, new: Policy) -> list[str]:
     ]
 
 
-def _check_no_refit(old: Policy, problem: Problem) -> None:
+def check_no_refit(old: Policy, problem: Problem) -> None:
     if old.problem.is_stated and problem.is_stated:
         return
     before, after = old.problem.to_keys(), problem.to_keys()
-    differing = [name for name in _NEED_A_REFIT if _plain(before.get(name)) != _plain(after.get(name))]
-    differing += ["tests"] * (_plain(old.problem.tested) != _plain(problem.tested))
+    differing = [name for name in _NEED_A_REFIT if plain(before.get(name)) != plain(after.get(name))]
+    differing += ["tests"] * (plain(old.problem.tested) != plain(problem.tested))
     differing += ["id"] * bool(problem.id and find(problem.id, (column.name for column in old.columns)))
+    differing += ["id"] * (old.memory is not None and key(problem.id) != key(old.problem.id))  # rows are known by it
     if differing:
         name = differing[0]
         raise InputError(
@@ -106,14 +107,14 @@ def _check_no_refit(old: Policy, problem: Problem) -> None:
         )
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """Without what does not matter: spelling and order."""
     if isinstance(value, dict):
-        return {key(name): _plain(each) for name, each in value.items()}
+        return {key(name): plain(each) for name, each in value.items()}
     return {*map(key, value)} if isinstance(value, tuple | list | set) else key(value)
 
 
-def _with_problem(old: Policy, problem: Problem, table: Table | None, is_changed: bool) -> Policy:
+def with_problem(old: Policy, problem: Problem, table: Table | None, is_changed: bool) -> Policy:
     """The old evaluation was of the old problem, so it goes."""
     if problem.is_stated:
         return problem.policy()
@@ -138,7 +139,7 @@ def _estimated_prior(policy: Policy, table: Table) -> tuple[dict[str, float], di
     decided = decide_rows(
         table, policy.columns, policy.model, np.full(count, 1 / count), np.zeros((1, count, 1)), notes
     )
-    weights = case_weights(policy.problem, table) * ~notes.stopped
+    weights = case_weights(policy.problem.weight, table) * ~notes.stopped
     if not weights.any():
         raise InputError(f"{table.source} has no row that can be decided, so it gives no rates. Add some.")
     training_rows = np.inf if policy.problem.is_stated else policy.counts.sum()
@@ -150,7 +151,7 @@ def _estimated_prior(policy: Policy, table: Table) -> tuple[dict[str, float], di
 def _price(policy: Policy, table: Table, capacity: float) -> float:
     """If most rows have a state, those are reweighted to the stated prior. Otherwise all are taken as they come."""
     decided, _, notes = policy.weigh(table)
-    weights, name = case_weights(policy.problem, table), policy.problem.state
+    weights, name = case_weights(policy.problem.weight, table), policy.problem.state
     if policy.problem.prior is not None and name and table.find(name):
         codes, labels = table.categories(name)
         if (codes >= 0).mean() > 0.5 and {*map(key, labels)} == {*map(key, policy.states)}:

@@ -9,21 +9,26 @@ import numpy as np
 from leastloss.arrays import Floats
 from leastloss.errors import InputError, counted, listed, quoted, suggestion
 from leastloss.models.calibration import log_shares
-from leastloss.models.catalogue import reads_text
+from leastloss.models.catalogue import reads_text, takes_passes
 from leastloss.models.folds import FOLDS, folds
 from leastloss.models.pool import Pool
+from leastloss.models.statistics import Statistics
 from leastloss.models.training import Training
+from leastloss.models.trials import Trials
 from leastloss.names import find, key
 from leastloss.policy import entries
 from leastloss.policy.calculator import Calculator
 from leastloss.policy.formula import Formula
-from leastloss.policy.labelled import Labelled, labelled, times
-from leastloss.policy.notes import Notes
-from leastloss.policy.outcomes import HeldOut, Method, Outcomes, outcomes
+from leastloss.policy.labelled import Labelled, times
+from leastloss.policy.material import described, fit_all, sampling_note, scored
+from leastloss.policy.memory import Memory
+from leastloss.policy.notes import Notes, Some
+from leastloss.policy.outcomes import HeldOut, Method, Outcomes, held_out_outcomes
 from leastloss.policy.policy import Policy
 from leastloss.policy.problem import Problem
-from leastloss.tables.learning import LOOKS_LIKE_AN_ID, Wishes, learn_columns, score_columns
-from leastloss.tables.reading import read_table
+from leastloss.policy.sampling import Drawn, draw
+from leastloss.policy.stream import Stream
+from leastloss.tables.learning import LOOKS_LIKE_AN_ID, Wishes
 from leastloss.tables.schema import Column, sound_measures
 from leastloss.tables.table import Kind, Reading, Table
 from leastloss.theory.belief import by_state
@@ -38,85 +43,100 @@ _HALVINGS = 9
 class Study:
     problem: Problem
     model: Any
-    table: Table
-    data: Labelled
+    drawn: Drawn
+    statistics: Statistics
     training: Training
+    """Of the sample."""
     formula_kinds: dict[str, Kind]
     left_out: tuple[str, ...]
 
     @classmethod
-    def of(cls, problem: Problem, source: object, reading: Reading, model: Any) -> Self:
-        named = dict(problem.named_columns())
-        table = read_table(source, list(named), reading, problem.state)
-        for name, place in named.items():
-            _check_present(table, name, place)
-        data = labelled(problem, table)
+    def of(cls, problem: Problem, drawn: Drawn, model: Any) -> Self:
+        data = drawn.sample
         if problem.prior is not None:
             by_state(problem.prior, data.states, problem.place("[prior]"))
-        stated = {table.find(name) or name: kind for name, kind in problem.columns.items()}
+        stated = {data.table.find(name) or name: kind for name, kind in problem.columns.items()}
         kinds, formula_notes = _formula_kinds(problem, data, stated)
-        columns, left_out = _evidence_columns(problem, model, data, stated)
-        time = problem.time and table.find(problem.time)
+        statistics, columns, left_out = _evidence_columns(problem, model, drawn, stated)
+        time = problem.time and data.table.find(problem.time)
         training = data.training(columns, times(data.table, time, stated.get(time)) if time else None)
-        notes = [_left_out_note(name, reason) for name, reason in left_out.items()]
+        notes = [_left_out_note(name, left_out[name]) for name in sorted(left_out, key=key)]
         if model == "scores" and columns[0].limits is None:
             taken = "raw scores" if problem.calibrate else "log odds"
             notes.append(
                 f"The scores do not all lie from 0 to 1, so they are read as {taken} and not as probabilities."
             )
         notes += [] if columns else ["No column gives evidence, so every row gets the prior."]
-        data = replace(data, notes=(*data.notes, *notes, *formula_notes, *_scarcity_notes(data, training)))
-        return cls(problem, model, table, data, training, kinds, tuple(left_out))
+        drawn = replace(drawn, notes=(*drawn.notes, *notes, *formula_notes, *_scarcity_notes(statistics)))
+        return cls(problem, model, drawn, statistics, training, kinds, tuple(left_out))
+
+    @property
+    def sampling(self) -> str | None:
+        return sampling_note(self.model, self.problem.calibrate, self.drawn)
 
     def folds(self) -> list[Floats]:
         if chosen := folds(self.training, _ENOUGH_ROWS, _ENOUGH_OF_EACH_STATE):
             return chosen
         parting = listed(name for name in (self.problem.group, self.problem.time) if name)
         raise InputError(
-            f"{self.table.source}: no rows can be held out, because {parting or 'their content'} does not tell "
-            "them apart. Add rows, or take group and time out of the problem."
+            f"{self.drawn.sample.table.source}: no rows can be held out, because {parting or 'their content'} does "
+            "not tell them apart. Add rows, or take group and time out of the problem."
         )
 
     def fit(self, fold: Floats | None = None) -> Pool:
-        """The model of all rows, or of all but a fold."""
+        """The model of all rows, or of the sample less a fold."""
         from leastloss.models.recipes import fit_model  # deciding does without SciPy's optimisers
 
-        return fit_model(
-            self.model, self.training if fold is None else self.training.less(fold), self.problem.calibrate
-        )
+        if fold is None:
+            return fit_all(self.model, self.problem.calibrate, self.drawn, self.training, self.statistics)
+        is_skewed = self.model == "scores" and self.drawn.is_sampled  # scores reflect the shares in all rows
+        statistics = replace(self.statistics, counts=self.drawn.counts) if is_skewed else None
+        return fit_model(self.model, Trials(self.training.less(fold), None, statistics), self.problem.calibrate)
 
     def policy(self, model: Pool) -> Policy:
+        can_learn, rows = self.model == "naive" and not self.problem.tests, float(self.statistics.counts.sum())
         return Policy(
             problem=self.problem,
-            states=self.data.states,
-            counts=self.training.counts,
+            states=self.statistics.states,
+            counts=self.statistics.counts,
             columns=self.training.columns,
             model=model,
             formula_kinds=self.formula_kinds,
             digest=self.training.digest(),
-            notes=self.data.notes,
+            notes=(*self.drawn.notes, *filter(None, [self.sampling])),
             left_out=self.left_out,
-            decimal_comma=self.table.has_decimal_comma,
+            decimal_comma=self.drawn.sample.table.has_decimal_comma,
+            memory=Memory(self.statistics, self.drawn.scale, rows, 0.0) if can_learn else None,
         )
 
-    def outcomes(self, policy: Policy, held_out: Sequence[Floats], models: Sequence[Pool]) -> tuple[Outcomes, Notes]:
-        """Of each fold's rows, decided by the model that was fitted without them."""
-        training, problem = self.training, self.problem
+    def outcomes(self, policy: Policy, held_out: Sequence[Floats], models: Sequence[Pool]) -> tuple[Outcomes, Some]:
+        """Of each fold's rows, decided by the model that was fitted without them; and the rows with no action."""
+        training, problem, table = self.training, self.problem, self.drawn.sample.table
 
         def log_prior(fold: Floats) -> Floats:
-            left = np.bincount(training.states, training.weights - fold, training.state_count).astype(float)
+            left = np.bincount(training.states, training.weights - fold, training.state_count) * self.drawn.stands_for
             return log_shares(left) if problem.prior is None else policy.prior.logs
 
         parts = [HeldOut(fold, model, log_prior(fold)) for fold, model in zip(held_out, models, strict=True)]
         method: Method = "latest" if problem.time else "groups" if problem.group else "folds"
-        notes = Notes(len(training))
-        losses = policy.losses.tables(policy.states, self.data.table, self.formula_kinds, notes)
-        capacity = problem.capacity
+        notes, capacity = Notes(len(training)), problem.capacity
+        losses = policy.losses.tables(policy.states, table, self.formula_kinds, notes)
 
         def at(price: float) -> Outcomes:
-            return outcomes(replace(policy, review_price=price), self.data, training, parts, losses, notes, method)
+            priced = replace(policy, review_price=price)
+            return held_out_outcomes(priced, self.drawn, training, parts, losses, notes, method)
 
-        return (_priced(at, capacity) if problem.tests and capacity is not None else at(0).within(capacity)), notes
+        found = _priced(at, capacity) if problem.tests and capacity is not None else at(0).within(capacity)
+        return found, Some.stopped(table, notes)
+
+
+def gather(problem: Problem, source: object, reading: Reading, model: Any) -> Drawn:
+    """The problem's labelled rows."""
+    named = dict(problem.named_columns())
+    stream = Stream.of(source, list(named), reading, problem.state)
+    for name, place in named.items():
+        _check_present(stream.head, name, place)
+    return draw(problem, stream, takes_passes=takes_passes(model))
 
 
 def _priced(at: Callable[[float], Outcomes], capacity: float) -> Outcomes:
@@ -137,16 +157,17 @@ def _priced(at: Callable[[float], Outcomes], capacity: float) -> Outcomes:
 
 
 def _evidence_columns(
-    problem: Problem, model: Any, data: Labelled, stated: dict[str, Kind]
-) -> tuple[tuple[Column, ...], dict[str, str]]:
-    taken = {key(name) for name in (*problem.roles.values(), *problem.ignore, data.table.id or "")}
-    names = [name for name in data.table.names if key(name) not in taken]
+    problem: Problem, model: Any, drawn: Drawn, stated: dict[str, Kind]
+) -> tuple[Statistics, tuple[Column, ...], dict[str, str]]:
+    data, table = drawn.sample, drawn.sample.table
     if model == "scores":
-        return score_columns(data.table, _scored_states(problem, data.states), data.weights), {}
+        return *scored(drawn, _scored_states(problem, data.states)), {}
+    taken = {key(name) for name in (*problem.roles.values(), *problem.ignore, table.id or "")}
+    names = [name for name in table.names if key(name) not in taken]
     wishes = Wishes(stated, reads_text(model), as_given=not isinstance(model, str))
-    columns, left_out = learn_columns(data.table, names, wishes, data.truth, data.weights)
+    statistics, columns, left_out = described(drawn, names, wishes, problem.id if model == "naive" else None)
     problem.check_observations([column.name for column in columns])
-    return tuple(_as_asked(problem, column, data.states) for column in columns), left_out
+    return statistics, tuple(_as_asked(problem, column, data.states) for column in columns), left_out
 
 
 def _as_asked(problem: Problem, column: Column, states: Sequence[str]) -> Column:
@@ -220,9 +241,9 @@ def _left_out_note(name: str, reason: str) -> str:
     return f"Column {quoted(name)} {reason}, so it is left out." + remedy * (reason == LOOKS_LIKE_AN_ID)
 
 
-def _scarcity_notes(data: Labelled, training: Training) -> list[str]:
+def _scarcity_notes(statistics: Statistics) -> list[str]:
     return [
         f"The state {quoted(state)} has only {counted(count, 'row')}, so little is known of it."
-        for state, count in zip(data.states, training.counts, strict=True)
+        for state, count in zip(statistics.states, statistics.counts, strict=True)
         if count < FOLDS
     ]

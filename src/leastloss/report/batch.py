@@ -1,11 +1,12 @@
-"""What a batch of decisions, or a revision, comes to, as text."""
+"""What a batch of decisions, a revision or an update comes to, as text."""
 
 from collections import Counter
 
 from leastloss.errors import counted
-from leastloss.policy.batch import BatchSummary
+from leastloss.policy.account import BatchSummary
 from leastloss.policy.revising import Revision
 from leastloss.policy.summary import as_text
+from leastloss.policy.updating import Update
 from leastloss.report.layout import noted, number, paragraph, percent, sections, table
 
 _ROWS_NAMED = 5
@@ -19,6 +20,18 @@ def _batch_with_notes(summary: BatchSummary) -> str:
 @as_text.register
 def _revision_with_notes(revision: Revision) -> str:
     return noted(revision_text(revision), revision.notes)
+
+
+@as_text.register
+def _update_with_notes(update: Update) -> str:
+    return noted(update_text(update), update.notes)
+
+
+def update_text(update: Update) -> str:
+    done = {"Learned": update.learned, "Corrected": update.corrected, "Forgot": update.forgotten, "Knew": update.known}
+    opening = " ".join(f"{verb} {counted(count, 'row')}." for verb, count in done.items() if count) or "No row changed."
+    held = ([state + " (new)" * (state in update.new_states), f"{rows:,.0f}"] for state, rows in update.counts.items())
+    return sections(paragraph(opening, ""), table([["Rows that it now holds", ""], *held]))
 
 
 def batch_text(summary: BatchSummary) -> str:

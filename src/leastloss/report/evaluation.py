@@ -56,7 +56,7 @@ def method(summary: Evaluation) -> str:
         words += " They are reweighted to the stated prior."
     if summary.undecided:
         words += f" Left out: {counted(summary.undecided, 'row')} with no action."
-    return words
+    return f"{words} {summary.sampling}" if summary.sampling else words
 
 
 def promise(summary: Evaluation) -> str:

@@ -1,4 +1,4 @@
-"""Which columns of the training rows can be evidence, and what is in them."""
+"""Which columns of the training rows can be evidence, and of what kind they are."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ import numpy as np
 from leastloss.arrays import Floats, Ints
 from leastloss.errors import InputError
 from leastloss.names import key
-from leastloss.tables.schema import COUNTS, ENOUGH_BLANKS, PROBABILITIES, Column, cite, sound_measures
+from leastloss.tables.schema import PROBABILITIES, Column, cite
 from leastloss.tables.table import Kind, Table
 
 LOOKS_LIKE_AN_ID = "looks like an id"
@@ -20,7 +20,7 @@ _ID_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|no|nr|serial)\.?$|^(?:key|index|idx|row)$|^id[\W_]|^unnamed\b)|[a-z](?:Id|ID)$|번호$|^[순연]번$"
 )
 _ROWS_TO_TELL_AN_ID = 20
-_QUANTILES = 101
+_ROWS_AT_A_GLANCE = 100
 _PLAINLY_PROBABILITIES = 0.8  # this share of scores from 0 to 1; any others are then slips, or codes for missing
 
 
@@ -32,32 +32,30 @@ class Wishes(NamedTuple):
     """Keep the columns' order, and the constant ones: the user's own pipeline may count on them."""
 
 
-def learn_columns(
-    table: Table, names: Sequence[str], wishes: Wishes, states: Ints, weights: Floats
+def outline_columns(
+    table: Table, names: Sequence[str], wishes: Wishes, states: Ints, weights: Floats, share: float = 1.0
 ) -> tuple[tuple[Column, ...], dict[str, str]]:
-    """The columns that can be evidence, and for each of the others the reason why not.
+    """The name and kind of each column that may be evidence, and for each of the others the reason why not.
 
-    They come in order of name, so that their order in the table changes nothing, and texts come last.
+    They come in order of name, so that their order in the table changes nothing. The table may be a sample
+    with this `share` of all rows.
     """
     columns, left_out = [], {}
     # A table of counts has a row per value, and a lone column is surely meant as evidence.
     may_count_rows = len(names) > 1 and np.ptp(weights) == 0
     for name in names if wishes.as_given else sorted(names, key=key):
-        column, cells = _learn(table, name, wishes.kinds.get(name) or table.kind(name), weights)
+        column = Column(name, wishes.kinds.get(name) or table.kind(name))
         if column.kind == "text" and not wishes.reads_text:
             left_out[name] = "holds text, which this model does not read"
-        elif (np.isnan(cells).all() or (cells == cells[0]).all()) and not wishes.as_given:
-            left_out[name] = NEVER_CHANGES
-        elif name not in wishes.kinds and _is_id(column, cells, states, may_count_rows):
+        elif name not in wishes.kinds and _is_id(table, column, states, may_count_rows, share):
             left_out[name] = LOOKS_LIKE_AN_ID
         else:
             columns.append(column)
-    return tuple(sorted(columns, key=lambda column: column.kind == "text")), left_out
+    return tuple(columns), left_out
 
 
-def score_columns(table: Table, states: Mapping[str, int], weights: Floats) -> tuple[Column, ...]:
+def as_scores(table: Table, columns: Sequence[Column], states: Sequence[int]) -> tuple[Column, ...]:
     """Columns that each score a state. They are probabilities or raw scores."""
-    columns = [_learn(table, table.find(name) or name, "number", weights)[0] for name in states]
     inside = [0 <= value <= 1 for column in columns for value in column.quantiles]
     limits = PROBABILITIES if np.mean([True, *inside]) >= _PLAINLY_PROBABILITIES else None
     for column in columns:
@@ -67,52 +65,32 @@ def score_columns(table: Table, states: Mapping[str, int], weights: Floats) -> t
             )
     return tuple(
         replace(column, favours=state, limits=limits, blank_is_evidence=False)
-        for column, state in zip(columns, states.values(), strict=True)
+        for column, state in zip(columns, states, strict=True)
     )
 
 
-def _learn(table: Table, name: str, kind: Kind, weights: Floats) -> tuple[Column, Floats]:
-    """The column, and cells that are equal wherever its own are."""
-    if kind == "text":
-        texts = table.texts(name).str.strip_chars()
-        column, cells = Column(name, kind), texts.replace("", None).rank("dense").cast(float).to_numpy()
-    elif kind == "category":
-        codes, categories = table.categories(name)
-        shares = np.bincount(codes + 1, weights)[1:] / weights.sum()
-        column, cells = Column(name, kind, categories, tuple(shares.tolist())), np.where(codes < 0, np.nan, codes)
-    else:
-        remedy = 'Correct or empty the cell, or give the column as "category" under [columns].'
-        cells = sound_measures(table, name, kind, remedy)
-        column = Column(name, kind, quantiles=_quantiles(cells, weights), limits=COUNTS if kind == "count" else None)
-        if len(wrong := column.out_of_limits(cells)):
-            raise InputError(f"{cite(table, name, wrong[0])} is not a count. Correct it, or make the column a number.")
-    blanks = float(weights[np.isnan(cells)].sum())
-    return replace(column, blank_is_evidence=blanks >= ENOUGH_BLANKS, blank_share=blanks / float(weights.sum())), cells
-
-
-def _quantiles(cells: Floats, weights: Floats) -> tuple[float, ...]:
-    present = ~np.isnan(cells)
-    if not present.any():
-        return ()
-    if np.ptp(weights) == 0:  # a plain sort is ten times as fast
-        ordered, running = np.sort(cells[present]), np.arange(1.0, present.sum() + 1)
-    else:
-        order = np.argsort(cells[present])
-        ordered, running = cells[present][order], np.cumsum(weights[present][order])
-    return tuple(ordered[np.searchsorted(running, np.linspace(0, 1, _QUANTILES) * running[-1])].tolist())
-
-
-def _is_id(column: Column, cells: Floats, states: Ints, may_count_rows: bool) -> bool:
+def _is_id(table: Table, column: Column, states: Ints, may_count_rows: bool, share: float) -> bool:
     """Whether the column only tells rows apart. In a file sorted by state, such a column predicts it."""
-    present = cells[~np.isnan(cells)]
-    if column.kind in ("date", "text") or not np.array_equal(present, np.floor(present)):
+    if column.kind in ("date", "text"):
         return False
-    if len(np.unique(present)) < 0.9 * len(cells):  # a real file has the odd repeat or blank
+    if column.kind == "category":
+        codes = table.categories(column.name).codes
+        cells = np.where(codes < 0, np.nan, codes)
+    else:
+        cells = table.numbers(column.name).values
+    if not _are_whole(cells[:_ROWS_AT_A_GLANCE]) or not _are_whole(present := cells[np.isfinite(cells)]):
+        return False
+    # A real file has the odd repeat or blank. A sample holds both rows of a repeat that much more seldom.
+    if len(cells) - len(present) + (len(present) - len(np.unique(present))) / share > 0.1 * len(cells):
         return False
     if _ID_NAME.search(column.name):
         return True
     if len(cells) < _ROWS_TO_TELL_AN_ID or not may_count_rows:
         return False
     sorted_by_state = np.count_nonzero(np.diff(states)) < len(np.unique(states))
-    in_order = (np.diff(present) >= 0).all() or (np.diff(present) <= 0).all()
-    return bool(np.ptp(present) < 1.25 * len(cells) or (sorted_by_state and in_order))
+    in_order = (present[1:] >= present[:-1]).all() or (present[1:] <= present[:-1]).all()
+    return bool(present.max() < present.min() + 1.25 * len(cells) / share or (sorted_by_state and in_order))
+
+
+def _are_whole(cells: Floats) -> bool:
+    return not (cells > np.floor(cells)).any()

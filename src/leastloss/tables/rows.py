@@ -7,9 +7,11 @@ from typing import Self
 import numpy as np
 
 from leastloss.arrays import Flags, Floats, Ints
+from leastloss.tables.matrix import Matrix
 from leastloss.tables.schema import UNSEEN, Column
 from leastloss.tables.table import Table
 from leastloss.tables.tokens import Texts
+from leastloss.threads import kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +27,7 @@ class Rows:
     @classmethod
     def read(cls, table: Table, columns: Sequence[Column]) -> Self:
         values = [column.read(table).values for column in columns if column.kind != "text"]
-        return cls(stack(values, slice(0, len(table))), read_texts(table, columns))
+        return cls(Matrix(values).by_column(slice(0, len(table))), read_texts(table, columns))
 
     @classmethod
     def of(cls, columns: Sequence[Column], known: dict[int, Floats | Texts], count: int) -> Self:
@@ -44,7 +46,15 @@ class Rows:
     def take(self, rows: Ints) -> Self:
         return replace(self, cells=self.cells.take(rows, axis=1), texts=tuple(each.take(rows) for each in self.texts))
 
-    def informative(self, blank_is_evidence: Sequence[bool], is_category: Sequence[bool]) -> Flags:
+    def is_complete(self, is_category: Flags) -> bool:
+        """Whether every cell is known, and none is blank or unseen."""
+        return (
+            self.known is None
+            and not any(each.blank.any() for each in self.texts)
+            and not gaps(self.cells, is_category)
+        )
+
+    def informative(self, blank_is_evidence: Sequence[bool], is_category: Flags) -> Flags:
         """Columns by rows: where a cell is neither unknown nor neutral."""
         blank = np.vstack([np.isnan(self.cells), *(each.blank for each in self.texts)])
         found = ~blank | np.array(blank_is_evidence, bool)[:, None]
@@ -57,9 +67,11 @@ def read_texts(table: Table, columns: Sequence[Column]) -> tuple[Texts, ...]:
     return tuple(Texts(table.texts(each.name), each.blank_is_evidence) for each in columns if each.kind == "text")
 
 
-def stack(columns: Sequence[Floats], rows: slice) -> Floats:
-    """Some rows of each column, as one array of columns by rows."""
-    cells = np.empty((len(columns), rows.stop - rows.start))
-    for line, column in zip(cells, columns, strict=True):
-        line[:] = column[rows]
-    return cells
+@kernel
+def gaps(cells: Floats, is_category: Flags) -> int:
+    count = 0
+    for j in range(len(cells)):
+        least = UNSEEN / 2 if is_category[j] else -np.inf
+        for i in range(cells.shape[1]):
+            count += not cells[j, i] >= least
+    return count

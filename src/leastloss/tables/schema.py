@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from leastloss.arrays import Floats, Ints
+from leastloss.arrays import Flags, Floats, Ints
 from leastloss.errors import InputError, quoted
 from leastloss.names import key
 from leastloss.tables.table import Kind, Parsed, Table
@@ -53,6 +53,10 @@ class Column:
         recoded = np.array([*(self._codes.get(key(label), UNSEEN) for label in labels), np.nan])
         return Parsed(recoded[codes], np.empty(0, np.intp))
 
+    def written(self, cell: float) -> str:
+        """A number or a day, for a sentence."""
+        return str(np.datetime64(round(cell), "D")) if self.kind == "date" else format(cell, ".6g")
+
     @cached_property
     def _codes(self) -> dict[str, int]:
         return {key(category): code for code, category in enumerate(self.categories)}
@@ -76,6 +80,12 @@ def sound_measures(table: Table, name: str, kind: Kind, remedy: str) -> Floats:
             f"{cite(table, name, faulty[0])} is not a {'date' if kind == 'date' else 'finite number'}{more}. {remedy}"
         )
     return parsed.values
+
+
+def refuse(table: Table, name: str, wrong: Flags, complaint: str) -> None:
+    """If any of a column's cells is wrong."""
+    if wrong.any():
+        raise InputError(f"{cite(table, name, int(wrong.argmax()))} {complaint}")
 
 
 def cite(table: Table, name: str, row: int) -> str:

@@ -31,8 +31,9 @@ class TokenCounts:
     damped: bool
 
     @classmethod
-    def fit(cls, training: Training, text: int, damped: bool) -> Self:
-        return cls(text, TokenTable.counted(training, text), training.state_count, damped)
+    def fit(cls, rows: Training, text: int, damped: bool) -> Self:
+        counts = TokenTable.counted(rows.rows.texts[text], rows.states, rows.weights, rows.state_count)
+        return cls(text, counts, rows.state_count, damped)
 
     def evidence(self, rows: Rows) -> Floats:
         texts = rows.texts[self.text]

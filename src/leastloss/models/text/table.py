@@ -1,16 +1,15 @@
 """Sparse tables over tokens, whose size follows what was seen."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
 
-from leastloss.arrays import Flags, Floats, Ints
+from leastloss.arrays import Flags, Floats, Ints, combined
 from leastloss.models.text import kernels
-from leastloss.models.training import Training
-from leastloss.tables.hashing import hash_table, look_up
+from leastloss.tables.hashing import hash_table, look_up, number_tokens
 from leastloss.tables.rows import Rows
 from leastloss.tables.schema import Column
 from leastloss.tables.tokens import Texts
@@ -28,18 +27,34 @@ class TokenTable:
     values: Floats
 
     @classmethod
-    def counted(cls, training: Training, text: int) -> Self:
+    def counted(cls, texts: Texts, states: Ints, weights: Floats, state_count: int) -> Self:
         """The weight of the rows of each state that hold each token."""
         from scipy import sparse
 
-        texts, rows = training.rows.texts[text], len(training)
-        keys, indices = texts.vocabulary
+        (keys, indices), rows = texts.vocabulary, len(states)
         held = sparse.csr_array((np.ones(len(indices)), indices, texts.tokens.starts), (rows, len(keys)))
-        by_state = sparse.csr_array(
-            (training.weights, (training.states, np.arange(rows))), (training.state_count, rows)
-        )
-        counts = sparse.csc_array(by_state @ held)
+        counts = sparse.csc_array(sparse.csr_array((weights, (states, np.arange(rows))), (state_count, rows)) @ held)
         return cls(keys, counts.indptr.astype(np.int64), counts.indices.astype(np.int64), counts.data.astype(float))
+
+    def over(self, states: Ints) -> Self:
+        """With these of its states, in this order. Those that are left out must have no entries."""
+        places = np.zeros(max(states.max(initial=0), self.states.max(initial=0)) + 1, np.int64)
+        places[states[states >= 0]] = np.flatnonzero(states >= 0)
+        return replace(self, states=places[self.states])
+
+    def plus(self, other: Self, sign: int, state_count: int) -> Self:
+        """A token that is left with no weight is dropped, as if it had never been seen."""
+        keys, indices = number_tokens(np.concatenate([self.keys, other.keys]))
+        cells = self.tokens * state_count + self.states
+        more = indices[len(self.keys) :].astype(np.int64)[other.tokens] * state_count + other.states
+        cells, places = np.unique(np.concatenate([cells, more]), return_inverse=True)
+        ours, theirs = np.split(places, [len(self.values)])
+        values = combined(
+            np.bincount(ours, self.values, len(cells)), np.bincount(theirs, other.values, len(cells)), sign
+        )
+        (tokens, states), values = np.divmod(cells[values > 0], state_count), values[values > 0].astype(float)
+        sizes = np.bincount(tokens, minlength=len(keys))
+        return type(self)(keys[sizes > 0], np.cumsum(np.append(0, sizes[sizes > 0])), states, values)
 
     @cached_property
     def tokens(self) -> Ints:

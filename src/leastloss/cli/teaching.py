@@ -1,0 +1,77 @@
+"""The commands that change a `naive` policy without its old rows."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from leastloss.cli.console import note, say
+from leastloss.cli.options import Data, Dates, Decimal, Encoding, Json, Sheet, paths, sources
+from leastloss.errors import InputError
+from leastloss.policy import file, updating
+from leastloss.policy.policy import Policy
+from leastloss.policy.problem import Problem
+from leastloss.report.batch import update_text
+from leastloss.report.layout import as_json
+from leastloss.tables.table import Reading
+from leastloss.tables.writing import check_output
+
+Naive = Annotated[str, typer.Argument(metavar="POLICY", help='A policy file whose model is "naive".')]
+Output = Annotated[
+    str, typer.Option("--output", "-o", metavar="POLICY", help="Where to save the policy. It may be the same file.")
+]
+
+
+def learn(
+    policy: Naive,
+    data: Data,
+    output: Output,
+    problem: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A problem file with the losses and prior of a new state.")
+    ] = None,
+    json: Json = False,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    dates: Dates = None,
+    sheet: Sheet = None,
+) -> None:
+    """Add labelled rows to a naive policy, or correct their states."""
+    check_output(output, [*paths(data), *filter(None, [problem])])
+    changed, reading = None if problem is None else Problem.load(problem), Reading(encoding, decimal, dates, sheet)
+    _update(output, json, lambda: updating.learn(Policy.load(policy), sources(data), changed, reading))
+
+
+def forget(
+    policy: Naive,
+    data: Data,
+    output: Output,
+    json: Json = False,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    dates: Dates = None,
+    sheet: Sheet = None,
+) -> None:
+    """Take rows out of a naive policy."""
+    check_output(output, paths(data))
+    reading = Reading(encoding, decimal, dates, sheet)
+    _update(output, json, lambda: updating.forget(Policy.load(policy), sources(data), reading))
+
+
+def merge(
+    policies: Annotated[list[str], typer.Argument(metavar="POLICY", help="Naive policies of one problem.")],
+    output: Output,
+    json: Json = False,
+) -> None:
+    """Join naive policies that were fitted on different rows."""
+    if len(policies) < 2:
+        raise InputError("There is only one policy. Name two or more to merge.")
+    check_output(output, [])
+    _update(output, json, lambda: updating.merge(list(map(Policy.load, policies))))
+
+
+def _update(output: str, json: bool, change: Callable[[], tuple[Policy, updating.Update]]) -> None:
+    with file.locked(output):
+        policy, update = change()
+        policy.save(output)
+    say(as_json(update) if json else update_text(update))
+    note(update.notes)

@@ -1,0 +1,202 @@
+"""Apache Spark. Executors run the usual code on Arrow batches, and Spark does all the scheduling.
+
+Work has no effect but its result, and Spark takes one result from each task, so a retry changes nothing.
+"""
+
+import os
+import pickle
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import polars as pl
+
+from leastloss.blocks import Blocks, add
+from leastloss.errors import InputError
+from leastloss.names import key
+from leastloss.policy import batch
+from leastloss.policy.policy import Policy
+from leastloss.policy.queue import Queue
+from leastloss.policy.stream import ENGINES, Block, Stream
+from leastloss.tables.frames import frame_sheet
+from leastloss.tables.table import Reading, Table
+
+if TYPE_CHECKING:
+    from pyarrow import RecordBatch
+    from pyspark.sql import DataFrame
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_HEAD_ROWS = 1000
+_BLOCK_BYTES = 2**24
+_PARTITION_BITS = 33  # as in Spark's own row ids
+_PICKLES = "part int, pickled binary"
+
+
+@dataclass(frozen=True)
+class Partitions(Blocks[Item]):
+    """Blocks that the executors go through."""
+
+    frame: "DataFrame"
+    read: Callable[[Iterable["RecordBatch"]], Iterable[Item]]
+
+    def map(self, work: Callable[[Item], Result]) -> "Partitions[Result]":
+        read = self.read
+        return Partitions(self.frame, lambda batches: map(work, read(batches)))
+
+    def total(self, work: Callable[[Item], Result]) -> Result:
+        """Each partition adds its own results, and one last task adds theirs in order. The driver gets the total."""
+        sums = self.frame.mapInArrow(partial(_summed, self.map(work).read), _PICKLES)
+        total = sums.repartition(1).sortWithinPartitions("part").mapInArrow(partial(_summed, _unpickled), _PICKLES)
+        ((_, pickled),) = total.collect()
+        result: Result = _raised(pickle.loads(pickled))
+        return result
+
+    @contextmanager
+    def kept(self) -> Iterator["Partitions[Item]"]:
+        from pyspark import StorageLevel
+
+        read = self.read
+        stored = self.frame.mapInArrow(lambda batches: map(_pickled, read(batches)), _PICKLES)
+        try:
+            yield Partitions(stored.persist(StorageLevel.DISK_ONLY), _unpickled)
+        finally:
+            stored.unpersist()
+
+
+class Spark:
+    def holds(self, data: object) -> bool:
+        # Whoever holds a Spark frame has imported Spark already.
+        return isinstance(data, getattr(sys.modules.get("pyspark.sql"), "DataFrame", ()))
+
+    def stream(self, data: "DataFrame", reading: Reading) -> Stream:
+        frame, names = _numbered(data), data.columns
+        head = _table(frame.limit(_HEAD_ROWS).toArrow(), names, reading, "the Spark frame")
+        if not len(head):
+            return Stream.whole(head)
+        return Stream(Partitions(frame, lambda batches: (b for b, _ in _blocks(names, reading, batches))), head, False)
+
+    def decide(self, policy: Policy, data: "DataFrame", keep: Sequence[str], reasons: int, reading: Reading) -> Any:
+        """Lazily, as Spark's own steps are. The first rows are decided now, so that a wrong name fails now."""
+        from pyspark.sql.types import DoubleType, LongType, StringType, StructField, StructType
+
+        shown = policy.decide(self.stream(data, reading).head, keep=keep, reasons=reasons)
+        wanted = {key(name) for name in (*policy.expected, *keep)}
+        used = [j for j, name in enumerate(data.columns) if key(name) in wanted] or [0]
+        names, own = [data.columns[j] for j in used], shown.columns.index("action")
+        places = {key(name): place for place, name in enumerate(names)}
+        copied = {j: places[key(name)] for j, name in enumerate(shown.columns[:own]) if j or policy.problem.id}
+        types = [
+            data.schema[used[copied[j]]].dataType
+            if j in copied
+            else {pl.Float64(): DoubleType(), pl.Int64(): LongType()}.get(dtype, StringType())
+            for j, dtype in enumerate(shown.dtypes)
+        ]
+        work = partial(_decided, policy.lean, names, reading, keep, reasons, copied)
+        schema = StructType([StructField(f"c{j}", each) for j, each in enumerate(types)])
+        return _numbered(data).select([f"c{j}" for j in used]).mapInArrow(work, schema).toDF(*shown.columns)
+
+
+def _numbered(frame: "DataFrame") -> "DataFrame":
+    """Spark reads dots and backticks in a name as syntax."""
+    return frame.toDF(*(f"c{j}" for j in range(len(frame.columns))))
+
+
+def _table(arrow: Any, names: Sequence[str], reading: Reading, source: str) -> Table:
+    if len(set(names)) < len(names):
+        raise InputError(f"Two columns of {source} have the same name. Rename or drop one of them.")
+    return Table([frame_sheet(source, dict(zip(names, map(pl.Series, arrow.columns), strict=True)), (), reading)])
+
+
+def _blocks(names: Sequence[str], reading: Reading, batches: Iterable["RecordBatch"]) -> Iterator[tuple[Block, Any]]:
+    """A partition's rows in blocks, each with its Arrow table."""
+    part, done = _partition(), 0
+    for arrow in _joined(batches):
+        source = f"the Spark frame, partition {part}" + f" past its first {done:,} rows" * bool(done)
+        yield Block((part << _PARTITION_BITS) + done, _table(arrow, names, reading, source)), arrow
+        done += len(arrow)
+
+
+def _joined(batches: Iterable["RecordBatch"]) -> Iterator[Any]:
+    import pyarrow
+
+    waiting: list[RecordBatch] = []
+    for each in filter(len, batches):
+        waiting.append(each)
+        if sum(one.nbytes for one in waiting) >= _BLOCK_BYTES:
+            yield pyarrow.Table.from_batches(waiting).combine_chunks()
+            waiting.clear()
+    if waiting:
+        yield pyarrow.Table.from_batches(waiting).combine_chunks()
+
+
+def _partition() -> int:
+    """This task's. Its kernels keep to the cores that Spark has given it."""
+    from pyspark import TaskContext
+
+    task = TaskContext.get()
+    assert task is not None
+    os.environ.setdefault("LEASTLOSS_THREADS", str(max(int(task.cpus()), 1)))
+    return task.partitionId()
+
+
+def _decided(
+    policy: Policy,
+    names: Sequence[str],
+    reading: Reading,
+    keep: Sequence[str],
+    reasons: int,
+    copied: dict[int, int],
+    batches: Iterable["RecordBatch"],
+) -> Iterator["RecordBatch"]:
+    """`copied` has the input column of each output column that is handed on as it came."""
+    import pyarrow
+
+    for block, arrow in _blocks(names, reading, batches):
+        frame = batch.decisions(policy, Block(block.first, policy.prepare(block.table)), keep, reasons, Queue())
+        columns = [
+            arrow.column(copied[j])
+            if j in copied
+            else series.to_arrow()
+            if series.dtype.is_numeric()
+            else series.cast(pl.String).to_arrow().cast(pyarrow.string())
+            for j, series in enumerate(frame)
+        ]
+        yield from pyarrow.table(columns, [f"c{j}" for j in range(len(columns))]).to_batches()
+
+
+def _summed(
+    read: Callable[[Iterable["RecordBatch"]], Iterable[Any]], batches: Iterable["RecordBatch"]
+) -> Iterator[Any]:
+    """Bad input goes back as a result: as a failure, Spark would retry it and bury its message."""
+    try:
+        results = iter(read(batches))
+        for first in results:
+            yield _pickled(reduce(add, results, first))
+    except InputError as error:
+        yield _pickled(error)
+
+
+def _pickled(value: object) -> "RecordBatch":
+    import pyarrow
+
+    part, pickled = pyarrow.array([_partition()], pyarrow.int32()), pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+    return pyarrow.record_batch([part, pyarrow.array([pickled], pyarrow.binary())], ["part", "pickled"])
+
+
+def _unpickled(batches: Iterable["RecordBatch"]) -> Iterator[Any]:
+    _partition()
+    return (_raised(pickle.loads(cell.as_buffer())) for each in batches for cell in each.column("pickled"))
+
+
+def _raised(result: Any) -> Any:
+    if isinstance(result, InputError):
+        raise result
+    return result
+
+
+ENGINES.append(Spark())

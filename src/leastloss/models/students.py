@@ -1,0 +1,126 @@
+"""The sum of many columns' Student's t log densities, with few logarithms.
+
+    log t(z) = log Γ((ν + 1) / 2) - log Γ(ν / 2) - log(σ √(ν π)) - (ν + 1) / 2 × log(1 + u),   u = (z - μ)² / (ν σ²)
+
+Columns with the same blanks in training have the same ν, so a group of them needs only the log of Π (1 + u).
+That product is kept less 1, because with many rows u is far too small to be added to 1.
+"""
+
+from math import lgamma
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from leastloss.arrays import Floats, Ints
+from leastloss.models.units import _FARTHEST as FARTHEST
+from leastloss.models.units import Units
+from leastloss.threads import kernel
+
+_GROUP = 20  # u is under 10¹⁴, so the product of this many cannot overflow
+_TILE = 512
+_MOST_PRODUCTS = 2**18
+_STIRLING_FROM = 1000.0
+
+
+class Students(NamedTuple):
+    """The columns stand in order of group."""
+
+    columns: Ints
+    origins: Floats
+    per_unit: Floats
+    """z = (cell - origin) × this"""
+    centres: Floats
+    """Columns by states, as are the next two."""
+    narrowness: Floats
+    """1 / (ν σ²)"""
+    heights: Floats
+    starts: Ints
+    powers: Floats
+    """(ν + 1) / 2, as groups by states."""
+
+    @classmethod
+    def of(cls, units: Units, centres: Floats, scales: Floats, freedoms: Floats) -> Self:
+        order = np.lexsort(freedoms)
+        centres, scales, freedoms = (np.ascontiguousarray(each.T[order]) for each in (centres, scales, freedoms))
+        starts = [0][: len(order)]
+        for j in range(1, len(order)):
+            if j - starts[-1] == _GROUP or (freedoms[j] != freedoms[j - 1]).any():
+                starts.append(j)
+        widths = scales**2 * freedoms
+        return cls(
+            units.columns[order],
+            units.centres[order],
+            1 / units.spreads[order],
+            centres,
+            1 / widths,
+            _half_rises(freedoms / 2) - np.log(np.pi * widths) / 2,
+            np.array([*starts, len(order)]),
+            (freedoms[starts] + 1) / 2,
+        )
+
+    def log_density(self, cells: Floats) -> Floats:
+        """States by rows. A blank adds nothing."""
+        total = np.repeat(self.heights.sum(axis=0)[:, None], cells.shape[1], axis=1)
+        at_once = max(_MOST_PRODUCTS // max(total.size, 1), 1)
+        for first in range(0, len(self.powers), at_once):
+            starts = self.starts[first : first + at_once + 1]
+            logs = products(*self[:6], starts, cells, total)
+            np.log1p(logs, out=logs)  # NumPy's is vectorised, and Numba's is not
+            total -= np.einsum("gs,gsn->sn", self.powers[first : first + at_once], logs)
+        return total
+
+
+@kernel
+def products(
+    columns: Ints,
+    origins: Floats,
+    per_unit: Floats,
+    centres: Floats,
+    narrowness: Floats,
+    heights: Floats,
+    starts: Ints,
+    cells: Floats,
+    total: Floats,
+) -> Floats:
+    """Π (1 + u) - 1, as groups by states by rows. The heights of blank cells are taken out of `total`."""
+    states, rows = total.shape
+    found, standard = np.zeros((len(starts) - 1, states, rows)), np.empty(_TILE)
+    for start in range(0, rows, _TILE):
+        for group in range(len(found)):
+            for j in range(starts[group], starts[group + 1]):
+                line, origin, factor, blanks = cells[columns[j], start : start + _TILE], origins[j], per_unit[j], 0
+                for i in range(len(line)):
+                    z = (line[i] - origin) * factor
+                    standard[i] = -FARTHEST if z < -FARTHEST else FARTHEST if z > FARTHEST else z
+                    blanks += np.isnan(z)
+                for s in range(states):
+                    _multiply(standard, centres[j, s], narrowness[j, s], found[group, s, start : start + _TILE])
+                    for i in range(len(line) if blanks else 0):
+                        total[s, start + i] -= heights[j, s] * np.isnan(line[i])
+    return found
+
+
+@kernel
+def _multiply(standard: Floats, centre: float, narrowness: float, excess: Floats) -> None:
+    for i in range(len(excess)):
+        u = (standard[i] - centre) ** 2 * narrowness
+        u = u if u > 0 else 0.0  # a blank is NaN
+        excess[i] += u * excess[i] + u
+
+
+@kernel
+def log_rise(a: float, x: float) -> float:
+    """log Γ(a + x) - log Γ(a). For a large a it comes from Stirling's series, with the large terms cancelled."""
+    if a < _STIRLING_FROM:
+        return lgamma(a + x) - lgamma(a)
+    b = a + x
+    return float((a - 0.5) * np.log1p(x / a) + x * (np.log(b) - 1) + (1 / b - 1 / a) / 12 - (b**-3 - a**-3) / 360)
+
+
+@kernel
+def _half_rises(a: Floats) -> Floats:
+    found = np.empty(a.shape)
+    for j in range(a.shape[0]):
+        for s in range(a.shape[1]):
+            found[j, s] = log_rise(a[j, s], 0.5)
+    return found

@@ -1,0 +1,140 @@
+"""Labelled rows of any number, as a sample that fits in memory and a way to go through them all."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from leastloss.arrays import Floats, Ints
+from leastloss.blocks import Blocks, Local
+from leastloss.errors import InputError, quoted
+from leastloss.names import key
+from leastloss.policy.census import Census
+from leastloss.policy.labelled import Labelled, Labelling
+from leastloss.policy.problem import Problem
+from leastloss.policy.stream import Block, Stream
+from leastloss.tables.digests import scrambled
+from leastloss.tables.table import Table
+
+MOST_ROWS, _FEWEST_ROWS = 250_000, 5_000
+_MOST_CELLS = 10_000_000
+_SAMPLE_ONLY = 8
+"""A model that cannot pass over the other rows gets a sample this many times as large."""
+_SCALED = "The weights average less than 1, so they are no counts. They were scaled to average 1."
+
+
+@dataclass(frozen=True, eq=False)
+class Drawn:
+    sample: Labelled
+    """All the rows, if they are few enough."""
+    everything: Labelled | Blocks[Labelled]
+    rows: int
+    counts: Floats
+    """The weight of each state in all the rows."""
+    scale: float = 1.0
+    """By which the weights were multiplied."""
+    notes: tuple[str, ...] = ()
+    reading: tuple[str, ...] = ()
+
+    @classmethod
+    def from_memory(cls, data: Labelled, most: float) -> Self:
+        if len(data.truth) <= most:
+            return cls(data, data, len(data.truth), data.counts)
+        rates = _rates(np.bincount(data.truth, minlength=len(data.states)), most)
+        return cls(data.take(_chosen(0, data.truth, rates)), data, len(data.truth), data.counts)
+
+    @property
+    def blocks(self) -> Blocks[Labelled]:
+        return Local.of(self.everything) if isinstance(self.everything, Labelled) else self.everything
+
+    @property
+    def is_sampled(self) -> bool:
+        return len(self.sample.truth) < self.rows
+
+    @property
+    def stands_for(self) -> Floats:
+        """By state: how many of all rows a row of the sample stands for."""
+        own = self.sample.counts
+        return self.counts / np.where(own > 0, own, 1) if self.is_sampled else np.ones(len(own))
+
+
+def draw(problem: Problem, stream: Stream, states: Sequence[str] | None = None, takes_passes: bool = True) -> Drawn:
+    """Without `states`, they are the rows' own. The sample depends on the rows, and not on how they are stored."""
+    head = stream.head
+    column, weight = problem.state or _state_column(problem, head, states or ()), problem.weight
+    census = stream.blocks.total(lambda block: Census.of(block.table, column, weight))
+    if not census.labels:
+        raise InputError(f"{head.source} has no row with a state in column {quoted(column)}. Add such rows.")
+    group = problem.group if problem.group and head.find(problem.group) else None
+    labelling = Labelling(column, tuple(states or census.states(problem)), weight, census.scale, group)
+    rows = np.array([census.rows[key(state)] for state in labelling.states])
+    counts = np.array([census.weights[key(state)] for state in labelling.states], float) * census.scale
+    most = most_rows(head, problem.ignore) * (1 if takes_passes else np.inf if stream.is_whole else _SAMPLE_ONLY)
+    everything = labelling(head) if stream.is_whole else stream.blocks.map(lambda block: labelling(block.table))
+    if isinstance(everything, Labelled) and rows.sum() <= most:
+        sample = everything
+    else:
+        sample = labelling(Table.joined(stream.blocks.total(partial(_excerpts, labelling, _rates(rows, most)))))
+    notes = (*absent_roles(problem, head), *census.notes, *[_SCALED] * (census.scale > 1))
+    return Drawn(sample, everything, int(rows.sum()), counts, census.scale, notes, census.reading)
+
+
+def most_rows(table: Table, ignore: Sequence[str] = ()) -> int:
+    """For a sample. A text takes about as much memory as it has tokens, and its first characters have most."""
+    first, ignored, cells = table.take(np.arange(min(len(table), 1000))), set(map(key, ignore)), 1.0
+    for name in table.names:
+        if key(name) not in ignored:
+            cells += _size(first.series(name))
+    return min(max(int(_MOST_CELLS / cells), _FEWEST_ROWS), MOST_ROWS)
+
+
+def absent_roles(problem: Problem, table: Table) -> list[str]:
+    return [
+        f"{table.source} has no {role} column {quoted(name)}, so each row counts as one case."
+        for role, name in problem.roles.items()
+        if role in ("weight", "group") and not table.find(name)
+    ]
+
+
+def _size(cells: pl.Series) -> float:
+    if cells.dtype != pl.String or cells.is_empty():
+        return 1
+    lengths = cells.str.len_chars().fill_null(0).to_numpy()
+    return 1 + float(np.mean(np.where(lengths > 32, np.minimum(lengths, 200) + np.minimum(lengths, 20_000) / 8, 0)))
+
+
+def _rates(rows: Ints, most: float) -> Floats:
+    """Each state gives as many rows as any other, or all that it has: evidence does not depend on their shares."""
+    ordered = np.sort(rows)
+    each = ((most - np.cumsum(ordered) + ordered) / np.arange(len(rows), 0, -1)).max()
+    return np.asarray(np.minimum(each / np.maximum(rows, 1), 1) if rows.sum() > most else np.ones(len(rows)))
+
+
+def _chosen(first: int, truth: Ints, rates: Floats) -> Ints:
+    """By a hash of the row's number. A state of -1 is never chosen."""
+    draws = scrambled(np.arange(first + 1, first + 1 + len(truth))).view(np.uint64) >> np.uint64(11)
+    return np.flatnonzero(draws < np.append(rates * 2.0**53, 0)[truth])
+
+
+def _excerpts(labelling: Labelling, rates: Floats, block: Block) -> list[Table]:
+    return [block.table.excerpt(_chosen(block.first, labelling.every_row(block.table).truth, rates))]
+
+
+def _state_column(problem: Problem, table: Table, states: Sequence[str]) -> str:
+    """A stated problem need not name the column of true states, where only one can be it."""
+    observed = {key(column.name) for each in problem.likelihoods.values() for column in each.columns}
+    fitting = [
+        name
+        for name in table.names
+        if key(name) not in observed
+        and (labels := table.categories(name).labels)
+        and {*map(key, labels)} <= {*map(key, states)}
+    ]
+    if len(fitting) != 1:
+        raise InputError(
+            f'{problem.source} does not say which column of {table.source} holds the true states. Add state = "COLUMN".'
+        )
+    return fitting[0]

@@ -1,0 +1,88 @@
+"""The user's rows as blocks of a table, wherever they are."""
+
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
+
+from leastloss import progress
+from leastloss.blocks import Blocks, Local
+from leastloss.errors import InputError
+from leastloss.tables.reading import Source, read_blocks
+from leastloss.tables.table import Reading, Table
+
+if TYPE_CHECKING:
+    from leastloss.policy.policy import Policy
+
+
+class Block(NamedTuple):
+    first: int
+    """The number of its first row, from 0. Those of a cluster's blocks leave gaps."""
+    table: Table
+
+
+@dataclass(frozen=True)
+class Stream:
+    blocks: Blocks[Block]
+    head: Table
+    """The first rows, by which to check names before the long work."""
+    is_whole: bool
+    """The head is all that there is."""
+
+    @staticmethod
+    def of(data: object, expected: Collection[str], reading: Reading, state_column: str | None) -> "Stream":
+        if engine := engine_of(data):
+            return engine.stream(data, reading)
+        tables = read_blocks(data, expected, reading, state_column)
+        head, *more = islice(tables, 2)
+        return Stream(Local(partial(_numbered, tables)), head, False) if more else Stream.whole(head)
+
+    @staticmethod
+    def whole(table: Table) -> "Stream":
+        return Stream(Local.of(Block(0, table)), table, True)
+
+    def map(self, change: Callable[[Table], Table]) -> "Stream":
+        head = change(self.head)
+        if self.is_whole:
+            return Stream.whole(head)
+        return Stream(self.blocks.map(lambda block: Block(block.first, change(block.table))), head, False)
+
+    def in_order(self, remedy: str) -> Local[Block]:
+        """For work in which each block depends on those before it."""
+        if not isinstance(self.blocks, Local):
+            raise InputError(f"{self.head.source} is spread over a cluster. {remedy}")
+        return self.blocks
+
+
+class Engine(Protocol):
+    """Holds rows elsewhere, and runs work there."""
+
+    def holds(self, data: object) -> bool: ...
+
+    def stream(self, data: Any, reading: Reading) -> Stream: ...
+
+    def decide(self, policy: "Policy", data: Any, keep: Sequence[str], reasons: int, reading: Reading) -> Any: ...
+
+
+ENGINES: list[Engine] = []
+"""The `engines` package adds its own."""
+
+
+def engine_of(data: object) -> Engine | None:
+    return next((engine for engine in ENGINES if engine.holds(data)), None)
+
+
+def paths_in(data: object) -> list[str | os.PathLike[str]]:
+    """The files and folders that the data names."""
+    items = data.values() if isinstance(data, Mapping) else data if type(data) in (list, tuple) else [data]
+    paths = (item.path if isinstance(item, Source) else item for item in cast(Iterable[object], items))
+    return [path for path in paths if isinstance(path, str | os.PathLike)]
+
+
+def _numbered(tables: Iterable[Table]) -> Iterator[Block]:
+    first = 0
+    for table in progress.rows("Reading", tables):
+        yield Block(first, table)
+        first += len(table)

@@ -1,0 +1,91 @@
+"""The sums behind an evaluation's figures. Those of any two blocks of rows add."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from leastloss.arrays import Floats, Ints
+from leastloss.blocks import Additive
+from leastloss.errors import InputError, quoted, suggestion
+from leastloss.names import find
+from leastloss.policy.calculator import Calculator
+from leastloss.policy.interval import Sums
+from leastloss.policy.notes import Notes
+from leastloss.policy.outcomes import Outcomes
+from leastloss.tables.table import Table
+
+if TYPE_CHECKING:
+    from leastloss.policy.policy import Policy
+
+
+@dataclass(frozen=True)
+class Totals(Additive):
+    """Arrays hold Σ weight × figure, with the states along the last axis."""
+
+    loss: Sums
+    savings: tuple[Sums, ...]
+    rivals: Floats
+    differing: Ints
+    """By rival: the rows in which it might lose other than the policy does."""
+    constants: Floats
+    """By action, review aside."""
+    promised: Floats
+    counts: Floats
+    """By action."""
+    ordered: Floats
+    """By test."""
+
+    @classmethod
+    def of(cls, found: Outcomes, rivals: dict[str, Floats]) -> Self:
+        sample, (actions, states, _) = found.sample, found.tables.shape
+        counts = np.bincount(found.choices.actions * states + sample.states, sample.weights, actions * states)
+        return cls(
+            loss=sample.sums(found.incurred(found.own)),
+            savings=tuple(sample.sums(found.incurred(theirs - found.own)) for theirs in rivals.values()),
+            rivals=np.array([sample.by_state(found.incurred(theirs)) for theirs in rivals.values()]),
+            differing=np.array([(theirs != found.own).any(axis=0).sum() for theirs in rivals.values()]),
+            constants=found.constants,
+            promised=sample.by_state(found.choices.expected_loss + found.spent),
+            counts=counts.reshape(actions, states).astype(float),
+            ordered=np.array([sample.by_state(each * 1.0) for each in found.seen.ordered]).reshape(-1, states),
+        )
+
+
+def rivals_of(found: Outcomes, constant: int, baseline: Ints | None) -> dict[str, Floats]:
+    """What each row would lose in each state by each simpler rule."""
+    rivals = {
+        "constant": found.by_state(np.full(len(found.rows), constant)),
+        "likeliest": found.by_state(found.likeliest()) + found.spent,
+    }
+    if baseline is not None:
+        rivals["baseline"] = found.by_state(baseline)
+    if found.reviewer is not None:
+        rivals["no_review"] = found.without_review().own
+    if len(found.test_costs):
+        rivals |= {"order_nothing": found.ordering(False).own, "order_everything": found.ordering(True).own}
+    return rivals
+
+
+def baseline_actions(policy: "Policy", whole: Table, rows: Ints) -> Ints | None:
+    if (formula := policy.problem.baseline_over(policy.actions)) is None:
+        return None
+    table = whole.take(rows)
+    calculator, notes = Calculator(formula, table, policy.formula_kinds), Notes(len(table))
+    codes, names = calculator.texts()
+    for name, kind in calculator.measured.items():
+        notes.faults(table, name, kind)
+    if notes.stopped.any():
+        row, reason = notes.first_stop
+        raise InputError(f"{table.place(row)}: {reason}, and the baseline needs it. Correct or empty the cell.")
+    found = [find(name, policy.actions) for name in names]
+    actions = np.array([*(policy.actions.index(action) if action else -1 for action in found), -1])[codes]
+    if (actions < 0).any():
+        code, place = codes[actions.argmin()], table.place(int(actions.argmin()))
+        if code < 0:
+            raise InputError(f"{formula.place} gives no action for {place}. Add an ELSE, or use COALESCE.")
+        raise InputError(
+            f"{formula.place} gives {quoted(names[code])} for {place}, and that is not an action. "
+            f"{suggestion(names[code], policy.actions)}"
+        )
+    return actions

@@ -1,0 +1,188 @@
+"""Changing a `naive` policy without its old rows: learn, forget and merge.
+
+People often teach only the mistakes, which are no fair sample, so the calibration stays as it was fitted.
+"""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from leastloss.errors import InputError, counted, listed, quoted
+from leastloss.models.counted import naive_model
+from leastloss.models.pool import Pool
+from leastloss.models.statistics import Statistics
+from leastloss.names import find, key
+from leastloss.policy import teaching
+from leastloss.policy.census import Census, spelled
+from leastloss.policy.material import constant_columns
+from leastloss.policy.memory import Memory, shared_ids
+from leastloss.policy.policy import Policy
+from leastloss.policy.problem import Problem
+from leastloss.policy.revising import check_no_refit, plain, with_problem
+from leastloss.policy.sampling import absent_roles
+from leastloss.policy.stream import Stream
+from leastloss.policy.summary import Summary
+from leastloss.policy.teaching import Changes
+from leastloss.tables.table import Reading, Table
+
+REFIT_FROM = 0.25
+"""The share of the fitted rows that may change before a refit is due."""
+
+
+@dataclass(frozen=True)
+class Update(Summary):
+    learned: int
+    corrected: int
+    """Rows that had been learned under another state."""
+    known: int
+    """Rows that had been learned as they are."""
+    forgotten: int
+    counts: dict[str, float]
+    """The rows of each state that the policy now holds."""
+    new_states: tuple[str, ...]
+    refit_due: bool
+    notes: tuple[str, ...]
+
+
+def learn(old: Policy, data: object, problem: Problem | None, reading: Reading) -> tuple[Policy, Update]:
+    memory, own = _memory(old, "learn"), old.problem
+    check_no_refit(old, problem or own)
+    stream = _stream(old, memory, data, reading)
+    census = stream.blocks.total(lambda block: Census.of(block.table, own.state or "", own.weight))
+    if not census.labels:
+        raise InputError(f"{stream.head.source} has no row with a state in column {quoted(own.state)}. Add such rows.")
+    statistics, changes = _each_block(stream, memory, lambda now, table: teaching.learn(now, own, memory.scale, table))
+    notes = [*census.reading, *absent_roles(own, stream.head), *census.notes]
+    return _updated(old, problem or own, statistics, changes, notes)
+
+
+def forget(old: Policy, data: object, reading: Reading) -> tuple[Policy, Update]:
+    memory, problem = _memory(old, "forget"), old.problem
+    if problem.id is None:
+        raise InputError(
+            f"{problem.source} has no id, so it cannot tell which rows it has learned. "
+            'Add id = "COLUMN" to the problem, and fit again without the rows.'
+        )
+
+    def forget_block(now: Statistics, table: Table) -> tuple[Statistics, Changes]:
+        return teaching.forget(now, memory.statistics, problem, memory.scale, table)
+
+    stream = _stream(old, memory, data, reading)
+    return _updated(old, problem, *_each_block(stream, memory, forget_block), stream.head.notes)
+
+
+def merge(policies: Sequence[Policy]) -> tuple[Policy, Update]:
+    """The calibration and the price of review are those that were fitted on most rows."""
+    first, *others = sorted(policies, key=lambda policy: -_memory(policy, "merge").fitted)
+    memory = _memory(first, "merge")
+    statistics, changed = memory.statistics, 0.0
+    for other in others:
+        theirs = _check_alike(first, other)
+        if shared := shared_ids(statistics, theirs):
+            raise InputError(
+                f"{other.problem.source} shares {counted(shared, 'row')} with another of the policies, and they would "
+                "count twice. Forget them in one, or learn that one's own rows instead."
+            )
+        statistics, changed = statistics + theirs, changed + float(theirs.counts.sum())
+    first = replace(first, decimal_comma=any(policy.decimal_comma for policy in policies))
+    return _updated(first, first.problem, statistics, Changes(round(changed), weight=changed), [])
+
+
+def warned(policy: Policy, update: Update) -> Policy:
+    if update.refit_due:
+        warnings.warn(update.notes[-1], stacklevel=3)
+    return policy
+
+
+def _memory(policy: Policy, verb: str) -> Memory:
+    if policy.memory is None:
+        what = "[tests]" if policy.problem.model == "naive" else f"the model {quoted(policy.model.name)}"
+        raise InputError(
+            f'{policy.problem.source} has {what}, and only a "naive" policy without [tests] can {verb}. '
+            "Refit it on all the rows that it should know."
+        )
+    return policy.memory
+
+
+def _stream(policy: Policy, memory: Memory, data: object, reading: Reading) -> Stream:
+    names = [*policy.expected, *(tally.name for tally in memory.statistics.tallies)]
+    return Stream.of(data, names, reading, policy.problem.state).map(policy.prepare)
+
+
+def _each_block(
+    stream: Stream, memory: Memory, step: Callable[[Statistics, Table], tuple[Statistics, Changes]]
+) -> tuple[Statistics, Changes]:
+    statistics, changes = memory.statistics, Changes()
+    for block in stream.in_order("Fit a policy on it and merge the two, or collect its rows first.").each():
+        statistics, more = step(statistics, block.table)
+        changes += more
+    return statistics, changes
+
+
+def _check_alike(first: Policy, other: Policy) -> Statistics:
+    ours, theirs, names = _memory(first, "merge"), _memory(other, "merge"), (first.problem.source, other.problem.source)
+    keys = first.problem.to_keys(), other.problem.to_keys()
+    if differing := [name for name in keys[0] | keys[1] if plain(keys[0].get(name)) != plain(keys[1].get(name))]:
+        raise InputError(f"{listed(names)} differ in {listed(differing)}. Fit or revise both from one problem file.")
+    if ours.scale != theirs.scale:
+        raise InputError(f"{listed(names)} have weights that are not counts. Fit one policy on all their rows.")
+    columns = [{key(tally.name) for tally in each.statistics.tallies} for each in (ours, theirs)]
+    if lone := sorted(columns[0] ^ columns[1]):
+        raise InputError(
+            f"Only one of {listed(names)} reads {listed(lone)}. Name that under ignore or [columns], and fit again."
+        )
+    return theirs.statistics
+
+
+def _updated(
+    old: Policy, problem: Problem, statistics: Statistics, changes: Changes, notes: Sequence[str]
+) -> tuple[Policy, Update]:
+    assert old.memory is not None and isinstance(old.model, Pool)
+    statistics = replace(statistics, states=spelled(statistics.states, problem))
+    new_states = tuple(state for state in statistics.states if not find(state, old.states))
+    _check_states(problem, statistics.states)
+    model = naive_model(statistics, (old.model, old.states) if problem.calibrate else None)
+    is_upset = bool(new_states) or len(model.parts) > len(old.model.parts) or problem is not old.problem
+    changed = old.memory.changed + max(changes.weight, old.memory.fitted * is_upset)
+    never_read = [name for name in old.left_out if not find(name, (tally.name for tally in statistics.tallies))]
+    new = replace(
+        old,
+        states=statistics.states,
+        counts=statistics.counts,
+        columns=model.columns,
+        model=model,
+        left_out=(*never_read, *constant_columns(statistics)),
+        memory=replace(old.memory, statistics=statistics, changed=changed),
+    )
+    is_changed = changed > old.memory.changed
+    new = with_problem(new, problem, None, is_changed=True) if is_changed else old
+    is_due = (problem.calibrate or problem.capacity is not None) and changed > REFIT_FROM * old.memory.fitted
+    return new, Update(
+        learned=changes.learned,
+        corrected=changes.corrected,
+        known=changes.known,
+        forgotten=changes.forgotten,
+        counts=dict(zip(new.states, new.counts.tolist(), strict=True)),
+        new_states=new_states,
+        refit_due=is_due,
+        notes=(*notes, *[_refit_note(problem)] * is_due),
+    )
+
+
+def _check_states(problem: Problem, states: Sequence[str]) -> None:
+    named = {state: place for place, state in problem.named_states()}
+    if len(states) < 2 or any(not find(state, states) for state in named):
+        raise InputError(
+            f"{problem.source} would be left with rows of {listed(states) or 'no state'} only. "
+            "Keep or add some rows of each state."
+        )
+    if named and (strangers := [state for state in states if not find(state, named)]):
+        raise InputError(
+            f"{next(iter(named.values()))} says nothing of the state {listed(strangers)}. Correct the rows; "
+            "or add the state to a problem file, and name that with --problem."
+        )
+
+
+def _refit_note(problem: Problem) -> str:
+    stale = " and ".join(["calibration"] * problem.calibrate + ["price of review"] * (problem.capacity is not None))
+    return f"A refit is due: much has changed since the policy's {stale} was fitted. Run fit on a fair sample of cases."

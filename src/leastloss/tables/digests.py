@@ -1,0 +1,67 @@
+"""Hashes by which a row is known again, however it was stored. Policy files hold them, so they never change."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from leastloss.arrays import Floats, Ints
+from leastloss.names import key
+from leastloss.tables.schema import Column
+from leastloss.tables.table import Table
+from leastloss.threads import kernel
+
+
+def scrambled(values: Ints) -> Ints:
+    """A one-to-one map of 64-bit integers under which neighbours look unrelated: SplitMix64's last step."""
+    state = values.view(np.uint64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        state = (state ^ state >> np.uint64(shift)) * np.uint64(factor)
+    return (state ^ state >> np.uint64(31)).view(np.int64)
+
+
+def of_texts(texts: pl.Series) -> Ints:
+    """0 for a blank. Outer spaces, line ends and Unicode form do not count."""
+    plain = texts.str.normalize("NFC").str.replace_all("\r\n", "\n", literal=True).str.strip_chars()
+    ends = np.cumsum(plain.str.len_bytes().to_numpy(), dtype=np.int64)
+    return scrambled(hash_bytes(np.frombuffer(plain.str.join("").item().encode(), np.uint8), ends))
+
+
+def of_keys(table: Table, name: str) -> Ints:
+    """Of a column's categories; 0 for a blank."""
+    codes, labels = table.categories(name)
+    return of_texts(pl.Series([*map(key, labels), ""], dtype=pl.String))[codes]
+
+
+def of_rows(table: Table, id_column: str, columns: Sequence[Column], weights: Floats) -> Ints:
+    """Rows by two hashes: of the id, and of the id, cells and weight together, in any order of columns."""
+    ids = of_texts(table.texts(id_column))
+    total, salts = (
+        scrambled(ids + _of_numbers(weights)),
+        of_texts(pl.Series([key(c.name) for c in columns], dtype=pl.String)),
+    )
+    for column, salt in zip(columns, salts, strict=True):
+        if column.kind == "text":
+            cells = of_texts(table.texts(column.name))
+        else:
+            cells = of_keys(table, column.name) if column.kind == "category" else _of_numbers(column.read(table).values)
+        total += np.where(cells == 0, 0, scrambled(cells ^ salt))
+    return np.column_stack([ids, total])
+
+
+def _of_numbers(values: Floats) -> Ints:
+    """Of every bit, since forgetting takes away exactly the value that it is given; 0 for a blank."""
+    return np.where(np.isnan(values), 0, ~(values + 0.0).view(np.int64))
+
+
+@kernel
+def hash_bytes(text: Ints, ends: Ints) -> Ints:
+    """Of each stretch of the text that stops at one of these ends."""
+    hashes = np.zeros(len(ends), np.int64)
+    for row in range(len(ends)):
+        state = np.uint64(0)
+        for byte in text[ends[row - 1] if row else 0 : ends[row]]:
+            state = (state + np.uint64(byte) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+            state ^= state >> np.uint64(32)
+        hashes[row] = state
+    return hashes

@@ -1,0 +1,58 @@
+"""Columns of floats, from which blocks of rows are taken with as little copying as their storage allows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from leastloss.arrays import Floats, Ints
+from leastloss.threads import kernel
+
+_TILE = 64  # rows that stay in the nearest cache while each of their columns is read
+_FEWEST_ROWS = 256
+
+
+class Matrix:
+    """The columns of a caller's row-major array are read together: one by one, each would fetch the whole."""
+
+    def __init__(self, columns: Sequence[Floats]) -> None:
+        self._columns = columns
+        self._flat: Floats | None = None
+        self.places: Ints = np.arange(len(columns))
+        """Where each column stands within a row of `by_row`."""
+        self._stride = self.width = len(columns)
+        if len(columns) < 2 or len(columns[0]) < _FEWEST_ROWS or len({each.strides for each in columns}) > 1:
+            return
+        addresses, (stride,) = np.array([each.ctypes.data for each in columns]), columns[0].strides
+        offsets = addresses - addresses.min()
+        if offsets.max() < stride and not stride % 8 and not (addresses % 8).any():
+            self.places, self._stride, self.width = offsets // 8, stride // 8, int(offsets.max()) // 8 + 1
+            size = (len(columns[0]) - 1) * self._stride + self.width
+            self._flat = as_strided(columns[offsets.argmin()], (size,), (8,), writeable=False)
+
+    def by_column(self, rows: slice) -> Floats:
+        """Columns by rows."""
+        cells = np.empty((len(self._columns), rows.stop - rows.start))
+        if self._flat is not None:
+            transpose(self._flat[rows.start * self._stride :], self._stride, self.places, cells)
+            return cells
+        for line, column in zip(cells, self._columns, strict=True):
+            line[:] = column[rows]
+        return cells
+
+    def by_row(self, rows: slice) -> tuple[Floats, int]:
+        """A flat array in which these rows start every so many cells."""
+        if self._flat is not None:
+            return self._flat[rows.start * self._stride :], self._stride
+        flat = self.by_column(rows).T.flatten()
+        flat.flags.writeable = False  # so that one compiled kernel takes both
+        return flat, self._stride
+
+
+@kernel
+def transpose(flat: Floats, stride: int, places: Ints, cells: Floats) -> None:
+    for start in range(0, cells.shape[1], _TILE):
+        for j in range(len(places)):
+            line, source = cells[j, start : start + _TILE], flat[start * stride + places[j] :]
+            for i in range(len(line)):
+                line[i] = source[np.uint64(i * stride)]

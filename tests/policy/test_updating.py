@@ -1,0 +1,207 @@
+"""learn, forget and merge, against one fit on the same rows."""
+
+import subprocess
+import sys
+import warnings
+from functools import reduce
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import leastloss as ll
+
+KINDS = {"x": "number", "flag": "number", "kind": "category", "visits": "count", "note": "text"}
+ROW = st.fixed_dictionaries(
+    {
+        "x": st.none() | st.floats(-1e3, 1e3) | st.sampled_from([1.7e9, 1e200, 1e-200]),
+        "flag": st.sampled_from([0, 0, 0, 0, 1]),
+        "kind": st.sampled_from([None, "car", "Car ", "home", "여행"]),
+        "visits": st.none() | st.integers(0, 9),
+        "note": st.sampled_from([None, "pay now", "pay later please", "무료 대출"]),
+        "n": st.sampled_from([1, 1, 3, 1.1]),
+        "s": st.sampled_from("ABC"),
+    }
+)
+BATCHES = st.lists(st.lists(ROW, min_size=1, max_size=8), min_size=2, max_size=4)
+PROPERTY = settings(max_examples=25, derandomize=True, deadline=None)
+
+
+def fit(rows, **keys):
+    return ll.Problem("s", **{"model": "naive", "calibrate": False, "id": "id"} | keys).fit(rows, evaluate=False)
+
+
+def fit_drawn(rows, **keys):
+    return fit(rows, columns=KINDS, weight="n", **keys)
+
+
+def numbered(batches, whole=1):
+    """The first batches get two states, as a fit needs."""
+    both = [[*batch, batch[0] | {"s": "A"}, batch[-1] | {"s": "B"}] for batch in batches[:whole]] + batches[whole:]
+    return [[row | {"id": f"{b}-{i}"} for i, row in enumerate(batch)] for b, batch in enumerate(both)]
+
+
+def assert_alike(found, expected, rows):
+    assert found.states == expected.states
+    assert [column.name for column in found.columns] == [column.name for column in expected.columns]
+    posteriors = (policy.decide(rows)[[f"p_{state}" for state in policy.states]] for policy in (found, expected))
+    np.testing.assert_allclose(*posteriors, atol=1e-9, rtol=0)
+
+
+@PROPERTY
+@given(BATCHES, st.sampled_from([{}, {"id": None, "ignore": "id"}]))
+def test_any_batching_is_one_fit(batches, keys):
+    first, *others = numbered(batches)
+    every = [row for batch in (first, *others) for row in batch]
+    assert_alike(reduce(ll.Policy.learn, others, fit_drawn(first, **keys)), fit_drawn(every, **keys), every)
+
+
+@PROPERTY
+@given(BATCHES, st.randoms())
+def test_any_order_of_merging_is_one_fit(batches, random):
+    batches = numbered(batches, len(batches))
+    every, policies = [row for batch in batches for row in batch], list(map(fit_drawn, batches))
+    random.shuffle(policies)
+    assert_alike(reduce(ll.Policy.merge, policies), fit_drawn(every), every)
+
+
+@PROPERTY
+@given(BATCHES)
+def test_learning_and_then_forgetting_leaves_no_trace(batches):
+    first, kept, *gone = [*numbered(batches), []]
+    gone = [row for batch in gone for row in batch] or kept
+    left = [row for row in first + kept if row not in gone]
+    assert_alike(fit_drawn(first).learn(gone + kept).forget(gone), fit_drawn(left), first + kept + gone)
+
+
+@pytest.fixture
+def base():
+    return pd.DataFrame({"id": list("abcd"), "x": [0.0, 2, 10, 12], "s": list("AABB")})
+
+
+def test_a_row_learned_again_changes_nothing_and_another_state_corrects_it(base, tmp_path):
+    fit(base).save(tmp_path / "p")
+    base[1:3].to_csv(tmp_path / "again.csv", sep=";", decimal=",", index=False)
+    policy = ll.Policy.load(tmp_path / "p").learn(tmp_path / "again.csv")
+    assert_alike(policy, fit(base), base)
+    corrected = base.assign(s=list("ABBB"))
+    assert_alike(policy.learn(corrected[1:2]).learn(corrected), fit(corrected), base)
+
+
+def test_a_row_is_forgotten_without_its_state(base):
+    assert_alike(fit(base).forget(base[:1].drop(columns="s")), fit(base[1:]), base)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda p, rows: p.forget(rows[:1]).forget(rows[:1]), "row 1, column 'id': 'a' was not learned"),
+        (lambda p, rows: p.forget(rows[:1].assign(x=5)), "was learned with other cells"),
+        (lambda p, rows: p.forget(rows[:1].assign(s="B")), "not the state that was learned, 'A'"),
+        (lambda p, rows: p.forget(rows[:2]), "left with rows of 'B' only"),
+        (lambda p, rows: p.learn(rows[:1].assign(x=5)), "Forget that row first"),
+        (lambda p, rows: p.learn(rows.assign(id="new")), "also the id of a row with other cells"),
+        (lambda p, rows: p.learn(rows.assign(id=None)), "is blank"),
+        (lambda p, rows: p.learn(rows.assign(id=list("efgh"), x="much")), "'much' is not a finite number"),
+        (lambda p, rows: p.merge(fit(rows[1:3])), "shares 2 rows"),
+        (lambda p, rows: p.merge(fit(rows, prior={"A": 0.9, "B": 0.1})), "differ in 'prior'"),
+        (lambda p, rows: p.merge(fit(rows.assign(id=list("efgh"), y=1))), "reads 'y'"),
+        (lambda p, rows: p.revise(ll.Problem("s", model="naive", calibrate=False, id="key")), "id needs a refit"),
+        (lambda p, rows: fit(rows, id=None, ignore="id").forget(rows), "has no id"),
+        (lambda p, rows: fit(rows, model="gaussian").learn(rows), "the model 'gaussian'.*Refit"),
+    ],
+)
+def test_what_would_go_wrong_is_refused(base, change, message):
+    policy = fit(base)
+    with pytest.raises(ll.InputError, match=message):
+        change(policy, base)
+    assert_alike(policy, fit(base), base)
+
+
+def test_a_new_state_needs_its_losses(base):
+    loss, new = {"go": {"A": 0, "B": 5}, "stop": 1}, pd.DataFrame({"id": ["e"], "x": [30.0], "s": ["C"]})
+    with pytest.raises(ll.InputError, match=r"says nothing of the state 'C'.*--problem"):
+        fit(base, loss=loss).learn(new)
+    wider = ll.Problem("s", model="naive", calibrate=False, id="id", loss=loss | {"go": {"A": 0, "B": 5, "C": 0}})
+    assert_alike(fit(base, loss=loss).learn(new, problem=wider), wider.fit(pd.concat([base, new])), base)
+
+
+def test_a_column_that_was_blank_takes_its_kind_later(base):
+    later = base.assign(
+        id=list("efgh"),
+        word=["we meet at noon today", "lunch is at one then", "무료 대출 지금 바로 신청", "돈 줘 지금 바로 빨리"],
+    )
+    rows = pd.concat([base.assign(word=None), later])
+    assert_alike(fit(rows[:4]).learn(later), fit(rows), rows)
+    assert_alike(fit(rows[:4]).learn(later).forget(rows[:1]), fit(rows[1:]), rows)
+
+
+def test_korean_words_count_at_once():
+    english = {"id": range(4), "text": ["see you at lunch", "notes of the meeting", "win cash now", "free cash prize"]}
+    policy = fit(english | {"s": ["ham", "ham", "spam", "spam"]}, columns={"text": "text"})
+    taught = policy.learn({"id": [9], "text": ["무료 대출 상담"], "s": ["spam"]})
+    assert taught.ask({"text": "대출을 무료로"}).posterior["spam"] > 0.99
+
+
+def test_the_calibration_stays_and_a_refit_falls_due(make_loans, loan_keys):
+    rows = make_loans(900)
+    policy = ll.Problem(**loan_keys, model="naive").fit(rows[:600])
+    with warnings.catch_warnings(action="error"):
+        taught = policy.learn(rows[600:700])
+    for before, after in zip(policy.model.stages, taught.model.stages, strict=True):
+        assert repr(before) == repr(after)
+    assert taught.evaluation is None
+    with pytest.warns(UserWarning, match="refit is due"):
+        taught.learn(rows[700:])
+
+
+def test_the_commands(run, base):
+    for name, rows in {"ab": base[::2], "cd": base[1::2], "all": base}.items():
+        fit(rows).save(f"{name}.policy")
+        rows.to_csv(f"{name}.csv", index=False)
+    assert "Learned 2 rows. Knew 2 rows." in run("learn", "ab.policy", "all.csv", "-o", "learned.policy").out
+    assert run("merge", "ab.policy", "cd.policy", "-o", "merged.policy").status == 0
+    assert "Forgot 2 rows" in run("forget", "all.policy", "ab.csv", "-o", "all.policy").out
+    for name, rows in {"learned": base, "merged": base, "all": base[1::2]}.items():
+        assert_alike(ll.Policy.load(f"{name}.policy"), fit(rows), base)
+    assert run("forget", "all.policy", "ab.csv", "-o", "all.policy").status == 2
+
+
+def test_commands_that_update_one_file_at_once_lose_nothing(base, tmp_path):
+    """They are let go together, while this process holds the file and changes it too."""
+    path, started = tmp_path / "p", []
+    fit(base).save(path)
+
+    def change(policy):
+        for name in "xy":
+            base.assign(id=base.id + name).to_csv(tmp_path / name, index=False)
+            started.append(
+                subprocess.Popen([sys.executable, "-m", "leastloss", "learn", path, tmp_path / name, "-o", path])
+            )
+        with pytest.raises(subprocess.TimeoutExpired):
+            started[0].wait(3)
+        return policy.learn(base.assign(id=base.id + "z"))
+
+    ll.Policy.update(path, change)
+    assert [each.wait(120) for each in started] == [0, 0]
+    assert ll.Policy.load(path).counts.tolist() == [8, 8]
+
+
+@pytest.mark.parametrize("size", [1, 2, 5])
+def test_partial_fit_is_one_fit(size):
+    X = pd.DataFrame({"x": [0.0, 2, 10, 12, -1e6, 30], "kind": list("aabbca")})
+    y, model = np.array(["b", "b", "c", "c", "A", "a"]), ll.BayesClassifier("naive", calibrate=False)
+    for start in range(0, len(y), size):
+        model.partial_fit(X[start : start + size], y[start : start + size])
+    expected = ll.BayesClassifier("naive", calibrate=False).fit(X, y)
+    np.testing.assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-9)
+    assert model.classes_.tolist() == ["A", "a", "b", "c"]
+
+
+def test_a_class_that_is_named_and_not_yet_seen_has_no_chance():
+    model = ll.BayesClassifier("naive").partial_fit([[0.0]], [1], classes=[0, 1])
+    assert model.predict_proba([[3.0]]).tolist() == [[0, 1]]
+    assert model.partial_fit([[1.0], [9], [10]], [1, 0, 0]).predict([[0.0], [11]]).tolist() == [1, 0]
+    assert not hasattr(ll.BayesClassifier(), "partial_fit")
