@@ -84,7 +84,7 @@ def test_parquet_rows_are_counted_from_one(read):
         (b"\xd0\xcf\x11\xe0rest", "workbook"),
         (bytes(range(256)), "neither Parquet nor text"),
         ("a,b\n1,2\n".encode("utf-16-le"), "--encoding"),
-        (b'[{"a": 1, "b": 2}]', "JSON"),
+        (b'[{"a": 1, "b": 2}', "JSON"),
     ],
     ids=range(10),
 )
@@ -100,8 +100,9 @@ def test_paths(tmp_path):
     assert len(table) == 1 and read_table(table) is table
     with pytest.raises(InputError, match="does not exist"):
         read_table(tmp_path / "*.csv")
+    (tmp_path / "empty").mkdir()
     with pytest.raises(InputError, match="is a folder"):
-        read_table(tmp_path)
+        read_table(tmp_path / "empty")
 
 
 @pytest.fixture

@@ -96,7 +96,10 @@ def test_outputs_are_checked_early(tmp_path, monkeypatch):
     for path, message in {"no/a.csv": "does not exist", ".": "is a folder", "link.csv": "overwrite"}.items():
         with pytest.raises(InputError, match=message):
             check_output(path, ["-", "in.csv"])
-    check_output("out.csv", ["in.csv", "absent.csv"])
+    Path("parts/year=1").mkdir(parents=True)
+    with pytest.raises(InputError, match="inside the input parts"):
+        check_output("parts/year=1/out.csv", ["parts"])
+    check_output("out.csv", ["parts", "in.csv", "absent.csv"])
     check_output("-", ["-"])
     with pytest.raises(InputError, match=r"no/a\.csv cannot be written"):
         write_table(FRAME, "no/a.csv")

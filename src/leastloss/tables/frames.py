@@ -1,7 +1,7 @@
 """Data in memory: frames, arrays, columns and records in, and the same sort of frame out."""
 
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,8 +11,11 @@ import polars as pl
 from leastloss.errors import InputError, quoted
 from leastloss.names import key
 from leastloss.tables.conventions import Reading
+from leastloss.tables.pieces import CELL_BYTES, with_last
 from leastloss.tables.sheet import Numbering, Sheet, named
 from leastloss.tables.storage import to_cells
+
+PROBE_ROWS = 1_000
 
 _ACCEPTED = "Give a path, a data frame, a 2-D array, a dict of columns or a list of dicts."
 
@@ -30,6 +33,23 @@ def frame_sheet(source: str, data: object, expected: Collection[str], reading: R
             )
     loaders = named(source, labels, [partial(to_cells, column) for column in values])
     return Sheet(source, loaders, len(values[0]), reading, Numbering.counting(f"{source}, row ", first))
+
+
+def lazy_pieces(source: str, lazy: pl.LazyFrame, reading: Reading, size: int) -> Iterator[tuple[Sheet, bool]]:
+    try:
+        probe = lazy.head(PROBE_ROWS).collect()
+        batches = lazy.collect_batches(chunk_size=rows_to_fill(size, probe)) if probe.height else [probe]
+        first = 1
+        for frame, is_last in with_last(batches):
+            yield frame_sheet(source, frame, (), reading, first), is_last
+            first += frame.height
+    except (OSError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"The data cannot be collected: {error}") from None
+
+
+def rows_to_fill(size: int, like: pl.DataFrame) -> int:
+    """How many rows like these make a block."""
+    return max(1, size // max(1, CELL_BYTES * like.width, int(like.estimated_size()) // max(1, like.height)))
 
 
 def like(data: object, frame: pl.DataFrame) -> Any:

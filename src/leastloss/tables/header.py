@@ -4,9 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Sequence, Set
 
+from leastloss.errors import InputError, quoted
 from leastloss.names import key
 
 Row = Sequence[str]
+
+SAMPLE_ROWS = 100
 
 # Years are left out, since columns are often named after them.
 _NUMBER = re.compile(r"(?!(?:19|20)\d\d$)[-+]?\d[-\d.,/:]*")
@@ -25,6 +28,17 @@ def find_header(rows: Sequence[Row], expected: Set[str]) -> int:
     named = [index for index, score in enumerate(scores) if score == best]
     index = max(named, key=lambda index: _filled(rows[index]))
     return by_shape if best == 1 and _is_false_lead(rows[index], rows[by_shape:]) else index
+
+
+def passed_over(source: str, place: str, first_title: Row) -> str:
+    return (
+        f"{source}: the column names are on {place}; the text above them, "
+        f"from {quoted(' '.join(first_title).strip())} on, was passed over."
+    )
+
+
+def no_header(source: str) -> InputError:
+    return InputError(f"{source} is empty. It needs a row of column names, and then the rows.")
 
 
 def _is_false_lead(row: Row, table: Sequence[Row]) -> bool:

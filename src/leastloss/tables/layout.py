@@ -5,17 +5,16 @@ from collections.abc import Collection, Set
 from itertools import islice
 from typing import NamedTuple
 
-from leastloss.errors import InputError
 from leastloss.names import key
-from leastloss.tables.header import find_header
+from leastloss.tables import limits
+from leastloss.tables.header import SAMPLE_ROWS, find_header, no_header
 from leastloss.tables.records import Record, line_start, records
 
+SAMPLE_BYTES = 1_000_000
 ONE_COLUMN = "\x1f"  # a separator that text does not contain
 
 _SEPARATORS = ",;\t|"
 _SEPARATOR_LINE = re.compile(rb'"?sep=([,;\t|])"?[,;\t|]*(?=[\r\n])', re.IGNORECASE)
-_SAMPLE_ROWS = 100
-_SAMPLE_BYTES = 1_000_000
 _DETECTOR_BYTES = 8_000
 
 
@@ -27,11 +26,9 @@ class Layout(NamedTuple):
     quoting: bool = True
 
 
-def find_layout(source: str, data: bytes, expected: Collection[str]) -> Layout:
+def find_layout(source: str, start: bytes, expected: Collection[str]) -> Layout:
     """The header is sought under each separator, and the one that gives the best header is taken."""
     keys = {key(name) for name in expected} - {""}
-    last_break = data.find(b"\n", _SAMPLE_BYTES)
-    start = data if last_break < 0 else data[:last_break]
     if declared := _SEPARATOR_LINE.match(start):
         return _under(declared[1].decode(), source, start[declared.end() :], keys)
 
@@ -47,9 +44,10 @@ def find_layout(source: str, data: bytes, expected: Collection[str]) -> Layout:
 
 
 def _under(separator: str, source: str, text: bytes, keys: Set[str]) -> Layout:
-    sample = list(islice(records(source, text, separator, strict=False), _SAMPLE_ROWS))
+    sample = list(islice(records(source, text, separator, strict=False), SAMPLE_ROWS))
     if not sample:
-        raise InputError(f"{source} is empty. It needs a row of column names, and then the rows.")
+        raise no_header(source)
+    limits.check_columns(source, len(sample[0].cells))
     index = find_header([record.cells for record in sample], keys)
     widths_below = {len(record.cells) for record in sample[index + 1 :]}
     return Layout(separator, sample[:index], sample[index], widths_below == {len(sample[index].cells)})

@@ -7,6 +7,7 @@ BLOCK_BYTES = 32_000_000
 MOST_COLUMNS = 20_000
 LONGEST_ROW = 16_000_000
 """In bytes, and so the limit on a line and on a cell too."""
+LARGEST_JSON_ARRAY = 200_000_000
 LARGEST_WORKBOOK = 1_000_000_000
 """In bytes, unpacked."""
 MOST_WORKBOOK_CELLS = 50_000_000

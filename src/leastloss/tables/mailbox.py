@@ -1,24 +1,30 @@
 """Telling mail from tables, and finding the messages in a file or a folder."""
 
 import re
+import sys
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 
-from leastloss.errors import InputError, listed
+from leastloss.errors import listed
 from leastloss.tables.cells import Cells, printable
 from leastloss.tables.conventions import Reading
+from leastloss.tables.folders import entries
+from leastloss.tables.inputs import Input
 from leastloss.tables.message import Row, read_message
 from leastloss.tables.mime import MOST_BYTES
+from leastloss.tables.pieces import Pieces
 from leastloss.tables.sheet import Loader, Sheet
 
 ID = "message_id"
 
 _PADDING = b"\xef\xbb\xbf\r\n"
-_FROM_LINE = re.compile(rb"^From .*\n?", re.MULTILINE)
+_KEPT_BYTES = 2 * MOST_BYTES  # of a message: more than is parsed, so that its cut is noted
 _DATED_FROM_LINE = re.compile(
     rb"From .{0,300} [A-Z][a-z]{2} [A-Z][a-z]{2} +\d\d? +\d\d?:\d\d(?::\d\d)?(?: +[-+\w]+){0,2} +\d{4}(?: [-+\w]+)?\s*"
 )
@@ -37,95 +43,129 @@ class Found(NamedTuple):
     fault: str | None = None
 
 
-def is_mail(source: str, data: bytes, expected: Collection[str]) -> bool:
-    start = data[:100_000].lstrip(_PADDING)
+def is_mail(source: str, start: bytes, expected: Collection[str]) -> bool:
+    start = start.lstrip(_PADDING)
     if _is_eml(source):
         return True
-    if line := _FROM_LINE.match(start):
-        return _starts_message(line, dated_only=False)
+    if start.startswith(b"From "):
+        return _starts_message(start, dated_only=False)
     # Where mail is awaited, the barest message will do.
     return _has_mail_headers(start) or ({"subject", "body"} <= set(expected) and _has_headers_and_body(start))
 
 
-def file_sheet(source: str, data: bytes, reading: Reading, piped: bool) -> Sheet:
+def file_pieces(file: Input, reading: Reading, size: int) -> Iterator[tuple[Sheet, bool]]:
     """An mbox, or one message."""
-    data = data.lstrip(_PADDING)
-    if _is_eml(source) or not data.startswith(b"From "):
-        return _sheet(source, [Found(source, _without_from_line(data))], reading)
-    return _sheet(source, _mbox_messages(source, data, piped), reading)
+    return _pieces(file.source, _file_messages(file), reading, size)
 
 
-def folder_sheet(source: str, reading: Reading) -> Sheet:
-    """A Maildir, or the .eml files in a folder, in order of name."""
-    folder = Path(source)
-    entries = _entries(folder)
-    boxes = [entry for entry in entries if entry.name in ("cur", "new") and entry.is_dir()]
-    candidates = [entry for box in boxes for entry in _entries(box)] if boxes else entries
+def folder_pieces(source: str, reading: Reading, size: int) -> Pieces | None:
+    """A Maildir, or the .eml files in a folder, in order of name. None if the folder is neither."""
+    inside = entries(Path(source))
+    boxes = [entry for entry in inside if entry.name in ("cur", "new") and entry.is_dir()]
+    candidates = [entry for box in boxes for entry in entries(box)] if boxes else inside
     files = {entry for entry in candidates if (boxes or _is_eml(entry.name)) and entry.is_file()}
     if not files and not boxes:
-        raise InputError(f"{source} is a folder, but not a Maildir, and holds no .eml files. Name the files in it.")
-    sheet = _sheet(source, map(_file_message, sorted(files, key=lambda file: (file.name, file))), reading)
-    if others := sorted(entry.name for entry in candidates if entry not in files):
-        sheet.notes = (f"{source}: passed over {listed(others)}, as only its own message files are read.",)
-    return sheet
+        return None
+    others = sorted(entry.name for entry in candidates if entry not in files)
+    notes = (f"{source}: passed over {listed(others)}, as only its own message files are read.",) if others else ()
+    ordered = sorted(files, key=lambda file: (file.name, file))
+    return lambda: _pieces(source, map(_file_message, ordered), reading, size, notes)
 
 
-def _sheet(source: str, messages: Iterable[Found], reading: Reading) -> Sheet:
-    places, rows, notes = [], [], {}
-    for index, message in enumerate(messages):
+def _pieces(
+    source: str, messages: Iterable[Found], reading: Reading, size: int, notes: tuple[str, ...] = ()
+) -> Iterator[tuple[Sheet, bool]]:
+    places: list[str] = []
+    rows: list[Row] = []
+    row_notes: dict[int, str] = {}
+    weight = 0
+    for message in messages:
+        if weight > size:
+            yield replace(_sheet(source, rows, places, reading), notes=notes, row_notes=row_notes), False
+            places, rows, row_notes, weight = [], [], {}, 0
         row, note = read_message(message.data)
-        places.append(message.place)
-        rows.append(row)
         if note := message.fault or note:
-            notes[index] = note
+            row_notes[len(rows)] = note
+        places.append(printable(message.place))
+        rows.append(row)
+        weight += sum(map(sys.getsizeof, row))
+    yield replace(_sheet(source, rows, places, reading), notes=notes, row_notes=row_notes), True
+
+
+def _sheet(source: str, rows: list[Row], places: list[str], reading: Reading) -> Sheet:
     frame = pl.DataFrame(rows, schema=dict.fromkeys(Row._fields, pl.String), orient="row")
     loaders: dict[str, Loader] = {
         series.name: partial(Cells, series, declared_category=series.name == ID, declared_text=series.name != ID)
         for series in frame.select(pl.all().replace("", None))
     }
-    return Sheet(
-        source, loaders, len(rows), reading, pl.Series(map(printable, places), dtype=pl.String), row_notes=notes, id=ID
-    )
+    weight = int(frame.estimated_size())
+    return Sheet(source, loaders, len(rows), reading, pl.Series(places, dtype=pl.String), id=ID, weight=weight)
 
 
-def _mbox_messages(source: str, data: bytes, piped: bool) -> Iterator[Found]:
-    first, *others = _FROM_LINE.finditer(data)
+def _file_messages(file: Input) -> Iterator[Found]:
+    pieces = file.pieces()
+    start = next(pieces, b"").lstrip(_PADDING)
+    stretches = _stretches(chain([start], pieces))
+    message = next(stretches)
+    is_one = _is_eml(file.source) or not start.startswith(b"From ")
     # A mail server pipes one message under a dated line, and escapes nothing in its body.
-    dated_only = piped and bool(_DATED_FROM_LINE.fullmatch(first[0]))
-    lines = [first, *(line for line in others if _starts_message(line, dated_only))]
-    ends = [*(line.start() for line in lines[1:]), len(data)]
-    for number, (line, end) in enumerate(zip(lines, ends, strict=True), 1):
-        yield Found(f"{source}, message {number}", _ESCAPED_FROM.sub(rb"\n\1", data[line.end() : end]))
+    dated_only = file.is_piped and _is_dated(message)
+    number = 1
+    for stretch in stretches:
+        if not is_one and _starts_message(bytes(stretch), dated_only):
+            yield _in_mbox(file.source, number, message)
+            message, number = stretch, number + 1
+        else:
+            _extend(message, stretch)
+    yield Found(file.source, _without_from_line(bytes(message))) if is_one else _in_mbox(file.source, number, message)
 
 
-def _starts_message(line: re.Match[bytes], dated_only: bool) -> bool:
-    """Whether a line that begins with "From " is a separator, and not a sentence or a table's header."""
-    if _DATED_FROM_LINE.fullmatch(line[0]):
-        return True
-    return not dated_only and _has_mail_headers(line.string, line.end())
+def _stretches(pieces: Iterable[bytes]) -> Iterator[bytearray]:
+    """The text, cut before each line that starts with "From "."""
+    stretch, rest = bytearray(), b""
+    for piece in pieces:
+        *ended, last = (rest + piece).split(b"\nFrom ")
+        for text in ended:
+            yield _extend(stretch, text + b"\n")
+            stretch = bytearray(b"From ")
+        # The next such line may start in this piece's last bytes.
+        _extend(stretch, last[:-5])
+        rest = last[-5:]
+    yield _extend(stretch, rest)
 
 
-def _has_mail_headers(data: bytes, start: int = 0) -> bool:
-    if not (headers := _HEADERS.match(data, start)) or not _ONLY_IN_MAIL.search(headers[0]):
+def _extend(message: bytearray, more: bytes | bytearray) -> bytearray:
+    message += more[: max(0, _KEPT_BYTES - len(message))]
+    return message
+
+
+def _in_mbox(source: str, number: int, message: bytearray) -> Found:
+    return Found(f"{source}, message {number}", _ESCAPED_FROM.sub(rb"\n\1", _without_from_line(bytes(message))))
+
+
+def _starts_message(text: bytes, dated_only: bool) -> bool:
+    """Whether a first line that begins with "From " is a separator, and not a sentence or a table's header."""
+    return _is_dated(text) or (not dated_only and _has_mail_headers(_without_from_line(text)))
+
+
+def _is_dated(text: bytes | bytearray) -> bool:
+    return bool(_DATED_FROM_LINE.fullmatch(text[:1000].partition(b"\n")[0]))
+
+
+def _has_mail_headers(data: bytes) -> bool:
+    if not (headers := _HEADERS.match(data)) or not _ONLY_IN_MAIL.search(headers[0]):
         return False
-    return headers[0].count(b"\n") > 1 or _has_headers_and_body(data, start)
+    return headers[0].count(b"\n") > 1 or _has_headers_and_body(data)
 
 
-def _has_headers_and_body(data: bytes, start: int = 0) -> bool:
-    return bool((headers := _HEADERS.match(data, start)) and data.startswith((b"\n", b"\r\n"), headers.end()))
-
-
-def _entries(folder: Path) -> list[Path]:
-    try:
-        return [entry for entry in folder.iterdir() if not entry.name.startswith(".")]
-    except OSError as error:
-        raise InputError(f"{folder} cannot be read: {error.strerror}. Check its permissions.") from None
+def _has_headers_and_body(data: bytes) -> bool:
+    return bool((headers := _HEADERS.match(data)) and data.startswith((b"\n", b"\r\n"), headers.end()))
 
 
 def _file_message(path: Path) -> Found:
     try:
         with path.open("rb") as file:
-            return Found(str(path), _without_from_line(file.read(2 * MOST_BYTES).lstrip(_PADDING)))
+            return Found(str(path), _without_from_line(file.read(_KEPT_BYTES).lstrip(_PADDING)))
     except OSError as error:  # a mail client may move a file at any moment
         return Found(str(path), b"", f"The message cannot be read: {error.strerror}.")
 

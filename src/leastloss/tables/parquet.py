@@ -9,7 +9,31 @@ from typing import Any, BinaryIO
 import polars as pl
 from polars.io.plugins import register_io_source
 
+from leastloss.errors import InputError
 from leastloss.tables.cells import common_type, converted
+from leastloss.tables.conventions import Reading
+from leastloss.tables.frames import PROBE_ROWS, frame_sheet, rows_to_fill
+from leastloss.tables.inputs import Input
+from leastloss.tables.sheet import Sheet
+
+
+def parquet_pieces(file: Input, reading: Reading, size: int) -> Iterator[tuple[Sheet, bool]]:
+    """Polars decodes a whole row group to stream it, but only the rows that are asked for to give a slice."""
+    try:
+        with file.seekable() as opened:  # Polars would take a path for a pattern or an address
+            lazy = pl.scan_parquet(opened, hive_partitioning=False)
+            height, start = lazy.select(pl.len()).collect().item(), 0
+            frame = lazy.head(PROBE_ROWS).collect()
+            while True:
+                count = min(rows_to_fill(size, frame), height - start)
+                frame = frame if start == 0 and count == frame.height else lazy.slice(start, count).collect()
+                sheet = frame_sheet(file.source, frame, (), reading, start + 1)
+                sheet.weight = int(frame.estimated_size())
+                yield sheet, (start := start + count) == height
+                if start == height:
+                    return
+    except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        raise InputError(f"{file.source} is a damaged or incomplete Parquet file. Copy or export it again.") from None
 
 
 def write_parquet(frames: Iterable[pl.DataFrame], file: BinaryIO) -> None:
@@ -30,6 +54,9 @@ def write_parquet(frames: Iterable[pl.DataFrame], file: BinaryIO) -> None:
             spool.seek(0)
             for size in sizes:
                 columns = zip(pl.read_ipc(spool.read(size)), schema.items(), strict=True)
-                yield pl.DataFrame({name: converted(series, dtype) for series, (name, dtype) in columns})
+                yield pl.DataFrame({name: converted(series.alias(""), dtype) for series, (name, dtype) in columns})
 
-        register_io_source(stored, schema=schema).sink_parquet(file)
+        try:
+            register_io_source(stored, schema=schema).sink_parquet(file)
+        except pl.exceptions.ComputeError as error:  # how Polars reports a failed write
+            raise OSError(str(error).rpartition("error: ")[2]) from None

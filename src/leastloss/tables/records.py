@@ -17,6 +17,13 @@ _LONGEST_CELL = 2**31 - 1  # the default, 128 KiB, is less than some messages
 class Record(NamedTuple):
     line: int
     cells: list[str]
+    next_line: int
+
+
+class OpenQuote(InputError):
+    """The text ends inside a quoted cell of the row that starts on this line."""
+
+    line: int
 
 
 def records(
@@ -35,14 +42,19 @@ def records(
     try:
         for cells in reader:
             if "".join(cells).strip(BLANKS):
-                yield Record(first_line + lines_read, cells)
+                yield Record(first_line + lines_read, cells, first_line + reader.line_num)
             lines_read = reader.line_num
-    except csv.Error:
-        raise InputError(
+    except csv.Error as error:
+        message = (
             f"{source}, line {first_line + lines_read}: a quote is not closed at the end of its cell, in "
-            f"{quoted(text.splitlines()[lines_read].decode())}. "
+            f"{quoted(text[line_start(text, lines_read + 1) :][:1000].splitlines()[0].decode(errors='ignore'))}. "
             'Close it, and write a quote inside a cell as "".'
-        ) from None
+        )
+        if "end of data" not in str(error):
+            raise InputError(message) from None
+        unfinished = OpenQuote(message)
+        unfinished.line = first_line + lines_read
+        raise unfinished from None
 
 
 def line_start(text: bytes, line: int) -> int:

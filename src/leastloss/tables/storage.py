@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from leastloss.tables.cells import Cells
+from leastloss.tables.cells import Cells, printable
 
 
 def to_cells(values: Any) -> Cells:
@@ -20,6 +20,8 @@ def to_cells(values: Any) -> Cells:
     if isinstance(values, np.ndarray):
         return _from_array(values)
     if type(values).__module__.partition(".")[0] == "pandas":
+        if getattr(values, "nlevels", 1) > 1 or getattr(values, "ndim", 1) > 1:
+            return Cells(pl.repeat([], len(values), dtype=pl.List(pl.Null), eager=True))
         return _from_pandas(sys.modules["pandas"].Series(values, copy=False))
     return _from_objects(list(values))
 
@@ -50,15 +52,19 @@ def _from_pandas(series: Any) -> Cells:
 
 
 def _from_objects(values: list[Any]) -> Cells:
-    if set(map(type, values)) <= {str, type(None)}:
+    types = set(map(type, values)) - {type(None)}
+    if types <= {str}:
         return Cells(_strings(values))
+    if types == {float}:
+        return Cells(np.array(values, dtype=np.float64))
     values = [None if _is_missing(value) else _builtin(value) for value in values]
     types = set(map(type, values)) - {type(None)}
     if any(issubclass(each, bytes | bytearray | complex) or _is_container(each) for each in types):
         return Cells(pl.Series(values, dtype=pl.Object))
     if types in ({bool}, {date}) or (types == {int} and all(abs(value or 0) < 2**63 for value in values)):
         return Cells(pl.Series(values))
-    if types in ({float}, {int, float}):
+    # A long id among floats would lose its last digits.
+    if types <= {int, float} and all(abs(value) <= 2**53 for value in values if type(value) is int):
         return Cells(np.array(values, dtype=np.float64))
     return _from_mixture(values)
 
@@ -66,10 +72,10 @@ def _from_objects(values: list[Any]) -> Cells:
 def _from_mixture(values: list[Any]) -> Cells:
     """Cells as text. Numbers keep their values too: the float 1.234 is not open to interpretation."""
     exact = [float(value) if type(value) in (int, float, Decimal) else np.nan for value in values]
-    return Cells(_strings([None if value is None else _text(value) for value in values]), exact=np.array(exact))
+    return Cells(_strings([None if value is None else to_text(value) for value in values]), exact=np.array(exact))
 
 
-def _text(value: object) -> str:
+def to_text(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
@@ -79,16 +85,18 @@ def _strings(values: list[str | None]) -> pl.Series:
     try:
         return pl.Series(values, dtype=pl.String)
     except UnicodeEncodeError:  # half of a surrogate pair
-        return _strings([value and value.encode(errors="replace").decode() for value in values])
+        return _strings([value and printable(value) for value in values])
 
 
 def _is_missing(value: object) -> bool:
     if isinstance(value, Real | Decimal | np.datetime64):
-        return bool(value != value)
+        return value.is_nan() if isinstance(value, Decimal) else bool(value != value)
     return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
 def _builtin(value: Any) -> Any:
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
+        return np.inf if value > 0 else -np.inf
     return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
 
 

@@ -1,45 +1,60 @@
 """Rows of an exported file that are not cases: a second header, and a last row of totals."""
 
+from collections.abc import Iterable, Mapping, Sequence
+
 import numpy as np
 import polars as pl
 
+from leastloss.arrays import Floats
 from leastloss.errors import InputError, quoted
 from leastloss.names import key
+from leastloss.tables.cells import as_text
 from leastloss.tables.kinds import Inference
 from leastloss.tables.sheet import Sheet
 
 _TOTAL_LABELS = {"total", "totals", "grandtotal", "sum", "합계", "총계", "총합계", "계"}
 
 
-def refuse_repeated_header(sheet: Sheet, frame: pl.DataFrame, header: list[str]) -> None:
+def refuse_repeated_header(sheet: Sheet, columns: Mapping[str, int], header: Sequence[str]) -> None:
     # Under names such as 0 and 1, a row of the same numbers is no surprise.
     if not any(character.isalpha() for character in "".join(header)):
         return
-    rows = frame.with_row_index()
-    for column, name in zip(frame.columns, header, strict=True):
+    rows = None
+    for name, index in columns.items():
+        cells = as_text(sheet.cells(name).series if rows is None else sheet.cells(name).series.gather(rows))
         # Files joined end to end keep their byte-order marks.
-        cells = pl.col(column).fill_null("").str.strip_chars(' "\ufeff').str.to_lowercase()
-        rows = rows.filter(cells == name.strip(' "').lower())
+        label = pl.escape_regex(header[index].strip(' "')[:1000])
+        found = cells.fill_null("").str.contains(f'(?i)^[ "\ufeff]*{label}[ "\ufeff]*$').arg_true()
+        rows = found if rows is None else rows.gather(found)
         if rows.is_empty():
             return
-    raise InputError(
-        f"{sheet.place(rows['index'][0])}: the column names appear again. "
-        "Remove the line, or give the parts as separate files."
-    )
-
-
-def refuse_totals(sheet: Sheet, frame: pl.DataFrame) -> None:
-    """The label alone is not enough: "total" may be a category."""
-    last_row = frame.row(-1) if sheet.height > 2 else ()
-    labels = [cell for cell in last_row if key(cell).replace(" ", "").rstrip(":") in _TOTAL_LABELS]
-    if labels and any(_ends_in_its_sum(sheet.column(name)) for name in sheet.loaders):
+    if rows is not None:
         raise InputError(
-            f"{sheet.place(sheet.height - 1)}: {quoted(labels[0])} marks a row of sums, not a case. Remove the line."
+            f"{sheet.place(rows[0])}: the column names appear again. "
+            "Remove the line, or give the parts as separate files."
         )
 
 
-def _ends_in_its_sum(column: Inference) -> bool:
-    """Under either decimal mark, and up to the rounding of the cells."""
-    values = np.array(list(column.as_numbers.values.values()))[:, column.cells.distinct.codes]
+def totals_label(sheet: Sheet, last_row: Iterable[object]) -> str | None:
+    """A word such as "Total" in the sheet's last row, with its place."""
+    labels = (cell for cell in last_row if key(cell).replace(" ", "").rstrip(":") in _TOTAL_LABELS)
+    return next((f"{sheet.place(sheet.height - 1)}: {quoted(label)}" for label in labels), None)
+
+
+def refuse_totals(label: str, sheets: Iterable[Sheet]) -> None:
+    """The label alone is not enough, as "total" may be a category. Some column must end in its sum.
+
+    That is so under either decimal mark, and up to the rounding of the cells.
+    """
+    height, sums, last = 0, np.zeros(1), np.zeros(1)
     with np.errstate(all="ignore"):
-        return bool(np.isclose(np.nansum(values[:, :-1], axis=1) / values[:, -1], 1, rtol=1e-3).any())
+        for sheet in (sheet for sheet in sheets if sheet.height):
+            ends = np.array([_sum_and_last(sheet.column(name)) for name in sheet.loaders])
+            height, sums, last = height + sheet.height, sums + ends[:, 0], ends[:, 1]
+        if height > 2 and np.isclose(sums / last - 1, 1, rtol=1e-3).any():
+            raise InputError(f"{label} marks a row of sums, not a case. Remove the line.")
+
+
+def _sum_and_last(column: Inference) -> tuple[Floats, Floats]:
+    values, distinct = np.array(list(column.as_numbers.values.values())), column.cells.distinct
+    return np.nansum(values * distinct.counts, axis=1), values[:, distinct.codes[-1]]

@@ -1,7 +1,8 @@
 """Rows from any source, behind one interface that types their cells on request."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -15,7 +16,33 @@ from leastloss.tables.conventions import Reading
 from leastloss.tables.kinds import Inference, Kind
 from leastloss.tables.sheet import Parsed, Sheet
 
-__all__ = ["Categories", "Kind", "Parsed", "Reading", "Table"]
+__all__ = ["Categories", "Heading", "Kind", "Parsed", "Reading", "Table"]
+
+_key = lru_cache(maxsize=4096, typed=True)(key)
+
+
+@dataclass(frozen=True)
+class Heading:
+    """What all the blocks of an input have in common."""
+
+    sources: tuple[str, ...]
+    spellings: dict[str, str]  # of the columns, by key
+    id: str | None
+    first_source: str
+
+    @classmethod
+    def of(cls, sheets: Sequence[Sheet], sources: Sequence[str] = ()) -> "Heading":
+        named = tuple(dict.fromkeys(sources or (sheet.source for sheet in sheets)))
+        return cls(named, sheets[0].spellings, next((sheet.id for sheet in sheets if sheet.id), None), sheets[0].source)
+
+    def check(self, sheet: Sheet) -> None:
+        both = (self.first_source, self.spellings), (sheet.source, sheet.spellings)
+        for (one, has), (other, others) in (both, both[::-1]) if self.spellings is not sheet.spellings else ():
+            if lacking := [name for name_key, name in has.items() if name_key not in others]:
+                raise InputError(
+                    f"{other} lacks {listed(lacking)}, which {one} has. "
+                    "Files that are read together need the same columns."
+                )
 
 
 class Table:
@@ -24,14 +51,14 @@ class Table:
     Methods take any spelling of a column's name, and count rows from 0.
     """
 
-    def __init__(self, sheets: Sequence[Sheet], rows: Ints | None = None, sources: Sequence[str] = ()) -> None:
-        for sheet in sheets[1:]:
-            check_same_columns(sheets[0], sheet)
-        self._sources = tuple(dict.fromkeys(sources or (sheet.source for sheet in sheets)))
-        self.source = ", ".join(self._sources)
-        self.names = tuple(sheets[0].loaders)
+    def __init__(self, sheets: Sequence[Sheet], rows: Ints | None = None, heading: Heading | None = None) -> None:
+        self._heading = heading or Heading.of(sheets)
+        for sheet in sheets:
+            self._heading.check(sheet)
+        self.source = ", ".join(self._heading.sources)
+        self.names = tuple(self._heading.spellings.values())
         self.notes = tuple(dict.fromkeys(note for sheet in sheets for note in sheet.notes))
-        self.id: str | None = next((sheet.id for sheet in sheets if sheet.id), None)  # the default id column
+        self.id = self._heading.id  # the default id column
         self._sheets = sheets
         self._rows = rows
         self._starts = np.cumsum([0, *(sheet.height for sheet in sheets)])
@@ -42,7 +69,7 @@ class Table:
 
     def find(self, name: str) -> str | None:
         """The source's spelling of this column's name, if it has the column."""
-        return _find(self._sheets[0], name)
+        return self._heading.spellings.get(_key(name))
 
     def place(self, row: int) -> str:
         """Where the row stands in its source, such as "loans.csv, line 14"."""
@@ -67,12 +94,12 @@ class Table:
 
     def series(self, name: str) -> pl.Series:
         """The cells as the source holds them, so that an id of 007 stays 007."""
-        series = self._column(name).cells.series.alias(self._spelling(self._sheets[0], name))
+        series = self._column(name).cells.series.alias(self.find(name) or name)
         return series if self._rows is None else series.gather(self._rows)
 
     def texts(self, name: str) -> pl.Series:
         """The cells as strings, whatever their storage; "" where blank."""
-        texts = as_text(self.series(name)).fill_null("")
+        texts = as_text(self.series(name).alias("")).fill_null("")
         return texts.set(texts.str.strip_chars() == "", "")
 
     def kind(self, name: str) -> Kind:
@@ -98,7 +125,7 @@ class Table:
     def take(self, rows: Ints) -> "Table":
         """These rows, in this order. They keep their places, and share what has been parsed."""
         own = np.arange(len(self)) if self._rows is None else self._rows
-        taken = Table(self._sheets, own[rows], self._sources)
+        taken = Table(self._sheets, own[rows], self._heading)
         taken._joined = self._joined
         return taken
 
@@ -118,24 +145,28 @@ class Table:
         """Tables with the same columns, end to end. Each row is still read as it is in its own."""
         parts = [table if table._rows is None else table.excerpt(np.arange(len(table))) for table in tables]
         sheets = [sheet for part in parts for sheet in part._sheets]
-        for sheet in sheets[1:]:
-            check_same_columns(sheets[0], sheet)
+        for sheet in sheets:
+            tables[0]._heading.check(sheet)
         return tables[0]._like(excerpts.joined(sheets), tables)
 
     def renamed(self, names: Sequence[str]) -> "Table":
         """The same columns, in order, under other names."""
-        sheets = [sheet.renamed(dict(zip(self.names, names, strict=True))) for sheet in self._sheets]
-        return Table(sheets, self._rows, self._sources)
+        new = dict(zip(self._heading.spellings, names, strict=True))
+        sheets = [sheet.renamed({sheet.spellings[old]: name for old, name in new.items()}) for sheet in self._sheets]
+        spellings = {key(name): name for name in names}
+        return Table(sheets, self._rows, replace(Heading.of(sheets, self._heading.sources), spellings=spellings))
 
     def with_blanks(self, names: Sequence[str]) -> "Table":
         """The table with an empty column for each of these names that it lacks."""
         if all(map(self.find, names)):
             return self
-        return Table([sheet.with_blanks(names) for sheet in self._sheets], self._rows, self._sources)
+        added = {key(name): name for name in names if not self.find(name)}
+        heading = replace(self._heading, spellings=self._heading.spellings | added)
+        return Table([sheet.with_blanks(added.values()) for sheet in self._sheets], self._rows, heading)
 
     def doubting_points(self) -> "Table":
         """The table, where 1.200 is ambiguous unless other cells settle it."""
-        return Table([replace(sheet, favours_point=False) for sheet in self._sheets], self._rows, self._sources)
+        return Table([replace(sheet, favours_point=False) for sheet in self._sheets], self._rows, self._heading)
 
     @property
     def has_decimal_comma(self) -> bool:
@@ -145,12 +176,11 @@ class Table:
     def _like(self, sheet: Sheet, tables: Sequence["Table"]) -> "Table":
         """A table of the sheet under this one's names, with the sources and notes of all these."""
         notes = tuple(note for table in tables for note in table.notes)
-        loaders = {name: sheet.loaders[self._spelling(sheet, name)] for name in self.names}
-        sheet = replace(sheet, loaders=loaders, notes=notes, id=self.id)
-        return Table([sheet], None, [source for table in tables for source in table._sources])
+        sources = tuple(dict.fromkeys(source for table in tables for source in table._heading.sources))
+        return Table([replace(sheet, notes=notes)], None, replace(self._heading, sources=sources))
 
     def _spelling(self, sheet: Sheet, name: str) -> str:
-        if (spelling := _find(sheet, name)) is None:
+        if (spelling := sheet.spellings.get(_key(name))) is None:
             raise InputError(f"{self.source} has no column {quoted(name)}. {suggestion(name, self.names)}")
         return spelling
 
@@ -173,16 +203,3 @@ class Table:
         if self._rows is None:
             return Parsed(values, unreadable)
         return Parsed(values[self._rows], np.flatnonzero(np.isin(self._rows, unreadable)))
-
-
-def _find(sheet: Sheet, name: str) -> str | None:
-    return name if name in sheet.loaders else sheet.spellings.get(key(name))
-
-
-def check_same_columns(first: Sheet, second: Sheet) -> None:
-    for one, other in ((first, second), (second, first)):
-        if lacking := [name for name_key, name in one.spellings.items() if name_key not in other.spellings]:
-            raise InputError(
-                f"{other.source} lacks {listed(lacking)}, which {one.source} has. "
-                "Files that are read together need the same columns."
-            )

@@ -53,6 +53,10 @@ def check_output(path: AnyPath, inputs: Iterable[AnyPath]) -> None:
         for source in inputs:
             if target.is_file() and Path(source).exists() and target.samefile(source):
                 raise InputError(f"{path} would overwrite the input {source}. Choose another name.")
+            if os.fspath(source) != "-" and Path(source).is_dir() and any(map(Path(source).samefile, target.parents)):
+                raise InputError(
+                    f"{path} is inside the input {source}, and would be read with it. Choose another folder."
+                )
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}. Choose another path.") from None
 

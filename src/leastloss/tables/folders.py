@@ -1,0 +1,63 @@
+"""The files in a folder of tables, such as the parts that Spark and DuckDB write."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from leastloss.errors import InputError, listed
+from leastloss.tables.cells import printable, tidy
+
+_TABLE_NAME = re.compile(
+    r"part-.*|\d+_\d+|.*\.(?:csv|tsv|parquet|pq|jsonl|ndjson|json|xlsx|xlsm|xls|ods|mbox)(?:\.\w+)?", re.IGNORECASE
+)
+_SPARE_COPY = (".bak", ".tmp", ".old", ".orig", ".crc")
+_BLANK_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+# Such a folder keeps files of rows that have been deleted or changed since.
+_LOGS = ("_delta_log", ".hoodie")
+
+
+class Member(NamedTuple):
+    path: str
+    columns: dict[str, str | None]  # from the key=value folders that it is in
+
+
+def table_files(source: str) -> tuple[list[Member], tuple[str, ...]]:
+    """The files in order of name, and a note on any others."""
+    found = list(_walk(Path(source), {}))
+    members = [each for each in found if isinstance(each, Member)]
+    if not members:
+        raise InputError(f"{source} is a folder, but holds no tables and no mail. Name the files in it.")
+    others = [each.relative_to(source) for each in found if isinstance(each, Path)]
+    note = f"{source}: passed over {listed(others)}, as only tables and folders named key=value are read."
+    return members, (note,) if others else ()
+
+
+def entries(folder: Path) -> list[Path]:
+    """What the folder holds, hidden things aside."""
+    try:
+        return [entry for entry in folder.iterdir() if not entry.name.startswith(".")]
+    except OSError as error:
+        raise InputError(f"{folder} cannot be read: {error.strerror}. Check its permissions.") from None
+
+
+def _walk(folder: Path, columns: dict[str, str | None]) -> Iterator[Member | Path]:
+    inside = sorted(entries(folder), key=_in_counting_order)
+    if any((folder / log).is_dir() for log in _LOGS):
+        raise InputError(f"{folder} is a Delta or Hudi table, whose files include old rows. Export it as Parquet.")
+    for entry in inside:
+        name, is_partition, value = (printable(unquote(each)) for each in entry.name.partition("="))
+        if is_partition and tidy(name) and tidy(name) not in columns and entry.is_dir():
+            yield from _walk(entry, columns | {tidy(name): None if value in ("", _BLANK_PARTITION) else value})
+        elif entry.name.startswith(("_", "~$")):  # a job's markers, and a spreadsheet's lock
+            continue
+        elif not _TABLE_NAME.fullmatch(entry.name) or entry.name.endswith(_SPARE_COPY) or not entry.is_file():
+            yield entry
+        elif entry.stat().st_size:  # Spark writes an empty file for a part with no rows
+            yield Member(str(entry), columns)
+
+
+def _in_counting_order(entry: Path) -> tuple[str, str]:
+    """So that data_2 comes before data_10."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), entry.name), entry.name

@@ -1,0 +1,95 @@
+"""The bytes of a file, a pipe or standard input, unzipped, as often as they are needed."""
+
+import gzip
+import io
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory, gettempdir
+from typing import BinaryIO
+
+from leastloss.errors import InputError
+from leastloss.tables import limits
+
+PIECE_BYTES = 1_000_000
+
+_START_BYTES = 100_000
+
+
+class Input:
+    """What can be read only once is kept: in memory if it is small, and else in a temporary file."""
+
+    def __init__(self, path: str) -> None:
+        self.is_piped = path == "-"
+        self.source = "standard input" if self.is_piped else path
+        self._kept: Path | bytes = Path(path)
+        with self._explaining():
+            if self.is_piped:
+                self._keep(_pieces(sys.stdin.buffer, PIECE_BYTES))
+            elif not Path(path).is_file():
+                with Path(path).open("rb") as pipe:
+                    self._keep(_pieces(pipe, PIECE_BYTES))
+            with self._open() as file:
+                self._is_zipped = file.read(2) == b"\x1f\x8b"
+
+    def start(self) -> bytes:
+        return next(self.pieces(_START_BYTES), b"")
+
+    def pieces(self, size: int = PIECE_BYTES) -> Iterator[bytes]:
+        with self._explaining(), self._open() as file:
+            yield from _pieces(gzip.GzipFile(fileobj=file) if self._is_zipped else file, size)
+
+    def seekable(self) -> BinaryIO:
+        """For a format that is not read from start to end."""
+        if self._is_zipped:
+            self._keep(self.pieces())
+            self._is_zipped = False
+        return self._open()
+
+    def _open(self) -> BinaryIO:
+        return io.BytesIO(self._kept) if isinstance(self._kept, bytes) else self._kept.open("rb")
+
+    def _keep(self, pieces: Iterator[bytes]) -> None:
+        first = []
+        for piece in pieces:
+            first.append(piece)
+            if len(first) * PIECE_BYTES > limits.BLOCK_BYTES:
+                self._spool(chain(first, pieces))
+                return
+        self._kept = b"".join(first)
+
+    def _spool(self, pieces: Iterator[bytes]) -> None:
+        try:
+            folder = TemporaryDirectory(prefix="leastloss-")
+            with (path := Path(folder.name, "input")).open("wb") as file:
+                file.writelines(pieces)
+        except OSError as error:
+            raise InputError(
+                f"{self.source} cannot be copied to {gettempdir()}: {error.strerror}. "
+                "Name a folder with more room in TMPDIR, or give the data as a plain file."
+            ) from None
+        self._kept, self._folder = path, folder
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError:
+            raise
+        except FileNotFoundError:
+            raise InputError(f"{self.source} does not exist. Check the name and the folder.") from None
+        except IsADirectoryError:
+            raise InputError(f"{self.source} is a folder. Name the files in it.") from None
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            raise InputError(f"{self.source} is a damaged or incomplete gzip file. Copy or export it again.") from None
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise InputError(f"{self.source} cannot be read: {reason}. Check the path and its permissions.") from None
+
+
+def _pieces(file: BinaryIO | gzip.GzipFile, size: int) -> Iterator[bytes]:
+    return iter(partial(file.read, size), b"")

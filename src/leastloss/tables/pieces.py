@@ -1,0 +1,40 @@
+"""A file's rows in pieces that each fit in memory, and share what is found out about the file."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import TypeVar
+
+from leastloss.tables.sheet import Sheet
+from leastloss.tables.survey import Findings
+
+Item = TypeVar("Item")
+Pieces = Callable[[], Iterator[tuple[Sheet, bool]]]
+"""Reads a file from its start: one or more sheets, each with whether it is the last."""
+Sheets = Callable[[], Iterator[Sheet]]
+
+CELL_BYTES = 8
+
+
+def linked(pieces: Pieces) -> Sheets:
+    return partial(_linked, pieces, Findings())
+
+
+def with_last(items: Iterable[Item]) -> Iterator[tuple[Item, bool]]:
+    """Each item, and whether it is the last."""
+    held: list[Item] = []
+    for item in items:
+        held.append(item)
+        if len(held) > 1:
+            yield held.pop(0), False
+    if held:
+        yield held.pop(), True
+
+
+def _linked(pieces: Pieces, found: Findings) -> Iterator[Sheet]:
+    is_first, has_rows = True, False
+    for sheet, is_last in pieces():
+        if not (is_first and is_last):
+            sheet.whole, sheet.found = partial(_linked, pieces, found), found
+        if sheet.height or (is_last and not has_rows):
+            yield sheet
+        is_first, has_rows = False, has_rows or sheet.height > 0

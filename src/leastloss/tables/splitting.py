@@ -1,0 +1,158 @@
+"""Splitting delimited lines into columns of text.
+
+Polars reads clean lines. It pads short rows, drops stray quotes and knows no line numbers, so any
+others go through the standard library's reader, which is exact about all three.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from leastloss.arrays import Ints
+from leastloss.errors import InputError, quoted
+from leastloss.tables import limits
+from leastloss.tables.layout import Layout
+from leastloss.tables.records import BLANKS, OpenQuote, Record, line_start, records
+from leastloss.tables.text import Lines, checked, count_lines
+
+_BATCH_CELLS = 1_000_000
+
+
+class Part(NamedTuple):
+    frame: pl.DataFrame
+    lines: Callable[[Ints], Ints]  # on which rows start
+    size: int
+    is_last: bool
+
+
+def split(source: str, lines: Lines, layout: Layout) -> Part:
+    """The next rows."""
+    names = [str(index) for index in range(len(layout.header.cells))]
+    # Under a heading, Polars takes no row for a sign of the width, an encoding or a compression.
+    text = lines.take(layout.separator.join(names).encode() + b"\n")
+    first = lines.line
+    has_quotes = layout.quoting and b'"' in text
+    frame = _read_clean(text, layout.separator, has_quotes)
+    if frame is None:
+        frame, numbering = _read_exactly(source, text, lines, layout, names)
+    else:
+        count = count_lines(text) - text.endswith(b"\n") if has_quotes or frame.width == 1 else frame.height
+        lines.line += count
+        is_a_row_a_line = count == frame.height
+        frame, kept = _without_blank_rows(frame)
+        numbering = partial(_counted, first, kept) if is_a_row_a_line else _recounted(source, text, layout, first)
+    if has_quotes and len(text) > limits.LONGEST_ROW:
+        _check_sizes(source, frame, numbering)
+    return Part(frame, numbering, len(text), lines.is_spent)
+
+
+def _read_clean(text: bytes, separator: str, has_quotes: bool) -> pl.DataFrame | None:
+    """The rows as Polars reads them, or None unless that is sure to be right."""
+    # Without a final line end, Polars overlooks an extra cell at the end of the last row.
+    text = text if text.endswith(b"\n") else text + b"\n"
+    try:
+        if (has_quotes or b"\r" in text) and not _is_well_formed(text, separator, has_quotes):
+            return None
+        frame = pl.read_csv(text, separator=separator, infer_schema=False, quote_char='"' if has_quotes else None)
+    except pl.exceptions.PolarsError:
+        return None
+    return None if _has_short_row(frame, text, separator, has_quotes) else frame
+
+
+def _is_well_formed(text: bytes, separator: str, has_quotes: bool) -> bool:
+    """Whether quotes only enclose whole cells, and every line ends in a line feed."""
+    whole = pl.Series([text]).cast(pl.String)
+    if not has_quotes:
+        return not whole.str.contains(r"\r[^\n]").item()
+    mark = f"\\x{ord(separator):02x}"
+    cell = rf'(?:(?:"[^"]*")+|[^"{mark}\r\n]*)'
+    return bool(whole.str.contains(rf"\A{cell}(?:(?:{mark}|\r?\n){cell})*\z").item())
+
+
+def _has_short_row(frame: pl.DataFrame, text: bytes, separator: str, has_quotes: bool) -> bool:
+    """Polars refuses long rows, so the number of separators tells. Empty lines have none."""
+    if not frame.to_series(-1).has_nulls():
+        return False
+    between = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(separator)))
+    if has_quotes:
+        between -= sum(int(series.str.count_matches(separator, literal=True).sum()) for series in frame)
+    empty_at_end = text[len(text.rstrip(b"\r\n")) :].count(b"\n") - 1 if text.endswith((b"\n\n", b"\n\r\n")) else 0
+    return between != (1 + frame.height - empty_at_end) * (frame.width - 1)
+
+
+def _without_blank_rows(frame: pl.DataFrame) -> tuple[pl.DataFrame, Ints | None]:
+    """The other rows, and which they are unless they are all."""
+    blank = None
+    for series in frame:
+        cells = series if blank is None else series.gather(blank)
+        found = (cells.str.strip_chars_start(BLANKS) == "").fill_null(True).arg_true()
+        blank = found if blank is None else blank.gather(found)
+        if blank.is_empty():
+            return frame, None
+    kept = np.delete(np.arange(frame.height), np.asarray(blank))
+    return frame[kept], kept
+
+
+def _read_exactly(
+    source: str, text: bytes, lines: Lines, layout: Layout, names: list[str]
+) -> tuple[pl.DataFrame, Callable[[Ints], Ints]]:
+    """A row that the text holds only the start of is given back."""
+    first = lines.line
+    checked(source, text, first - 1)
+
+    def finished() -> Iterator[Record]:
+        try:
+            yield from _rows(source, text, layout, first)
+            lines.line += count_lines(text) - 1
+        except OpenQuote as error:
+            if lines.is_spent:
+                raise InputError(str(error)) from None
+            lines.line = error.line
+            lines.give_back(text[line_start(text, error.line - first + 2) :])
+
+    rows, schema = finished(), dict.fromkeys(names, pl.String)
+    frames, numbers = [pl.DataFrame(schema=schema)], [np.empty(0, np.intp)]
+    while batch := list(islice(rows, 1 + _BATCH_CELLS // len(names))):
+        frames.append(pl.DataFrame([record.cells for record in batch], schema=schema, orient="row"))
+        numbers.append(np.array([record.line for record in batch]))
+    return pl.concat(frames, rechunk=True), np.concatenate(numbers).__getitem__
+
+
+def _rows(source: str, text: bytes, layout: Layout, first_line: int) -> Iterator[Record]:
+    """The rows under the heading, each checked for its width."""
+    width = len(layout.header.cells)
+    found = records(source, text, layout.separator, first_line=first_line - 1, quoting=layout.quoting)
+    for record in islice(found, 1, None):
+        if len(record.cells) != width:
+            remedy = (
+                "Give the row all its cells"
+                if len(record.cells) < width
+                else f"Quote any cell that holds {layout.separator!r}"
+            )
+            raise InputError(
+                f"{source}, line {record.line}: the header has {width} cells but this row has "
+                f"{len(record.cells)}: {quoted(layout.separator.join(record.cells))}. "
+                f"{remedy}, or remove the line."
+            )
+        yield record
+
+
+def _counted(first_line: int, kept: Ints | None, rows: Ints) -> Ints:
+    return first_line + (rows if kept is None else kept[rows])
+
+
+def _recounted(source: str, text: bytes, layout: Layout, first_line: int) -> Callable[[Ints], Ints]:
+    """Where cells hold line ends, the lines are counted only if they are asked for."""
+    lines = cache(lambda: np.fromiter((row.line for row in _rows(source, text, layout, first_line)), np.intp))
+    return lambda rows: lines()[rows]
+
+
+def _check_sizes(source: str, frame: pl.DataFrame, lines: Callable[[Ints], Ints]) -> None:
+    """A quoted cell may run over many lines, none of them long."""
+    for series in frame:
+        if len(rows := (series.str.len_bytes() > limits.LONGEST_ROW).arg_true()):
+            raise limits.too_long(source, int(lines(rows.to_numpy())[0]))

@@ -1,0 +1,135 @@
+"""A text file in any encoding as UTF-8, some whole lines at a time."""
+
+import codecs
+import re
+from collections.abc import Iterator
+
+from leastloss.errors import InputError
+from leastloss.tables import limits
+from leastloss.tables.charsets import FALLBACKS
+from leastloss.tables.inputs import PIECE_BYTES, Input
+
+_CONTROL_CHARACTER = re.compile("[\0-\x08\x0e-\x19]")
+_SAMPLE_PIECES = 16
+
+
+class Text:
+    def __init__(self, file: Input, encoding: str | None) -> None:
+        self.source, self._file = file.source, file
+        self._encoding = encoding or _encoding(file)
+        self.start = next(self.pieces(4096), b"")
+        if encoding is None and (self._encoding == "latin-1" or _is_binary(self.start.decode(errors="replace"))):
+            raise InputError(
+                f"{self.source} is neither Parquet nor text in UTF-8, cp949 or cp1252. "
+                "Save it as CSV (UTF-8), or name its encoding with --encoding."
+            )
+        note = f"{self.source} was read as {self._encoding}. If its text looks wrong, name another with --encoding."
+        self.notes = () if encoding or self._encoding == "utf-8" else (note,)
+
+    def pieces(self, size: int = PIECE_BYTES) -> Iterator[bytes]:
+        """With no byte-order mark. UTF-8 is passed on unchecked, as its parser must check it anyway."""
+        pieces = self._file.pieces(max(size, 4))
+        if codecs.lookup(self._encoding).name != "utf-8":
+            pieces = self._recoded(pieces)
+        yield next(pieces, b"").removeprefix(codecs.BOM_UTF8)
+        yield from pieces
+
+    def _recoded(self, pieces: Iterator[bytes]) -> Iterator[bytes]:
+        decoder, line = codecs.getincrementaldecoder(self._encoding)(), 1
+        try:
+            for piece in pieces:
+                yield (text := decoder.decode(piece).encode())
+                line += text.count(b"\n")
+            yield decoder.decode(b"", final=True).encode()
+        except UnicodeError as error:
+            raise _misfit(self.source, line, self._encoding, error) from None
+
+
+class Lines:
+    """A place in a text. Whoever takes lines moves `line` on, as parsing counts them at no cost."""
+
+    def __init__(self, text: Text, size: int, skip: int = 0, line: int = 1) -> None:
+        self.line, self.is_spent = line, False
+        self._source, self._size = text.source, size
+        self._pieces = _after(text.pieces(min(size, PIECE_BYTES)), skip)
+        self._held, self._unended = b"", 0
+
+    def take(self, heading: bytes = b"") -> bytes:
+        """The next whole lines, after this heading."""
+        parts: list[bytes | memoryview] = [heading, self._held]
+        size = len(self._held)
+        for piece in self._pieces:
+            # A carriage return at the very end may have its line feed in the next piece.
+            end = piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1
+            self._unended = len(piece) - end if end else self._unended + len(piece)
+            if self._unended > limits.LONGEST_ROW:
+                raise limits.too_long(self._source, self.line + count_lines(b"".join(parts[1:])))
+            if (size := size + len(piece)) > self._size and end:
+                self._held = piece[end:]
+                return b"".join([*parts, memoryview(piece)[:end]])
+            parts.append(piece)
+        self._held, self.is_spent = b"", True
+        return b"".join(parts)
+
+    def give_back(self, text: bytes) -> None:
+        """Lines of a row that goes on in those not yet taken."""
+        if len(text) > limits.LONGEST_ROW:
+            raise limits.too_long(self._source, self.line)
+        self._held = text + self._held
+
+
+def count_lines(text: bytes) -> int:
+    """How many line ends there are."""
+    return text.count(b"\n") + (text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else 0)
+
+
+def checked(source: str, text: bytes, first_line: int = 1) -> str:
+    try:
+        return text.decode()
+    except UnicodeError as error:
+        raise _misfit(source, first_line, "utf-8", error) from None
+
+
+def _encoding(file: Input) -> str:
+    """Judged from the parts of the file that are not ASCII, however late they come."""
+    sample: list[bytes] = []
+    rest = b""
+    for piece in file.pieces():
+        # Bytes below "0" are never part of a longer character, so a cut after one splits none.
+        whole = rest + piece
+        end = max(whole.rfind(mark) for mark in b"\n\r ,") + 1 if len(piece) == PIECE_BYTES else len(whole)
+        text, rest = whole[:end], whole[end:]
+        if not text.isascii():
+            sample.append(text)
+            if len(sample) == 1 and _is_utf8(text):
+                return "utf-8"
+        if len(sample) == _SAMPLE_PIECES or len(rest) > limits.LONGEST_ROW:
+            break
+    if not (data := b"".join(sample) + rest) or _is_utf8(data) or len(rest) > limits.LONGEST_ROW:
+        return "utf-8"
+    from bs4.dammit import EncodingDetector, UnicodeDammit
+
+    marked = EncodingDetector.strip_byte_order_mark(file.start().ljust(4))[1]
+    return marked or UnicodeDammit(b" " + data, user_encodings=FALLBACKS).original_encoding or "latin-1"
+
+
+def _is_utf8(data: bytes) -> bool:
+    return len(data.decode(errors="ignore").encode()) == len(data)
+
+
+def _is_binary(text: str) -> bool:
+    return 10 * len(_CONTROL_CHARACTER.findall(text)) > len(text)
+
+
+def _misfit(source: str, first_line: int, encoding: str, error: UnicodeError) -> InputError:
+    line = first_line + (error.object.count(b"\n", 0, error.start) if isinstance(error, UnicodeDecodeError) else 0)
+    return InputError(
+        f"{source}, line {line}: the text is not valid {encoding}. "
+        "Correct the line, or name another encoding with --encoding."
+    )
+
+
+def _after(pieces: Iterator[bytes], skip: int) -> Iterator[bytes]:
+    for piece in pieces:
+        yield piece[skip:]
+        skip = max(0, skip - len(piece))
