@@ -13,7 +13,6 @@ from leastloss.models.moments import mixed, moments
 from leastloss.models.students import Students, log_rise
 from leastloss.models.units import Units
 from leastloss.tables.matrix import Matrix
-from leastloss.tables.rows import gaps
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)
@@ -50,10 +49,6 @@ def test_a_matrix_gives_the_cells_of_any_view(rows):
     array = np.random.default_rng(0).normal(size=(1000, 7))[rows]
     matrix = Matrix([array[:, j] for j in (5, 2, 3)])
     np.testing.assert_array_equal(matrix.by_column(slice(3, 500)), array[3:500, [5, 2, 3]].T)
-
-
-def test_gaps_are_blanks_and_unseen_categories():
-    assert gaps(np.array([[np.nan, -1, -np.inf], [np.nan, -1, 0]]), np.array([False, True])) == 3
 
 
 def test_students_match_scipy():

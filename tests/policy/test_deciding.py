@@ -105,6 +105,5 @@ def test_a_policy_can_be_shared_and_pickled(priced, make_loans):
 def test_the_screen_matches_numpy():
     rng = np.random.default_rng(0)
     cells = np.where(rng.random((200, 5)) < 0.1, np.nan, rng.normal(size=(200, 5)))
-    usual = np.column_stack([np.full(200, -2.0), np.full(200, 1.5), rng.random(200) < 0.5])
-    expected = ((cells < -2) | (cells > 1.5) | (np.isnan(cells) & (usual[:, 2:] == 0))).any(axis=1)
-    np.testing.assert_array_equal(odd_columns(cells, usual), expected)
+    expected = ((cells < -2) | (cells > 1.5)).any(axis=1), np.isnan(cells).any(axis=1)
+    np.testing.assert_array_equal(odd_columns(cells, np.tile([-2, 1.5], (200, 1))), expected)

@@ -11,6 +11,7 @@ from leastloss import threads
 from leastloss.arrays import Floats, Ints
 from leastloss.models import exact
 from leastloss.models.exact import Exact
+from leastloss.prefetch import prefetch
 from leastloss.tables.matrix import Matrix
 from leastloss.tables.schema import LARGEST_NUMBER
 from leastloss.threads import kernel
@@ -18,6 +19,7 @@ from leastloss.threads import kernel
 _LEVELS = np.linspace(0, 1, 101)
 _MOST_SORTED, _ROWS_DRAWN = 20_000, 8192
 _TILE_CELLS, _BLOCK_CELLS = 2**17, 2**21
+_AHEAD = 1024  # cells
 _SAFE_SPAN = 1e140  # squares of wider or narrower columns would overflow, or vanish
 
 
@@ -109,16 +111,16 @@ def add_rows(
 ) -> None:
     """`sums` is states by 4 by columns: Σ w, Σ w d and Σ w d² for deviations d, and the weight of the blanks."""
     for i in range(len(states)):
-        row, own, weight = flat[i * stride :], sums[states[i]], weights[i]
+        prefetch(flat, i * stride + _AHEAD, len(origins))
+        row, state, weight = np.uint64(i * stride), np.uint64(states[i]), weights[i]
         for j in range(len(origins)):
-            is_blank = np.isnan(row[j])
-            deviation = 0.0 if is_blank else row[j] - origins[j]
-            own[0, j] += 0.0 if is_blank else weight
-            own[1, j] += weight * deviation
-            own[2, j] += weight * deviation * deviation
-            own[3, j] += weight if is_blank else 0.0
-            lows[j] = row[j] if row[j] < lows[j] else lows[j]
-            highs[j] = row[j] if row[j] > highs[j] else highs[j]
+            cell, low, high = flat[row + np.uint64(j)], lows[j], highs[j]
+            deviation, blank = (0.0, weight) if np.isnan(cell) else (cell - origins[j], 0.0)
+            sums[state, 0, j] += weight - blank
+            sums[state, 1, j] += weight * deviation
+            sums[state, 2, j] += weight * deviation * deviation
+            sums[state, 3, j] += blank
+            lows[j], highs[j] = cell if cell < low else low, cell if cell > high else high
 
 
 def _from_origin(origin: Exact, sums: Exact) -> Exact:

@@ -63,7 +63,7 @@ class Pool:
         return total
 
     def _evidence(self, rows: Rows) -> Floats:
-        if self.stages and (not self.stages[0].needs or rows.is_complete(self._categories)):
+        if self.stages and (not self.stages[0].needs or rows.is_complete):
             return self.stages[0].calibration(self._raw(rows, self.stages[0].calibration))
         informative = self.informative(rows)
         chosen, total = self.stages_of(rows, informative), np.zeros((self.state_count, len(rows)))
@@ -110,9 +110,5 @@ class Pool:
         return (columns - count) / (count * max(columns - 1, 1))
 
     @cached_property
-    def _categories(self) -> Flags:
-        return np.array([column.kind == "category" for column in self.columns], bool)
-
-    @cached_property
     def _traits(self) -> tuple[list[bool], Flags]:
-        return [c.blank_is_evidence for c in self.columns], self._categories
+        return [c.blank_is_evidence for c in self.columns], np.array([c.kind == "category" for c in self.columns], bool)

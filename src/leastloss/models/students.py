@@ -16,7 +16,7 @@ from leastloss.models.units import _FARTHEST as FARTHEST
 from leastloss.models.units import Units
 from leastloss.threads import kernel
 
-_GROUP = 20  # u is under 10¹⁴, so the product of this many cannot overflow
+_LARGEST_LOG = 700.0  # of a product that is still a float
 _TILE = 512
 _MOST_PRODUCTS = 2**18
 _STIRLING_FROM = 1000.0
@@ -42,11 +42,8 @@ class Students(NamedTuple):
     def of(cls, units: Units, centres: Floats, scales: Floats, freedoms: Floats) -> Self:
         order = np.lexsort(freedoms)
         centres, scales, freedoms = (np.ascontiguousarray(each.T[order]) for each in (centres, scales, freedoms))
-        starts = [0][: len(order)]
-        for j in range(1, len(order)):
-            if j - starts[-1] == _GROUP or (freedoms[j] != freedoms[j - 1]).any():
-                starts.append(j)
         widths = scales**2 * freedoms
+        starts = _groups(freedoms, np.log1p((FARTHEST + np.abs(centres)) ** 2 / widths).max(axis=1))
         return cls(
             units.columns[order],
             units.centres[order],
@@ -68,6 +65,17 @@ class Students(NamedTuple):
             np.log1p(logs, out=logs)  # NumPy's is vectorised, and Numba's is not
             total -= np.einsum("gs,gsn->sn", self.powers[first : first + at_once], logs)
         return total
+
+
+def _groups(freedoms: Floats, greatest_logs: Floats) -> list[int]:
+    """Where each starts. A group ends before its product could overflow."""
+    starts, room = [], 0.0
+    for j, needed in enumerate(greatest_logs.tolist()):
+        if needed > room or (freedoms[j] != freedoms[j - 1]).any() or not starts:
+            starts.append(j)
+            room = _LARGEST_LOG
+        room -= needed
+    return starts
 
 
 @kernel

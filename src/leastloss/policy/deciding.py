@@ -14,10 +14,11 @@ from leastloss.tables.rows import Rows, read_texts
 from leastloss.tables.schema import Column
 from leastloss.tables.table import Table
 from leastloss.theory.belief import log
-from leastloss.theory.kernels import of_rows, posteriors
+from leastloss.theory.kernels import choose, of_rows, posteriors
 from leastloss.theory.review import Reviewer, act
 
-_BLOCK_ROWS = 4096  # a block's cells stay in the processor's cache from one kernel to the next
+# A block's cells stay in the processor's cache from one kernel to the next. A power of two would crowd its sets.
+_BLOCK_ROWS = 4104
 _TEXT_BLOCK_ROWS = 512
 _BLOCKS_PER_STEP = 64
 
@@ -47,15 +48,20 @@ def decide_rows(
     plain = columns[: len(columns) - len(texts)]
     parsed, usual = [column.read(table) for column in plain], screen(plain)
     values = [each.values for each in parsed]
-    matrix = Matrix(values)
-    decided = Decisions(np.empty((len(prior), rows)), np.empty(rows, np.int32), *np.empty((3, rows)))
+    matrix, blank_is_odd = Matrix(values), np.array([not column.blank_is_evidence for column in plain], bool)
+    decided = Decisions(np.empty((len(prior), rows)), np.empty(rows, np.int32), *np.zeros((3, rows)))
 
     def decide_block(block: slice) -> Flags:
-        some = Rows(matrix.by_column(block), tuple(each.part(block) for each in texts))
-        posterior = posteriors(model.evidence(some), log_prior, model.least_log_odds)
-        for whole, part in zip(decided, (posterior, *act(posterior, of_rows(losses, block), reviewer)), strict=True):
-            whole[..., block] = part
-        return odd_columns(some.cells, usual)
+        odd = odd_columns(cells := matrix.by_column(block), usual)
+        some = Rows(cells, tuple(each.part(block) for each in texts), is_complete=not (texts or odd.any()))
+        decided.posterior[:, block] = posterior = posteriors(model.evidence(some), log_prior, model.least_log_odds)
+        own = of_rows(losses, block)
+        # Without review the gains stay 0, and their memory is never touched.
+        for whole, part in zip(
+            decided[1:], act(posterior, own, reviewer) if reviewer else choose(posterior, own), strict=False
+        ):
+            whole[block] = part
+        return np.asarray(odd[0] | (odd[1] & blank_is_odd))
 
     blocks = threads.blocks(rows, _TEXT_BLOCK_ROWS if texts else _BLOCK_ROWS)
     odd = np.array([len(each.unreadable) > 0 or c.kind == "count" for each, c in zip(parsed, plain, strict=True)], bool)

@@ -114,20 +114,21 @@ def usual_range(column: Column) -> tuple[float, float]:
 
 
 def screen(columns: Sequence[Column]) -> Floats:
-    """What `odd_columns` needs of each column: its usual range, and whether a blank is usual."""
-    return np.array([(*usual_range(each), each.blank_is_evidence) for each in columns], float).reshape(-1, 3)
+    """Each column's usual range."""
+    return np.array(list(map(usual_range, columns)), float).reshape(-1, 2)
 
 
 @kernel
 def odd_columns(cells: Floats, usual: Floats) -> Flags:
-    """Which columns have a cell that needs a note. Most have none, and are then not looked at again."""
-    odd = np.zeros(len(cells), np.bool_)
+    """Which columns have a cell outside that range, and which a blank. The others are not looked at again."""
+    odd = np.zeros((2, len(cells)), np.bool_)
     for j in range(len(cells)):
-        low, high, no_blanks, count = usual[j, 0], usual[j, 1], usual[j, 2] == 0, 0
+        low, high, inside, blanks = usual[j, 0], usual[j, 1], 0, 0
         for i in range(cells.shape[1]):
-            cell = cells[j, i]
-            count += (cell < low) | (cell > high) | (np.isnan(cell) & no_blanks)
-        odd[j] = count > 0
+            inside += (low <= cells[j, i]) & (cells[j, i] <= high)
+        for i in range(cells.shape[1] if inside < cells.shape[1] else 0):
+            blanks += np.isnan(cells[j, i])
+        odd[0, j], odd[1, j] = inside + blanks < cells.shape[1], blanks > 0
     return odd
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from leastloss.arrays import Floats, Ints
+from leastloss.prefetch import prefetch
 from leastloss.threads import kernel
 
 _TILE = 64  # rows that stay in the nearest cache while each of their columns is read
@@ -51,8 +52,10 @@ class Matrix:
 
 @kernel
 def transpose(flat: Floats, stride: int, places: Ints, cells: Floats) -> None:
+    share = _TILE * stride // len(places) if stride < 2 * len(places) else 0  # of the next tile, for each column
     for start in range(0, cells.shape[1], _TILE):
         for j in range(len(places)):
+            prefetch(flat, (start + _TILE) * stride + j * share, share)
             line, source = cells[j, start : start + _TILE], flat[start * stride + places[j] :]
             for i in range(len(line)):
                 line[i] = source[np.uint64(i * stride)]

@@ -11,7 +11,6 @@ from leastloss.tables.matrix import Matrix
 from leastloss.tables.schema import UNSEEN, Column
 from leastloss.tables.table import Table
 from leastloss.tables.tokens import Texts
-from leastloss.threads import kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +22,8 @@ class Rows:
     texts: tuple[Texts, ...] = ()
     known: Flags | None = None
     """For each column, unless all are known. The cells of an unknown one are blank."""
+    is_complete: bool = False
+    """It is certain that every cell is known, and none is blank or unseen."""
 
     @classmethod
     def read(cls, table: Table, columns: Sequence[Column]) -> Self:
@@ -46,14 +47,6 @@ class Rows:
     def take(self, rows: Ints) -> Self:
         return replace(self, cells=self.cells.take(rows, axis=1), texts=tuple(each.take(rows) for each in self.texts))
 
-    def is_complete(self, is_category: Flags) -> bool:
-        """Whether every cell is known, and none is blank or unseen."""
-        return (
-            self.known is None
-            and not any(each.blank.any() for each in self.texts)
-            and not gaps(self.cells, is_category)
-        )
-
     def informative(self, blank_is_evidence: Sequence[bool], is_category: Flags) -> Flags:
         """Columns by rows: where a cell is neither unknown nor neutral."""
         blank = np.vstack([np.isnan(self.cells), *(each.blank for each in self.texts)])
@@ -65,13 +58,3 @@ class Rows:
 
 def read_texts(table: Table, columns: Sequence[Column]) -> tuple[Texts, ...]:
     return tuple(Texts(table.texts(each.name), each.blank_is_evidence) for each in columns if each.kind == "text")
-
-
-@kernel
-def gaps(cells: Floats, is_category: Flags) -> int:
-    count = 0
-    for j in range(len(cells)):
-        least = UNSEEN / 2 if is_category[j] else -np.inf
-        for i in range(cells.shape[1]):
-            count += not cells[j, i] >= least
-    return count

@@ -7,6 +7,7 @@ from leastloss.threads import kernel
 
 # Expected losses this close, beside the size of their terms, differ only by rounding.
 TIE = 1e-12
+_TILE = 256
 
 
 def of_rows(losses: Floats, rows: Ints | slice) -> Floats:
@@ -47,24 +48,54 @@ def choose(posterior: Floats, losses: Floats) -> tuple[Ints, Floats, Floats]:
     `losses` is actions by states by rows, or by 1 if all rows share it. Ties go to the first action.
     Where any expected loss has no finite value, the action is -1.
     """
-    states, rows = posterior.shape
-    actions, least, margins = np.empty(rows, np.int32), np.empty(rows), np.empty(rows)
-    for i in range(rows):
-        table = i if losses.shape[2] > 1 else 0
-        best, margin, sound = 0, np.inf, True
-        for a in range(1, len(losses)):
-            # Losses are subtracted before they are summed, so a large one that two actions share hides nothing.
-            excess = size = 0.0
-            for s in range(states):
-                term = posterior[s, i] * (losses[a, s, table] - losses[best, s, table])
-                excess += term
-                size += abs(term)
-            sound &= size < np.inf
-            better = excess < -TIE * size
-            best, margin = (a, -excess) if better else (best, min(margin, max(excess, 0.0)))
-        expected = 0.0
-        for s in range(states):
-            expected += posterior[s, i] * losses[best, s, table]
-        sound &= abs(expected) < np.inf
-        actions[i], least[i], margins[i] = (best, expected, margin) if sound else (-1, np.nan, np.nan)
+    rows = posterior.shape[1]
+    actions, least, margins = np.zeros(rows, np.int32), np.zeros(rows), np.full(rows, np.inf)
+    for start in range(0, rows, _TILE):
+        tile = slice(start, start + _TILE)
+        _choose_tile(posterior, losses, start, actions[tile], least[tile], margins[tile])
     return actions, least, margins
+
+
+@kernel
+def _choose_tile(posterior: Floats, losses: Floats, start: int, actions: Ints, least: Floats, margins: Floats) -> None:
+    """Each action in turn challenges the best so far. Every loop runs along the rows, so that it is vectorised."""
+    states, rows = len(posterior), len(actions)
+    best, own, excess, size = np.empty((states, rows)), np.empty((states, rows)), np.empty(rows), np.empty(rows)
+    _spread(losses[0], start, best)
+    for action in range(1, len(losses)):
+        _spread(losses[action], start, own)
+        excess[:] = size[:] = 0.0
+        for s in range(states):
+            chances = posterior[s, start:]
+            for i in range(rows):
+                # Losses are subtracted before they are summed, so a large one that two actions share hides nothing.
+                term = chances[i] * (own[s, i] - best[s, i])
+                excess[i] += term
+                size[i] += abs(term)
+        for i in range(rows):
+            is_better, held, margin = excess[i] < -TIE * size[i], actions[i], min(margins[i], max(excess[i], 0.0))
+            actions[i], margins[i] = action if is_better else held, -excess[i] if is_better else margin
+            least[i] += size[i] - size[i]  # NaN if it has no finite value
+        for s in range(states):
+            for i in range(rows):
+                new, old = own[s, i], best[s, i]
+                best[s, i] = new if actions[i] == action else old
+    for s in range(states):
+        chances = posterior[s, start:]
+        for i in range(rows):
+            least[i] += chances[i] * best[s, i]
+    for i in range(rows):
+        if not abs(least[i]) < np.inf:
+            actions[i], least[i], margins[i] = -1, np.nan, np.nan
+
+
+@kernel
+def _spread(losses: Floats, start: int, lines: Floats) -> None:
+    """One action's losses in the rows from `start` on."""
+    for s in range(len(lines)):
+        line, source = lines[s], losses[s, start:]
+        if losses.shape[1] == 1:
+            line[:] = losses[s, 0]
+        else:
+            for i in range(len(line)):
+                line[i] = source[i]

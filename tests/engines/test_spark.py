@@ -1,0 +1,106 @@
+"""On a real cluster, against the same work done locally."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import leastloss as ll
+from leastloss.policy import sampling
+
+
+@pytest.fixture(scope="module")
+def rows(make_loans):
+    rows = make_loans(6000, seed=2).rename(columns={"amount": "금액.`x`"})
+    return rows.assign(
+        opened=rows.opened.dt.date, text=np.where(rows.truth > 0.5, "돈 줘 지금 바로", "see you at noon")
+    )
+
+
+@pytest.fixture(scope="module")
+def frame(spark, rows):
+    return spark.createDataFrame(rows).repartition(3).cache()
+
+
+@pytest.fixture
+def small_sample(monkeypatch):
+    monkeypatch.setattr(sampling, "MOST_ROWS", 1500)
+
+
+@pytest.fixture
+def flaky(frame, tmp_path):
+    """The frame, whose first task fails part of the way through each time that it is first attempted."""
+
+    def pass_on(batches):
+        from pyspark import TaskContext
+
+        yield from batches
+        if (task := TaskContext.get()).partitionId() == task.attemptNumber() == 0:
+            (tmp_path / "failed").touch()
+            raise OSError("lost")
+
+    numbered = frame.toDF(*(f"c{j}" for j in range(len(frame.columns))))
+    return numbered.mapInArrow(pass_on, numbered.schema).toDF(*frame.columns)
+
+
+def chances(policy, rows):
+    return policy.decide(rows)["p_bad"].to_numpy()
+
+
+def test_spark_fits_naive_as_it_is_fitted_locally_though_tasks_fail(rows, flaky, loan_keys, small_sample, tmp_path):
+    problem = ll.Problem(**loan_keys, model="naive", calibrate=False, columns={"text": "text"})
+    found, expected = (problem.fit(each, evaluate=False) for each in (flaky, rows))
+    assert (tmp_path / "failed").exists()
+    assert found.counts.tolist() == expected.counts.tolist()
+    np.testing.assert_allclose(chances(found, rows), chances(expected, rows), atol=1e-9)
+    np.testing.assert_allclose(
+        chances(found.forget(rows[:99]), rows), chances(expected.forget(rows[:99]), rows), atol=1e-9
+    )
+
+
+def test_spark_fits_a_scorecard_by_passes(rows, frame, make_loans, loan_keys, monkeypatch):
+    problem = ll.Problem(**loan_keys | {"ignore": ["truth", "text"]})
+    later = make_loans(40_000, seed=3).rename(columns={"amount": "금액.`x`"})
+    expected = problem.fit(rows, evaluate=False).evaluate(later).loss
+    monkeypatch.setattr(sampling, "MOST_ROWS", 1500)
+    policy = problem.fit(frame)
+    assert "all 6,000 rows" in policy.evaluation.sampling
+    monkeypatch.undo()
+    assert policy.evaluate(later).loss == pytest.approx(expected, rel=0.01)
+
+
+@pytest.mark.parametrize("model", ["scorecard", "naive", "gaussian", "mixture", "best", "scores"])
+def test_spark_decides_as_a_saved_policy_does_locally(rows, frame, loan_keys, model, tmp_path):
+    keys = {"scores": {"bad": "truth"}} if model == "scores" else {"model": model, "columns": {"text": "text"}}
+    keys["loss"] = {"approve": {"good": 0, "bad": '"금액.`x`" / 500 + 0 * income'}, "decline": 1}
+    ll.Problem(**loan_keys | keys, review={"cost": 0.3}).fit(rows[:300], evaluate=False).save(tmp_path / "p")
+    policy, options = ll.Policy.load(tmp_path / "p"), {"keep": ["opened", "금액.`x`"], "reasons": int(model == "naive")}
+    found = policy.decide(frame, **options).toPandas().sort_values("loan", ignore_index=True)
+    expected = policy.decide(rows, **options).astype({"action": "str", "opened": object})
+    assert found.action.nunique() == 3
+    pd.testing.assert_frame_equal(found.drop(columns="opened"), expected.drop(columns="opened"), check_dtype=False)
+    assert found.opened.tolist() == rows.opened.tolist()
+
+
+def test_spark_evaluates_all_rows_though_tasks_fail(rows, flaky, loan_keys, small_sample):
+    policy = ll.Problem(**loan_keys, model="naive").fit(rows[:500], evaluate=False)
+    found, expected = policy.evaluate(flaky), policy.evaluate(rows)
+    assert found.counts == expected.counts
+    assert (found.loss, found.promised) == pytest.approx((expected.loss, expected.promised), rel=1e-9)
+    assert found.interval == pytest.approx(expected.interval, rel=1e-3)
+
+
+def test_spark_numbers_rows_in_order_and_takes_an_empty_frame(spark):
+    policy = ll.Problem("s", model="naive").fit({"x": [0, 2, 10, 12], "s": list("AABB")}, evaluate=False)
+    frame = spark.range(0, 12, 3, numPartitions=2).toDF("X")
+    assert [row.action for row in policy.decide(frame).sort("row").collect()] == list("AABB")
+    assert policy.decide(frame.limit(0)).count() == 0
+
+
+def test_spark_gives_bad_input_our_own_error(frame, loan_keys, loan_policy):
+    from pyspark.sql.functions import col, when
+
+    with pytest.raises(ll.InputError, match="has no column 'amount'"):
+        loan_policy.decide(frame)
+    spoilt = frame.withColumn("debt", when(col("loan") == "05990", float("inf")).otherwise(col("debt")))
+    with pytest.raises(ll.InputError, match=r"partition \d, row \d+, column 'debt': 'inf'"):
+        ll.Problem(**loan_keys, model="naive").fit(spoilt)

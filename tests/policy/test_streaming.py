@@ -1,0 +1,149 @@
+"""Rows in many small blocks, with a small sample, against the same rows held whole."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+
+import leastloss as ll
+from leastloss.blocks import Local
+from leastloss.policy import sampling
+from leastloss.policy.queue import Queue
+from leastloss.tables import limits
+from leastloss.tables.reading import read_blocks
+
+AMOUNTS = {"approve": {"good": "-0.1 * amount", "bad": "0.6 * amount + 0 * income"}, "decline": 0}
+
+
+@pytest.fixture(scope="module")
+def rows(make_loans):
+    return make_loans(6000, seed=2).assign(branch=lambda rows: rows.index % 40)
+
+
+@pytest.fixture
+def streamed(monkeypatch, tmp_path):
+    """From now on, blocks and samples are small. Gives the path of these rows."""
+
+    def streamed(rows, suffix="csv"):
+        monkeypatch.setattr(limits, "BLOCK_BYTES", 60_000)
+        monkeypatch.setattr(sampling, "MOST_ROWS", 1500)
+        path = tmp_path / f"rows.{suffix}"
+        getattr(rows, f"to_{suffix}")(path, index=False)
+        assert len(list(read_blocks(path))) > 2
+        return path
+
+    return streamed
+
+
+def chances(policy, rows):
+    return policy.decide(rows)["p_bad"].to_numpy()
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_decisions_do_not_depend_on_blocks(rows, make_loans, streamed, tmp_path, suffix):
+    keys = {"ignore": ["truth", "loan"], "loss": AMOUNTS, "review": {"cost": 5, "capacity": 0.05}}
+    policy = ll.Problem("risk", model="naive", **keys).fit(make_loans(500).assign(debt=lambda rows: rows.debt * 3))
+    rows = rows.astype({"income": "Int64"})  # reasons quote cells as they are written
+    expected, summary = policy.decide(pl.from_pandas(rows), keep="loan", reasons=1), policy.summarise(rows)
+    found = policy.write_decisions(streamed(rows, suffix), tmp_path / "out.parquet", keep="loan", reasons=1)
+    assert_frame_equal(pl.read_parquet(tmp_path / "out.parquet"), expected, check_dtypes=False)
+    assert found.actions["review"] == 300
+    assert found.unlike_training == summary.unlike_training != {}
+    assert (found.actions, found.undecided, found.noted) == (summary.actions, summary.undecided, summary.noted)
+    assert found.expected_loss == pytest.approx(summary.expected_loss)
+
+
+@settings(max_examples=50, derandomize=True, deadline=None)
+@given(st.lists(st.lists(st.sampled_from([1.0, 2.0]) | st.floats(1e-300, 1e300)), min_size=1), st.floats(0, 1))
+def test_the_queue_takes_the_greatest_gains_and_the_first_of_equals(blocks, capacity):
+    queue = Queue.of(Local.of(*((len(each), np.array(each, float)) for each in blocks)), capacity)
+    admitted, gains = np.concatenate([queue._admits(np.array(each, float)) for each in blocks]), np.concatenate(blocks)
+    expected = np.argsort(-gains, kind="stable")[: math.ceil(round(capacity * len(gains), 6))]
+    assert np.flatnonzero(admitted).tolist() == sorted(expected)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"loss": AMOUNTS, "baseline": "IF(debt > 1, 'decline', 'approve')", "prior": {"good": 0.9, "bad": 0.1}},
+        {"group": "branch", "review": {"cost": 0.2, "accuracy": 0.9}},
+        {"weight": "branch", "tests": {"check": {"reveals": "purpose", "cost": 0.01}}},
+    ],
+    ids=["formulas", "groups", "tests"],
+)
+def test_evaluation_is_of_all_rows(rows, loan_keys, streamed, keys):
+    policy = ll.Problem(**loan_keys | keys, model="naive").fit(rows[:400], evaluate=False)
+    few = rows[["debt", "purpose", "income", "amount", "opened", "risk", "branch"]]
+    expected, found = policy.evaluate(few), policy.evaluate(streamed(few))
+    for name in ("loss", "promised", "baselines", "rows", "undecided", "action_shares", "test_shares", "data_rates"):
+        assert getattr(found, name) == pytest.approx(getattr(expected, name), rel=1e-9), name
+    assert found.counts == expected.counts
+    width = expected.interval[1] - expected.interval[0]
+    if "weight" not in keys:  # whole, each of those rows is one case that was copied
+        assert found.interval == pytest.approx(expected.interval, abs=0.03 * width)
+        assert found.savings["constant"].interval == pytest.approx(
+            expected.savings["constant"].interval, abs=width / 20
+        )
+    assert "sample of 1," in " ".join(str(found).split())
+
+
+def test_naive_is_the_same_and_still_forgets(rows, loan_keys, streamed):
+    rows = rows.assign(rare=(rows.index == 5000) * 1, purpose=rows.purpose.mask(rows.index == 5999, "boat"))
+    problem = ll.Problem(**loan_keys, model="naive", calibrate=False)
+    whole, rest = (chances(problem.fit(each, evaluate=False), rows) for each in (rows, rows[3000:]))
+    policy = problem.fit(streamed(rows))
+    np.testing.assert_allclose(chances(policy, rows), whole, atol=1e-9)
+    np.testing.assert_allclose(chances(policy.forget(streamed(rows[:3000])), rows), rest, atol=1e-9)
+    assert policy.evaluation.sampling.startswith("The model is fitted on all 6,000 rows. The held-out figures")
+
+
+@pytest.mark.parametrize("model", ["scorecard", "naive", "gaussian", "mixture"])
+def test_models_learn_from_all_rows_at_their_true_rates(rows, make_loans, loan_keys, streamed, model):
+    problem, later = ll.Problem(**loan_keys, model=model), make_loans(5000, seed=3).assign(branch=1)
+    whole = problem.fit(rows, evaluate=False)
+    low, high = whole.evaluate(later).interval
+    policy = problem.fit(streamed(rows))
+    assert np.abs(chances(policy, later) - chances(whole, later)).mean() < 0.025
+    assert max(low, policy.evaluation.interval[0]) < min(high, policy.evaluation.interval[1])
+    assert policy.evaluation.data_rates["bad"] == pytest.approx((rows.risk == "bad").mean())
+    np.testing.assert_allclose(chances(problem.fit(rows, evaluate=False), later), chances(policy, later), atol=0.01)
+
+
+def test_words_are_learned_from_all_rows(streamed):
+    rng = np.random.default_rng(0)
+    words = rng.integers(0, 3000, 9000)
+    rows = pd.DataFrame(
+        {"text": [f"please look at {chr(0xAC00 + w)} now" for w in words], "s": np.where(words % 3, "a", "b")}
+    )
+    policy = ll.Problem("s", columns={"text": "text"}).fit(streamed(rows), evaluate=False)
+    assert (policy.decide(rows).action == rows.s).mean() > 0.97
+
+
+def test_scores_reflect_the_shares_of_all_rows(rows, streamed, monkeypatch):
+    monkeypatch.setattr(sampling, "_SAMPLE_ONLY", 1)
+    policy = ll.Problem("risk", scores={"bad": "truth"}, calibrate=False).fit(streamed(rows))
+    np.testing.assert_allclose(chances(policy, rows), rows.truth, atol=1e-8)
+    assert policy.evaluation.sampling.startswith("This model and its figures rest on a sample")
+
+
+def test_an_id_is_known_from_a_sample_and_an_amount_is_not_taken_for_one(rows, streamed):
+    rng = np.random.default_rng(0)
+    rows = rows[["debt", "risk"]].assign(a=rng.permutation(6000), b=rng.integers(0, 6000, 6000), c=rows.truth)
+    assert ll.Problem("risk", model="naive").fit(streamed(rows), evaluate=False).left_out == ("a",)
+
+
+def test_a_late_fault_is_named_and_leaves_the_earlier_file(rows, loan_keys, loan_policy, streamed, tmp_path):
+    path = streamed(rows.assign(debt=rows.debt.astype(str).mask(rows.index == 5990, "much")))
+    with pytest.raises(ll.InputError, match="line 5992, column 'debt': 'much'"):
+        ll.Problem(**loan_keys, model="naive").fit(path)
+    assert "line 5992: debt is 'much'" in loan_policy.write_decisions(path, tmp_path / "out.csv").notes[-1]
+    before = (tmp_path / "out.csv").read_bytes()
+    path.write_text(path.read_text() + "1,2\n")
+    with pytest.raises(ll.InputError, match="line 6002"):
+        loan_policy.write_decisions(path, tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_bytes() == before
