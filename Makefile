@@ -7,7 +7,7 @@ demo: .venv/.product
 	$(BIN)/leastloss demo
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -rs -n 2 --dist loadgroup
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -4,7 +4,6 @@ from typing import Any
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from leastloss.arrays import Floats
@@ -17,17 +16,16 @@ _LINE = 8  # floats that are fetched together
 def prefetch(flat: Floats, start: int, count: int) -> None:
     """Only a hint: it changes no result, and may run past the array's end."""
     for offset in range(0, count, _LINE):
-        _hint(flat, start + offset)
+        _hint(flat, start + offset)  # type: ignore[call-arg]
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def _hint(_: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, arguments[1:])
         word = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
-        builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *map(word, (0, 2, 1))]
-        )
+        function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        builder.call(function, [address, word(0), word(2), word(1)])  # to read, kept near, as data
 
     return numba.void(array, numba.intp), emit

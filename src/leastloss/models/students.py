@@ -69,7 +69,7 @@ class Students(NamedTuple):
 
 def _groups(freedoms: Floats, greatest_logs: Floats) -> list[int]:
     """Where each starts. A group ends before its product could overflow."""
-    starts, room = [], 0.0
+    starts, room = list[int](), 0.0
     for j, needed in enumerate(greatest_logs.tolist()):
         if needed > room or (freedoms[j] != freedoms[j - 1]).any() or not starts:
             starts.append(j)
