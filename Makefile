@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+SCALE ?= 1
+SIMULATED := default_decide naive_dense gaussian_dense mixture_step ask command_line first_run scale
 
-.PHONY: demo test lint clean
+.PHONY: demo test lint bench clean
 
 demo: .venv/.product
 	$(BIN)/leastloss demo
@@ -13,6 +15,14 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# DATA is the folder of the league's data sets. Every script runs, and any wrong answer fails the whole.
+bench: .venv/.bench
+	@status=0; \
+	for name in $(SIMULATED); do $(BIN)/python benchmarks/$$name.py --scale $(SCALE) || status=1; done; \
+	if [ -z "$(DATA)" ]; then echo "Without DATA=folder, the reviews and the league were left out."; exit $$status; fi; \
+	for name in naive_text league; do $(BIN)/python benchmarks/$$name.py "$(DATA)" --scale $(SCALE) || status=1; done; \
+	exit $$status
 
 clean:
 	rm -rf .venv
@@ -26,4 +36,8 @@ $(BIN)/python:
 
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+.venv/.bench: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[bench]"
 	touch $@
