@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import chain
-from typing import NamedTuple, Self, cast
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -84,7 +84,7 @@ class Space:
         states = threads.run(lambda s: self.fit(of_state(rows, s), forms[s], tolerance), range(rows.state_count))
         if more is None and np.bincount(rows.states).max() <= _SAMPLE_ROWS:
             return states
-        blocks = cast(Blocks[Training], Local.of(rows)) if more is None else more
+        blocks = Local.of(rows) if more is None else more
         before = [-np.inf] * len(states)
         for _ in range(_STEPS_ON_ALL):
             states, sums = self.step(states, forms, blocks)

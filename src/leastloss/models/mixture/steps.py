@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leastloss.arrays import Floats, Ints
-from leastloss.blocks import add
+from leastloss.blocks import Additive
 from leastloss.models.levels import Levels
 from leastloss.models.mixture.mixture import Components, log_sum
 from leastloss.models.mixture.normal import Numbers
@@ -26,7 +26,7 @@ class Cases(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Sums:
+class Sums(Additive):
     """What one state's rows say of each of its components. r is a row's deviation from the component's mean."""
 
     counts: Floats
@@ -45,9 +45,6 @@ class Sums:
         deviations, squares = (np.array(each) for each in zip(*moments, strict=True))
         tallies = np.array([levels.tally(cases.codes, line) for line in weights])
         return cls(weights.sum(axis=1), deviations, squares, tallies, log_density)
-
-    def __add__(self, other: "Sums") -> "Sums":
-        return Sums(*map(add, vars(self).values(), vars(other).values()))
 
     def has_settled(self, before: float, tolerance: float) -> bool:
         return not self.log_density or bool(abs(self.log_density - before) <= tolerance * self.counts.sum())
