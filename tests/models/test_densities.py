@@ -197,6 +197,7 @@ def test_units_match_numpy():
     cells = np.array([[1, 2, 6, np.nan], [5, 5, 5, 5], [0, -1e300, 1e300, 0]])
     units = Units.of(training(cells.T, np.arange(4) % 2), [0, 1, 2])
     np.testing.assert_allclose(units(cells), [stats.zscore(cells[0], nan_policy="omit"), [0, -(2**0.5), 2**0.5, 0]])
+    np.testing.assert_array_equal(units(cells, np.array([3, 0])), units(cells)[:, [3, 0]])
     assert units(np.array([[1e308, -1e308]] * 3))[0].tolist() == [1e6, -1e6]
 
 

@@ -136,6 +136,14 @@ def test_kernels_match_sparse_products():
     kernels.tally_tokens(held.indptr, held.indices, table.indptr, table.indices, tallies, amounts)
     np.testing.assert_allclose(sums, (held @ table).toarray())
     np.testing.assert_allclose(tallies, (held.T @ amounts)[table.nonzero()])
+    owners, weights = rng.integers(0, 4, 20), rng.random(20)
+    lists = kernels.count_tokens(held.indptr, held.indices, 30, np.argsort(owners), owners, weights)
+    firsts, states, entries = kernels.by_token(*lists, 30)
+    counts = held.T @ (np.eye(4)[owners] * weights[:, None])
+    np.testing.assert_allclose(sparse.csr_array((entries, states, firsts), (30, 4)).toarray(), counts)
+    assert len(entries) == np.count_nonzero(counts)
+    found = kernels.count_found(held.indptr, np.where(held.indices < 9, -1, held.indices))
+    np.testing.assert_array_equal(found, held[:, 9:].sum(axis=1))
 
 
 @EACH

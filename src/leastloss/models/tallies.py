@@ -117,7 +117,7 @@ class Tally:
         sign = 1 if blanks.sum() >= kept.blanks.sum() else -1
         states = np.flatnonzero(dropped.blanks)
         texts = replace(Texts.blanks(len(states)), blank_is_token=True)
-        more = TokenTable.counted(texts, states, dropped.blanks[states], len(blanks))
+        more = TokenTable.counted(texts, states, dropped.blanks[states])
         return replace(kept, blanks=blanks, tokens=kept.tokens.plus(more, sign, len(blanks)))
 
     def _with_categories(self, other: Self, sign: int) -> Self:
@@ -161,7 +161,7 @@ def tallies(
             return Tally(column.name, column.kind, found[j].blanks, found[j].sums, found[j].quantiles)
         if isinstance(own, Texts):
             blanks = np.bincount(states, weights * own.blank, count).astype(float)
-            return Tally(column.name, "text", blanks, tokens=TokenTable.counted(own, states, weights, count))
+            return Tally(column.name, "text", blanks, tokens=TokenTable.counted(own, states, weights))
         size = len(column.categories)
         _check_size(column.name, size, count)
         codes = states * (size + 1) + np.nan_to_num(own, nan=size).astype(np.intp)

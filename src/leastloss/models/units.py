@@ -26,9 +26,9 @@ class Units:
         centres, spreads = np.array(found).reshape(-1, 2).T
         return cls(np.array(columns, np.int64)[spreads > 0], centres[spreads > 0], spreads[spreads > 0])
 
-    def __call__(self, cells: Floats) -> Floats:
-        """These columns by rows."""
-        return standardise(np.ascontiguousarray(cells), self.columns, self.centres, self.spreads)
+    def __call__(self, cells: Floats, rows: Ints | None = None) -> Floats:
+        """These columns by all rows, or by some."""
+        return standardise(np.ascontiguousarray(cells), rows, self.columns, self.centres, self.spreads)
 
     def fits(self, columns: int) -> bool:
         return (
@@ -50,11 +50,11 @@ def _centre_and_spread(values: Floats, weights: Floats) -> tuple[float, float]:
 
 
 @kernel
-def standardise(cells: Floats, columns: Ints, centres: Floats, spreads: Floats) -> Floats:
-    standard = np.empty((len(columns), cells.shape[1]))
+def standardise(cells: Floats, rows: Ints | None, columns: Ints, centres: Floats, spreads: Floats) -> Floats:
+    standard = np.empty((len(columns), cells.shape[1] if rows is None else len(rows)))
     for j in range(len(columns)):
         line, centre, spread = cells[columns[j]], centres[j], spreads[j]
-        for i in range(len(line)):
-            value = (line[i] - centre) / spread
+        for i in range(standard.shape[1]):
+            value = ((line[i] if rows is None else line[np.uint64(rows[i])]) - centre) / spread
             standard[j, i] = _FARTHEST if value > _FARTHEST else -_FARTHEST if value < -_FARTHEST else value
     return standard

@@ -26,7 +26,7 @@ ROUGHLY, CLOSELY = 2e-3, 1e-4
 """Gains in mean log density per step at which to stop: to compare forms, and for the final fit."""
 _MOST_STEPS = 100
 _SAMPLE_ROWS, _STEPS_ON_ALL = 5000, 3
-_BLOCK_ROWS = 6000  # no power of two, or the columns of a block would compete for the same lines of the cache
+_BLOCK_ROWS = 6000
 _BLOCKS_AT_ONCE = 32  # each has sums as large as the model
 
 
@@ -55,16 +55,15 @@ class Space:
         levels = Levels.of(rows.columns)
         return cls(units, levels, levels.shares(levels.tally(levels.codes(rows.rows), rows.weights)))
 
-    def cases(self, rows: Rows, weights: Floats) -> Cases:
-        return Cases(Numbers.of(self.units(rows.cells)), self.levels.codes(rows), weights)
+    def cases(self, rows: Training) -> Cases:
+        return Cases(Numbers.of(self.units(rows.cells)), self.levels.codes(rows.rows), rows.weights)
 
     def mixture(self, states: Sequence[Components]) -> Mixture:
         return Mixture(self.units, self.levels, tuple(states))
 
     def fit(self, rows: Training, form: Form, tolerance: float = CLOSELY) -> Components:
         """Of rows of one state, or a sample of them if they are many."""
-        sample = rows.sample(_SAMPLE_ROWS)
-        cases, before = self.cases(sample.rows, sample.weights), -np.inf
+        cases, before = self.cases(rows.sample(_SAMPLE_ROWS)), -np.inf
         found = self._seeded(cases, form)
         for _ in range(_MOST_STEPS):
             sums = expect(found, self.levels, cases)
@@ -103,14 +102,17 @@ class Space:
         return [maximise(old, self.levels, own, overall, form.diagonal) for old, own, form in triples], sums
 
     def _expect_each(self, states: Sequence[Components], rows: Training) -> tuple[Sums, ...]:
-        every = Rows(np.ascontiguousarray(rows.cells))
+        cells = np.ascontiguousarray(rows.cells)
 
         def of_block(block: slice) -> tuple[Sums, ...]:
-            owners = (block.start + np.flatnonzero(rows.states[block] == s) for s in range(len(states)))
-            return tuple(
-                expect(old, self.levels, self.cases(every.take(own), rows.weights[own]))
-                for old, own in zip(states, owners, strict=True)
-            )
+            codes, found = self.levels.codes(Rows(cells[:, block])), []
+            for state, old in enumerate(states):
+                own = np.flatnonzero(rows.states[block] == state)
+                numbers = Numbers.of(self.units(cells, block.start + own))
+                found.append(
+                    expect(old, self.levels, Cases(numbers, codes.take(own, axis=1), rows.weights[block][own]))
+                )
+            return tuple(found)
 
         blocks = threads.blocks(len(rows), _BLOCK_ROWS) or [slice(0, 0)]
         rounds = (threads.run(of_block, blocks[some]) for some in threads.blocks(len(blocks), _BLOCKS_AT_ONCE))

@@ -34,7 +34,7 @@ class Shrinkage(NamedTuple):
 def learn_gaussian(trials: Trials, space: Space | None = None) -> Learned:
     space = space or Space.of(trials.rows)
     forms = [Form(1, diagonal=False)] * trials.rows.state_count
-    folds = [(space.fit_each(seen, forms), seen.counts, space.cases(held.rows, held.weights)) for seen, held in trials]
+    folds = [(space.fit_each(seen, forms), seen.counts, space.cases(held)) for seen, held in trials]
 
     def held_out(shrinkage: Shrinkage) -> Floats:
         return trials.joined(

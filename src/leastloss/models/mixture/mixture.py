@@ -35,7 +35,8 @@ class Components:
     def log_joint(self, numbers: Numbers, codes: Ints) -> Floats:
         """Components by rows: log share + log density."""
         found = np.array([normal.log_density(numbers) for normal in self.normals]) + np.log(self.shares)[:, None]
-        add_levels(log_chances(self.chances), codes, found)
+        if len(codes):
+            add_levels(log_chances(self.chances), codes, found)
         return np.asarray(found)
 
     def log_density(self, numbers: Numbers, codes: Ints) -> Floats:

@@ -64,7 +64,7 @@ def _best_forms(space: Space, trials: list[tuple[Training, Training]]) -> tuple[
     if not trials:
         return best, best
     weights, rows = np.concatenate([held.weights for _, held in trials]), min(seen.weights.sum() for seen, _ in trials)
-    folds = [(seen, space.cases(held.rows, held.weights)) for seen, held in trials]
+    folds = [(seen, space.cases(held)) for seen, held in trials]
 
     def densities(form: Form) -> Floats:
         return np.concatenate(

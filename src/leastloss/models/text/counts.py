@@ -8,6 +8,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from leastloss.arrays import Floats, Ints
+from leastloss.models.text.kernels import count_found
 from leastloss.models.text.table import TokenTable, damping
 from leastloss.models.training import Training
 from leastloss.tables.rows import Rows
@@ -32,7 +33,7 @@ class TokenCounts:
 
     @classmethod
     def fit(cls, rows: Training, text: int, damped: bool) -> Self:
-        counts = TokenTable.counted(rows.rows.texts[text], rows.states, rows.weights, rows.state_count)
+        counts = TokenTable.counted(rows.rows.texts[text], rows.states, rows.weights)
         return cls(text, counts, rows.state_count, damped)
 
     def evidence(self, rows: Rows) -> Floats:
@@ -40,7 +41,7 @@ class TokenCounts:
         return self.sums(texts.tokens.starts, self.counts.find(texts)) * (damping(texts) if self.damped else 1)
 
     def sums(self, starts: Ints, found: Ints) -> Floats:
-        seen = np.diff(np.append(0, np.cumsum(found >= 0))[starts])
+        seen = count_found(starts, found)
         by_entry, by_state = self._logs
         return self.counts.sums(starts, found, by_entry, self.state_count) + by_state[:, None] * seen
 

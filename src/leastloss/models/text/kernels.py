@@ -11,6 +11,55 @@ from leastloss.threads import kernel
 
 
 @kernel
+def count_tokens(
+    starts: Ints, tokens: Ints, vocabulary: int, order: Ints, owners: Ints, weights: Floats
+) -> tuple[Ints, Ints, Floats]:
+    """Each state's tokens, as lists of the token, the state, and the weight of its rows that hold that token.
+
+    `order` has the rows state by state, `owners` their states, and their weights are above 0.
+    """
+    held, states = np.empty(len(tokens) + 1, np.int32), np.empty(len(tokens), np.int32)
+    counts, running, first, end = np.empty(len(tokens)), np.zeros(vocabulary), 0, 0
+    for place, row in enumerate(order):
+        own, weight = tokens[starts[row] : starts[row + 1]], weights[row]
+        for i in range(len(own)):
+            # Every token is listed, and the next overwrites it unless it is new: a branch would be guessed wrongly.
+            held[np.uint64(end)], before = own[i], running[np.uint64(own[i])]
+            running[np.uint64(own[i])], end = before + weight, end + (before == 0)
+        if place + 1 == len(order) or owners[order[place + 1]] != owners[row]:
+            for entry in range(first, end):
+                states[entry], counts[entry], running[held[entry]] = owners[row], running[held[entry]], 0.0
+            first = end
+    return held[:end], states[:end], counts[:end]
+
+
+@kernel
+def by_token(tokens: Ints, states: Ints, counts: Floats, vocabulary: int) -> tuple[Ints, Ints, Floats]:
+    """Such lists as the `firsts`, `states` and entries of a table, by a counting sort."""
+    places, owners, entries = np.zeros(vocabulary + 2, np.int64), np.empty(len(tokens), np.int64), np.empty(len(tokens))
+    for token in tokens:
+        places[token + 2] += 1
+    for token in range(vocabulary):
+        places[token + 2] += places[token + 1]
+    for i, token in enumerate(tokens):
+        owners[places[token + 1]], entries[places[token + 1]] = states[i], counts[i]
+        places[token + 1] += 1
+    return places[:-1], owners, entries
+
+
+@kernel
+def count_found(starts: Ints, tokens: Ints) -> Ints:
+    """How many of each row's tokens are not -1."""
+    found = np.zeros(len(starts) - 1, np.int64)
+    for row in range(len(found)):
+        own, count = tokens[starts[row] : starts[row + 1]], 0
+        for i in range(len(own)):
+            count += own[i] >= 0
+        found[row] = count
+    return found
+
+
+@kernel
 def add_tokens(starts: Ints, tokens: Ints, firsts: Ints, states: Ints, entries: Floats, sums: Floats) -> None:
     """Add each row's entries to `sums`, which is rows by states. A token of -1 has none."""
     for row in range(len(sums)):

@@ -27,14 +27,12 @@ class TokenTable:
     values: Floats
 
     @classmethod
-    def counted(cls, texts: Texts, states: Ints, weights: Floats, state_count: int) -> Self:
+    def counted(cls, texts: Texts, states: Ints, weights: Floats) -> Self:
         """The weight of the rows of each state that hold each token."""
-        from scipy import sparse
-
-        (keys, indices), rows = texts.vocabulary, len(states)
-        held = sparse.csr_array((np.ones(len(indices)), indices, texts.tokens.starts), (rows, len(keys)))
-        counts = sparse.csc_array(sparse.csr_array((weights, (states, np.arange(rows))), (state_count, rows)) @ held)
-        return cls(keys, counts.indptr.astype(np.int64), counts.indices.astype(np.int64), counts.data.astype(float))
+        (keys, indices), rows = texts.vocabulary, np.flatnonzero(weights)
+        order, owners = rows[np.argsort(states[rows], kind="stable")], states.astype(np.int32)
+        lists = kernels.count_tokens(texts.tokens.starts, indices, len(keys), order, owners, weights)
+        return cls(keys, *kernels.by_token(*lists, len(keys)))
 
     def over(self, states: Ints) -> Self:
         """With these of its states, in this order. Those that are left out must have no entries."""

@@ -41,7 +41,7 @@ class _Block(NamedTuple):
 
 
 def fit_token_weights(rows: Training) -> TokenWeights:
-    counts = [TokenTable.counted(texts, rows.states, rows.weights, rows.state_count) for texts in rows.rows.texts]
+    counts = [TokenTable.counted(texts, rows.states, rows.weights) for texts in rows.rows.texts]
     return token_weights(Local.of(rows), counts, rows.counts)
 
 
