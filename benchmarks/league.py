@@ -118,12 +118,13 @@ def totals(league, results):
 
 def show(league, results):
     def line(title, cells):
-        print(f"  {title:24}", *(f"{cell[0]:7.4f} {cell[1]:6.1f} s" if cell else " " * 16 for cell in cells))
+        if any(cells):
+            print(f"  {title:24}", *(f"{cell[0]:7.4f} {cell[1]:6.1f} s" if cell else " " * 16 for cell in cells))
 
     print(f"\n  {league:24}", *(f"{name:>16}" for name in results))
     for title in (file.split(".")[0] for file in LEAGUES[league]):
         line(title, [title in own and (own[title]["loss"], own[title]["seconds"]) for own in results.values()])
-    line("in all", map(totals(league, results).get, results))
+    line("in all", list(map(totals(league, results).get, results)))
 
 
 def show_targets(whole):

@@ -32,7 +32,7 @@ def aside(work, *arguments):
 def write_parts(folder, rows):
     for seed in range(DIFFERENT_PARTS):
         loans(rows, seed).write_parquet(folder / f"{seed}.parquet")
-    loans(10_000, DIFFERENT_PARTS).write_parquet(folder / "small.parquet")
+    loans(min(10_000, rows), DIFFERENT_PARTS).write_parquet(folder / "small.parquet")
     loans(50_000, DIFFERENT_PARTS + 1).write_parquet(folder / "fresh.parquet")
 
 
@@ -86,7 +86,7 @@ def fit(folder, count, rows, model):
         json.loads(harness.leastloss("evaluate", each, folder / "fresh.parquet", "--json").stdout)["loss"]
         for each in (policy, folder / f"small {model}.policy")
     )
-    harness.check(large < 1.02 * small, f"a loss of {large:.4f}, where 10,000 rows give {small:.4f}")
+    harness.check(large < 1.02 * small, f"a loss of {large:.4f}, where a small sample gives {small:.4f}")
     return seconds
 
 
