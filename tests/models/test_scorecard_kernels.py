@@ -5,12 +5,18 @@ from itertools import combinations, pairwise
 import numpy as np
 import pytest
 from scipy.interpolate import RegularGridInterpolator
-from scipy.optimize import approx_fprime, minimize
-from scipy.special import log_softmax
+from scipy.linalg import block_diag
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
 
-from leastloss.models.scorecard import kernels, solver
+from leastloss.models.scorecard import cuts, pairs, solver
 from leastloss.models.scorecard.columns import outline
-from leastloss.models.scorecard.draft import Draft, contrasts
+from leastloss.models.scorecard.curvature import Curvature
+from leastloss.models.scorecard.curves import Curves, Term
+from leastloss.models.scorecard.draft import Draft
+from leastloss.models.scorecard.lanes import widened
+from leastloss.models.scorecard.likelihood import Located, contrasts, likelihood
+from leastloss.models.scorecard.population import Binned
 from leastloss.models.scorecard.scorecard import Scorecard
 from leastloss.models.scorecard.shape import Axis, Shape
 from leastloss.models.training import Training
@@ -23,10 +29,11 @@ ROWS, STATES = 1300, 3
 @pytest.fixture
 def case():
     rng = np.random.default_rng(0)
-    axes = [Axis(np.sort(rng.normal(size=n)), np.r_[np.linspace(0, 5, n), 6, 7]) for n in (1, 2, 7, 33)]
+    axes = [Axis(np.sort(rng.normal(size=n)), np.r_[np.linspace(0, 5, n), 6, 7]) for n in (1, 2, 64, 33)]
     shape = Shape((*axes, Axis(None, np.array([2.0, 0, 1, 6, 7]))), ((2, 3), (1, 4)))
     cells = np.vstack([rng.normal(size=(4, ROWS)), rng.integers(-1, 3, ROWS)])
     cells[3, :35] = [*axes[3].knots, 1e200, -np.inf]
+    cells[2, :64] = axes[2].knots
     cells[rng.random(cells.shape) < 0.05] = np.nan
     return shape, tuple(rng.normal(size=(size, STATES)) for size in np.diff(shape.starts)), cells
 
@@ -57,33 +64,77 @@ def test_evidence(case):
     np.testing.assert_allclose(Scorecard(shape, tables, None).evidence(Rows(cells)), expected - expected[0], atol=1e-12)
 
 
-def test_log_loss_and_its_gradient(case):
+def test_each_table_is_read_by_itself(case):
     shape, tables, cells = case
-    rng, q = np.random.default_rng(1), contrasts(STATES)
-    tables = [table[:, :2] for table in tables]
-    states, weights, intercept = rng.integers(0, STATES, ROWS), rng.random(ROWS), np.array([0.3, -1])
+    positions = shape.locate(cells)
+    found = sum(shape.read(t, table, positions) for t, table in enumerate(tables))
+    np.testing.assert_allclose(found, plain_sum(*case), atol=1e-12)
 
-    def plain(tables, intercept):
-        scores = plain_sum(shape, tables, cells) + intercept[:, None]
-        return -log_softmax(q @ scores, axis=0)[states, np.arange(ROWS)] @ weights
 
-    loss, by_entry, by_intercept = kernels.log_loss(
-        shape.flatten(tables, 2), intercept, shape.layout, shape.locate(cells), 0, q, states, weights
+@pytest.mark.parametrize("count", [2, 3, 11])
+def test_log_loss_and_its_derivatives(case, count):
+    shape, _, cells = case
+    rng, q = np.random.default_rng(1), contrasts(count)
+    states, weights = rng.integers(0, count, ROWS), rng.random(ROWS)
+    entries, way = rng.normal(size=(2, shape.starts[-1], count - 1))
+
+    def logs(entries):
+        return log_softmax(q @ plain_sum(shape, shape.split(entries), cells), axis=0)
+
+    def plain(entries):
+        return -logs(entries)[states, np.arange(ROWS)] @ weights
+
+    found = likelihood(shape, Located(shape.locate(cells), states, weights), widened(entries, 9, count), count)
+    assert found.loss == pytest.approx(plain(entries))
+    slope = (plain(entries + 1e-6 * way) - plain(entries - 1e-6 * way)) / 2e-6
+    assert np.vdot(found.by_entry[:-9, : count - 1], way) == pytest.approx(slope, rel=1e-5)
+    each = [w * q.T @ (np.diag(p) - np.outer(p, p)) @ q for w, p in zip(weights, np.exp(logs(entries)).T, strict=True)]
+    np.testing.assert_allclose(found.form(weights), sum(each), atol=1e-9)
+    np.testing.assert_allclose(found.traces, list(map(np.trace, each)), atol=1e-9)
+    assert found.traces_by_entry[:-9] @ way[:, 0] == pytest.approx(
+        plain_sum(shape, shape.split(way), cells)[0] @ found.traces
     )
-    assert loss == pytest.approx(plain(tables, intercept))
-    np.testing.assert_allclose(by_intercept, approx_fprime(intercept, lambda b: plain(tables, b)), rtol=1e-4)
-    way = [rng.normal(size=table.shape) for table in tables]
-    ahead, behind = (plain([t + h * w for t, w in zip(tables, way, strict=True)], intercept) for h in (1e-6, -1e-6))
-    assert np.vdot(by_entry, shape.flatten(way, 2)) == pytest.approx((ahead - behind) / 2e-6, rel=1e-5)
+
+
+def test_curves_are_summed_gathered_and_read(case):
+    shape, tables, cells = case
+    curves = Curves.of(shape, [Term.unfitted(table, np.zeros(3, int), np.ones(3), 1) for table in tables])
+    intercept = np.arange(shape.starts[-1]) < shape.starts[1]
+    dense = np.column_stack([intercept, block_diag(*tables)])
+    rng = np.random.default_rng(4)
+    coefficients, by_entry = rng.normal(size=(dense.shape[1], 1)), rng.normal(size=(len(dense), 2))
+    np.testing.assert_allclose(curves.entries(coefficients)[:-9, :1], dense @ coefficients)
+    np.testing.assert_allclose(curves.gather(widened(by_entry, 9)), dense.T @ by_entry)
+    found = curves.read(np.arange(dense.shape[1]), shape.locate(cells))
+    np.testing.assert_allclose(found, plain_sum(shape, shape.split(dense), cells), atol=1e-12)
+
+
+def test_binned_rows_keep_their_positions(case):
+    shape, _, cells = case
+    rows = Training((), Rows(cells), np.zeros(ROWS, int), 2, np.ones(ROWS))
+    binned, exact = Binned.of(shape, rows), shape.locate(cells)
+    at, shares = binned.located(shape, slice(None)).positions
+    assert binned.codes.itemsize == 2
+    np.testing.assert_allclose(at + shares, exact.at + exact.shares, atol=1e-3)
 
 
 def test_pair_gains():
     rng = np.random.default_rng(2)
-    bins, residuals, curvature = rng.integers(0, 8, (3, 200), np.uint8), rng.normal(size=(2, 200)), rng.random(200)
-    cell = bins[0] * 8 + bins[2]
-    h = np.bincount(cell, curvature)
-    expected = sum((np.bincount(cell, line) ** 2 / (h + 3) - np.log1p(h / 3)).sum() / 2 for line in residuals)
-    assert kernels.pair_gains(bins, residuals, curvature, 3.0, 0)[2] == pytest.approx(expected)
+    bins, residuals, curvature = rng.integers(0, 8, (200, 3), np.uint8), rng.normal(size=(2, 200)), rng.random(200)
+
+    def plain(a, b):
+        cell = bins[:, a] * 8 + bins[:, b]
+        h = np.bincount(cell, curvature)
+        return sum((np.bincount(cell, line) ** 2 / (h + 20) - np.log1p(h / 20)).sum() / 2 for line in residuals)
+
+    found = pairs._gains(bins, np.column_stack([*residuals, curvature]))
+    np.testing.assert_allclose(found, [plain(*pair) for pair in combinations(range(3), 2)])
+
+
+def test_running_sums_leave_out_blanks():
+    rng = np.random.default_rng(5)
+    at, amounts = rng.integers(0, 6, (50, 1), np.int32), rng.normal(size=(50, 3))
+    np.testing.assert_allclose(cuts.running_sums(at, amounts, 5), amounts.T @ (at < np.arange(6)))
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -91,35 +142,54 @@ def test_best_cuts_beat_every_other_partition(seed):
     rng = np.random.default_rng(seed)
     g, h = np.c_[[0, 0], rng.normal(0, 2, (2, 8)).cumsum(axis=1)], np.r_[0, rng.random(8).cumsum()]
 
-    def gain(cuts):
-        return sum(((g[:, b] - g[:, a]) ** 2).sum() / 2 / (h[b] - h[a] + 2) - 1 for a, b in pairwise([0, *cuts, 8]))
+    def gain(places):
+        return sum(((g[:, b] - g[:, a]) ** 2).sum() / 2 / (h[b] - h[a] + 2) - 1 for a, b in pairwise([0, *places, 8]))
 
-    best = max((cuts for count in range(8) for cuts in combinations(range(1, 8), count)), key=gain)
-    assert tuple(sorted(kernels.best_cuts(g, h, 2.0, 1.0))) == best
+    best = max((each for count in range(8) for each in combinations(range(1, 8), count)), key=gain)
+    assert tuple(sorted(cuts.best_cuts(g, h, 2.0, 1.0))) == best
 
 
-def test_the_solver_finds_the_optimum_that_scipy_finds_unaided(monkeypatch):
-    monkeypatch.setattr(solver, "_TOLERANCE", 1e-14)
-    rng = np.random.default_rng(3)
-    cells = np.array([rng.integers(0, 4, 150), rng.integers(0, 70, 150)], float)
-    columns = Column("x", "number"), Column("c", "category", tuple(map(str, range(70))))
-    rows = Training(
-        columns, Rows(cells), (cells[0] + rng.integers(0, 3, 150)).astype(int) // 2, 3, rng.random(150) + 0.5
+def first_draft(columns, cells, states, weights):
+    """With its curves at each row, in units of their priors."""
+    rows = Training(columns, Rows(cells), states, states.max() + 1, weights)
+    axes, terms, _ = zip(
+        *(
+            outline(x, len(c.categories), weights, states.max(), c.favours is not None)
+            for x, c in zip(cells, columns, strict=True)
+        ),
+        strict=True,
     )
-    axes, terms, _ = zip(*(outline(cells[j], rows.categories[j], rows.weights, 2) for j in (0, 1)), strict=True)
-    shape = Shape(axes)
-    curves = [(np.eye(term.basis.shape[0]) @ term.basis) * term.spreads for term in terms]
-    design = np.column_stack([*(c[at] for c, at in zip(curves, cells.astype(int), strict=True)), np.full(150, 10)])
+    draft = Draft.of(rows, Curves.of(Shape(axes), terms), terms)
+    curves = draft.shape.split(draft.curves.matrix.toarray().T * draft.spreads)
+    return draft, plain_sum(draft.shape, curves, cells).T
+
+
+@pytest.mark.parametrize(("count", "favours"), [(3, None), (2, 0), (2, 1)])
+def test_the_solver_finds_the_optimum_that_scipy_finds_unaided(monkeypatch, count, favours):
+    monkeypatch.setattr(solver, "_TOLERANCE", 1e-14)
+    rng, q = np.random.default_rng(3), contrasts(count)
+    cells = np.array([rng.integers(0, 9, 300), rng.integers(0, 70, 300)], float)
+    columns = Column("x", "number", favours=favours), Column("c", "category", tuple(map(str, range(70))))
+    states, weights = (cells[0] + rng.integers(0, 3, 300)).astype(int) // 3 % count, 20 * rng.random(300) + 0.5
+    draft, design = first_draft(columns, cells, states, weights)
 
     def objective(u):
-        log_posterior = log_softmax(design @ u.reshape(-1, 3), axis=1)
-        residuals = (np.exp(log_posterior) - np.eye(3)[rows.states]) * rows.weights[:, None]
-        loss = -log_posterior[np.arange(150), rows.states] @ rows.weights
-        return loss + u @ u / 2, (design.T @ residuals).ravel() + u
+        log_posterior = log_softmax(design @ u.reshape(-1, count - 1) @ q.T, axis=1)
+        residuals = (np.exp(log_posterior) - np.eye(count)[states]) * weights[:, None]
+        return u @ u / 2 - log_posterior[np.arange(300), states] @ weights, (design.T @ residuals @ q).ravel() + u
 
-    best = minimize(objective, np.zeros(design.shape[1] * 3), jac=True, method="BFGS", tol=1e-9).x
-    solved = solver.solve(Draft(rows, shape, terms, np.zeros(2), shape.locate(cells)))
-    expected = log_softmax(design @ best.reshape(-1, 3), axis=1)
-    np.testing.assert_allclose(
-        log_softmax(solved.evidence(cells) + np.log(rows.counts)[:, None], axis=0).T, expected, atol=1e-5
-    )
+    bounds = [(None, None)] * (design.shape[1] * (count - 1))
+    bounds[1:11] = [{None: (None, None), 0: (0, None), 1: (None, 0)}[favours]] * 10
+    best = minimize(objective, np.zeros(len(bounds)), jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-15).x
+    expected = softmax(design @ best.reshape(-1, count - 1) @ q.T, axis=1)
+    np.testing.assert_allclose(solver.solve(draft).likelihood.posterior.T, expected, atol=1e-5)
+
+
+def test_the_curvature_of_two_states_is_exact_where_every_curve_is_joint():
+    rng = np.random.default_rng(6)
+    cells = rng.integers(0, 4, (2, 100)) * 1.0
+    draft, design = first_draft((Column("x", "number"),) * 2, cells, rng.integers(0, 2, 100), np.full(100, 1e4))
+    exact = np.linalg.inv(np.eye(design.shape[1]) + design.T @ (draft.likelihood.traces[:, None] * design))
+    found = Curvature.of(draft, 100)
+    np.testing.assert_allclose(found.solve(np.eye(len(exact))[:, None])[:, 0], exact, atol=1e-4)
+    np.testing.assert_allclose(found.freedom()[1:], 1 - exact.diagonal()[1:], atol=1e-4)

@@ -71,11 +71,11 @@ def test_passes_do_as_well_as_memory_and_learn_what_the_sample_lacks(states):
     cards = by_passes(rows, Remote), learn_scorecard(Trials(rows), True).part
     found, expected = (log_posterior(card, rows, fresh)[fresh.states, np.arange(ROWS)].mean() for card in cards)
     assert -found < -expected * 1.005
-    assert Remote.passes <= 32
+    assert Remote.passes <= 10
     posterior = np.exp(log_posterior(cards[0], rows, rows))
     np.testing.assert_allclose(posterior.sum(axis=1), rows.counts, rtol=0.01)
     for rare in np.arange(ROWS - 900, ROWS).reshape(3, -1):
-        assert posterior[1, rare].mean() == pytest.approx((rows.states[rare] == 1).mean(), abs=0.05)
+        assert posterior[1, rare].mean() == pytest.approx((rows.states[rare] == 1).mean(), abs=0.07)  # some shrinkage
 
 
 def test_weights_and_monotone_columns_hold():

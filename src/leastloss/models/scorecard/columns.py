@@ -1,20 +1,17 @@
 """Each column's first knots and basis curves. They depend on its cells alone, never on the states."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.special import ndtri
 
 from leastloss.arrays import Floats, Ints
-from leastloss.models.scorecard.draft import Curve, Term
+from leastloss.models.scorecard.curves import Curve, Term, waves
 from leastloss.models.scorecard.kernels import COARSE
-from leastloss.models.scorecard.shape import Axis
+from leastloss.models.scorecard.shape import Axis, Shape
 
 _KNOTS = 32
 _BINS = 512
-_MOST_DENSE_CATEGORIES = 64
 # Prior standard deviations before tuning, in log odds over √2: of a line over one standard deviation of
 # the column, of all its steps from end to end, and of one category.
 _LINE_SD, _WALK_SD, _LEVEL_SD = 0.175, 0.37, 0.25
@@ -25,6 +22,8 @@ class Bins(NamedTuple):
 
     lows: Floats
     highs: Floats
+    shape: Shape
+    """Of one column with a knot at each low, so that a cell's entry is its bin."""
 
 
 class Outline(NamedTuple):
@@ -33,29 +32,25 @@ class Outline(NamedTuple):
     bins: Bins | None
 
 
-def outline(cells: Floats, categories: int, weights: Floats, scores: int, ends: Sequence[float] = ()) -> Outline:
-    """`ends` are a number's least and greatest values, if these rows are a sample that may lack them."""
-    cells, weights = np.append(cells, ends), np.append(weights, np.full(len(ends), weights.min()))
+def outline(cells: Floats, categories: int, weights: Floats, scores: int, monotone: bool) -> Outline:
     present = ~np.isnan(cells)
     if categories:
         return _of_categories(np.bincount(cells[present].astype(int), weights[present], categories), scores)
     values, codes = np.unique(cells[present], return_inverse=True)
     if not len(values):
-        return _of_numbers(np.zeros(1), np.ones(1), scores)
-    return _of_numbers(values, np.bincount(codes, weights[present]), scores)
+        return _of_numbers(np.zeros(1), np.ones(1), scores, monotone)
+    return _of_numbers(values, np.bincount(codes, weights[present]), scores, monotone)
 
 
 def _of_categories(counts: Floats | Ints, scores: int) -> Outline:
     """Each category, and missing, has a curve of its own. Pair tables join all but the commonest."""
     size = len(counts)
-    basis: Any = sparse.eye_array(size + 2, size + 1, format="csr")
-    basis = basis.toarray() if size <= _MOST_DENSE_CATEGORIES else basis
-    term = Term.unfitted(basis, np.full(size + 1, Curve.LEVEL), np.full(size + 1, _LEVEL_SD), scores)
+    term = Term.unfitted(None, np.full(size + 1, Curve.LEVEL), np.full(size + 1, _LEVEL_SD), scores)
     coarse = np.minimum(np.argsort(np.argsort(-counts, kind="stable")), COARSE - 1)
     return Outline(Axis(None, np.append(coarse, [COARSE, COARSE + 1]).astype(float)), term, None)
 
 
-def _of_numbers(values: Floats, weights: Floats | Ints, scores: int) -> Outline:
+def _of_numbers(values: Floats, weights: Floats | Ints, scores: int, monotone: bool) -> Outline:
     """The curves are a line in the value, one in the normal score of its rank, steps, and missing.
 
     A line moves many knots for the price of one coefficient, so the penalty is light on lines and heavier
@@ -69,6 +64,8 @@ def _of_numbers(values: Floats, weights: Floats | Ints, scores: int) -> Outline:
     basis[:size, 0] = _standardised(span, share)[chosen]
     basis[:size, 1] = _standardised(ndtri(np.clip(rank, 1e-12, 1 - 1e-12)), share)[chosen]
     basis[:size, 2:-1] = np.tri(size, size - 1, -1) - (1 - (rank[chosen][1:] + rank[chosen][:-1]) / 2)
+    if not monotone:  # whose steps are bounded one by one
+        basis[:, 2:-1] = basis[:, 2:-1] @ waves(size - 1)
     basis[size, -1] = 1
     repeats = [2, size - 1, 1]
     sorts = np.repeat([Curve.LINE, Curve.STEP, Curve.LEVEL], repeats)
@@ -78,7 +75,11 @@ def _of_numbers(values: Floats, weights: Floats | Ints, scores: int) -> Outline:
     return Outline(
         Axis(values[chosen], np.append(coarse, [COARSE, COARSE + 1])),
         Term.unfitted(basis, sorts, spreads, scores),
-        Bins(values[edges], values[np.append(edges[1:], len(values)) - 1]),
+        Bins(
+            values[edges],
+            values[np.append(edges[1:], len(values)) - 1],
+            Shape((Axis(values[edges], np.zeros(len(edges) + 2)),)),
+        ),
     )
 
 

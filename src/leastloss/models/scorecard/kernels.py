@@ -1,17 +1,16 @@
 """The scorecard's loops over rows.
 
-A *position* places a cell on its table: 2.25 is a quarter of the way from entry 2 to entry 3. After a
-column's knots or categories come two more entries, missing and then neutral. All tables lie end to
-end in `entries`, one line of it per score, and `layout` has a line per table: where it starts, and
-which one or two lines of positions index it. Indices are unsigned, which spares Numba's test for
-negative ones.
+After a column's knots or categories come two more entries, missing and then neutral. All tables lie end to
+end in `entries`, with a line per entry, and `scores` has a line per row. Unsigned indices spare Numba's test
+for negative ones.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from leastloss.arrays import Flags, Floats, Ints
+from leastloss.models.scorecard.lanes import Lanes, count_up_to, load, store
 from leastloss.threads import kernel
 
 COARSE = 6
@@ -19,248 +18,181 @@ COARSE = 6
 SIDE = COARSE + 2
 PADDING = SIDE + 1
 """Spare entries after the last table: interpolation reads that far past it, at a share of 0."""
+PAGE = 8
+"""Knots that one instruction compares with a cell."""
+TILE = 256
+"""Rows whose positions stay in the cache."""
 
-_NEXT, _BELOW, _DIAGONAL = np.uint64(1), np.uint64(SIDE), np.uint64(SIDE + 1)
-_TILE = 512  # rows whose positions fit in the nearest cache
+_PAGE_LANES = (0,) * PAGE
+
+
+class Positions(NamedTuple):
+    """Where cells fall: `shares` of the way from entry `at` to the next.
+
+    A row has one for each column, among all entries, and then one for each side, within a pair table.
+    """
+
+    at: Ints
+    shares: Floats
+
+    @classmethod
+    def empty(cls, rows: int, count: int) -> "Positions":
+        return cls(np.empty((rows, count), np.int32), np.empty((rows, count)))
+
+    def of_rows(self, rows: slice | Ints) -> "Positions":
+        return Positions(self.at[rows], self.shares[rows])
+
+    def transposed(self, lines: slice | Ints = slice(None)) -> tuple[Ints, Floats]:
+        return np.ascontiguousarray(self.at.T[lines]), np.ascontiguousarray(self.shares.T[lines])
 
 
 class Axes(NamedTuple):
-    """How cells become positions. Column j owns `starts[j]` to `starts[j + 1]` of the flat arrays."""
+    """How cells become positions."""
 
-    starts: Ints
+    offsets: Ints
+    """Where each column's table starts."""
+    sizes: Ints
+    """Each column's number of knots or categories."""
     is_number: Flags
     knots: Floats
-    coarse: Floats
-    """Each entry's position along the side of a pair table."""
+    """Column j has those from `starts[j]` to `starts[j + 1]`: its own, then infinities to a multiple of PAGE²."""
+    guides: Floats
+    """The first knot of each page."""
+    starts: Ints
+
+
+class Layout(NamedTuple):
+    """How positions index the tables."""
+
+    columns: int
+    pairs: Ints
+    """Per pair: where its table starts, and which of a row's positions its two sides take."""
     paired: Ints
-    """The columns whose coarse positions are wanted; their lines follow those of all columns."""
+    """The column of each side."""
+    coarse: Floats
+    """For each entry of a column, how far along a side it lies."""
 
 
 @kernel
-def locate(axes: Axes, cells: Floats, start: int, positions: Floats) -> None:
-    """The positions of as many rows as `positions` has room for, from `start` on."""
-    columns, stop = len(cells), start + positions.shape[1]
-    for j in range(columns):
-        knots = axes.knots[axes.starts[j] : axes.starts[j + 1] - 2]
-        if axes.is_number[j]:
-            _locate_numbers(cells[j, start:stop], knots, positions[j])
-        else:
-            _locate_categories(cells[j, start:stop], len(knots), positions[j])
-    for line, j in enumerate(axes.paired):
-        positions[columns + line, :] = 0.0
-        _add_column(axes.coarse[axes.starts[j] :], positions[j], positions[columns + line])
+def locate(axes: Axes, cells: Floats, start: int, positions: Positions) -> None:
+    """The columns' positions, for as many rows as there is room for from `start` on. `cells` is columns by rows."""
+    at, shares, knots = positions.at, positions.shares, axes.knots
+    pages = np.empty(len(at), np.int64)
+    for j in range(len(cells)):
+        own, offset, size = cells[j, start : start + len(at)], axes.offsets[j], axes.sizes[j]
+        if not axes.is_number[j]:
+            for i in range(len(own)):  # a code is its own entry, and a negative one is unseen
+                at[i, j] = offset + (size if np.isnan(own[i]) else size + 1 if own[i] < 0 else int(own[i]))
+                shares[i, j] = 0.0
+            continue
+        # A number's page is found among the guides, and then its knot on that page. Neither takes a branch.
+        first = axes.starts[j]
+        least, greatest = knots[first], knots[first + size - 1]
+        pages[:] = first // PAGE - 1
+        for line in range(first // PAGE**2, axes.starts[j + 1] // PAGE**2):
+            guides = load(axes.guides, line, _PAGE_LANES)
+            for i in range(len(own)):
+                pages[i] += count_up_to(guides, _clamped(own[i], least, greatest))
+        for i in range(len(own)):
+            cell = _clamped(own[i], least, greatest)
+            above = pages[i] * PAGE + count_up_to(load(knots, pages[i], _PAGE_LANES), cell)
+            low, high = knots[np.uint64(above - 1)], knots[np.uint64(above)]
+            at[i, j] = offset + (size if np.isnan(own[i]) else above - 1 - first)
+            shares[i, j] = (cell - low) / (high - low)
 
 
 @kernel
-def _locate_numbers(cells: Floats, knots: Floats, positions: Floats) -> None:
-    """Linear between knots, flat beyond the ends.
-
-    The binary search takes each step for all rows before the next, so no load waits for the one before.
-    It steps by the sign bit of a difference: a comparison compiles to a branch, which is five times slower.
-    """
-    size = len(knots)
-    below, left = np.zeros(len(cells), np.uint64), size - 1
-    while left > 1:
-        ahead, step = knots[left // 2 :], np.uint64(left // 2)
-        for i in range(len(cells)):
-            below[i] += step & np.uint64(np.float64(ahead[below[i]] - cells[i]).view(np.int64) >> 63)
-        left -= left // 2
-    for i in range(len(cells)):
-        low, high = knots[below[i]], knots[below[i] + np.uint64(size > 1)]
-        share = min(max((cells[i] - low) / (high - low), 0.0), 1.0) if size > 1 else 0.0
-        positions[i] = size if np.isnan(cells[i]) else np.int64(below[i]) + share
+def _clamped(cell: float, least: float, greatest: float) -> float:
+    """A blank becomes the least."""
+    cell = cell if cell > least else least
+    return cell if cell < greatest else greatest
 
 
 @kernel
-def _locate_categories(cells: Floats, size: int, positions: Floats) -> None:
-    """A code is its own position; a negative one is an unseen category."""
-    for i in range(len(cells)):
-        positions[i] = size if np.isnan(cells[i]) else size + 1 if cells[i] < 0 else cells[i]
+def locate_sides(layout: Layout, positions: Positions) -> None:
+    """Fill in the positions along the sides, from those of the columns."""
+    at, shares = positions
+    for side in range(len(layout.paired)):
+        column, own = np.uint64(layout.paired[side]), np.uint64(layout.columns + side)
+        for i in range(len(at)):
+            along = _read(layout.coarse, at[i, column], shares[i, column])
+            at[i, own], shares[i, own] = int(along), along - int(along)
 
 
 @kernel
-def _split(position: float) -> tuple[np.uint64, float]:
-    whole = np.int64(position)
-    return np.uint64(whole), position - whole
+def _between(entries: Floats, at: int, share: float, lanes: Lanes) -> Any:
+    low = load(entries, at, lanes)
+    return low + share * (load(entries, at + 1, lanes) - low)
 
 
 @kernel
-def _add_column(table: Floats, positions: Floats, sums: Floats) -> None:
-    for i in range(len(positions)):
-        at, share = _split(positions[i])
-        sums[i] += table[at] + share * (table[at + _NEXT] - table[at])
+def _share_out(entries: Floats, at: int, share: float, amount: Any, lanes: Lanes) -> None:
+    part = share * amount
+    store(entries, at, load(entries, at, lanes) + (amount - part))
+    store(entries, at + 1, load(entries, at + 1, lanes) + part)
 
 
 @kernel
-def _add_pair(table: Floats, down: Floats, across: Floats, sums: Floats) -> None:
-    for i in range(len(down)):
-        (line, s), (place, t) = _split(down[i]), _split(across[i])
-        at = line * _BELOW + place
-        upper = table[at] + t * (table[at + _NEXT] - table[at])
-        lower = table[at + _BELOW] + t * (table[at + _DIAGONAL] - table[at + _BELOW])
-        sums[i] += upper + s * (lower - upper)
+def add_tables(entries: Floats, layout: Layout, positions: Positions, scores: Floats, lanes: Lanes) -> None:
+    """Add every table to each row's scores."""
+    (at, shares), pairs = positions, layout.pairs
+    for i in range(len(at)):
+        total = load(scores, i, lanes)
+        for j in range(layout.columns):
+            total = total + _between(entries, at[i, j], shares[i, j], lanes)
+        for t in range(len(pairs)):
+            down, across = np.uint64(pairs[t, 1]), np.uint64(pairs[t, 2])
+            corner = pairs[t, 0] + at[i, down] * SIDE + at[i, across]
+            upper = _between(entries, corner, shares[i, across], lanes)
+            lower = _between(entries, corner + SIDE, shares[i, across], lanes)
+            total = total + (upper + shares[i, down] * (lower - upper))
+        store(scores, i, total)
 
 
 @kernel
-def _tally_column(table: Floats, positions: Floats, amounts: Floats) -> None:
-    for i in range(len(positions)):
-        at, share = _split(positions[i])
-        part = share * amounts[i]
-        table[at] += amounts[i] - part
-        table[at + _NEXT] += part
+def tally_tables(entries: Floats, layout: Layout, positions: Positions, amounts: Floats, lanes: Lanes) -> None:
+    """The transpose of `add_tables`: share each row's amounts among the entries that it reads."""
+    (at, shares), pairs = positions, layout.pairs
+    for i in range(len(at)):
+        amount = load(amounts, i, lanes)
+        for j in range(layout.columns):
+            _share_out(entries, at[i, j], shares[i, j], amount, lanes)
+        for t in range(len(pairs)):
+            down, across = np.uint64(pairs[t, 1]), np.uint64(pairs[t, 2])
+            corner, share = pairs[t, 0] + at[i, down] * SIDE + at[i, across], shares[i, across]
+            lower = shares[i, down] * amount
+            _share_out(entries, corner, share, amount - lower, lanes)
+            _share_out(entries, corner + SIDE, share, lower, lanes)
 
 
 @kernel
-def _tally_pair(table: Floats, down: Floats, across: Floats, amounts: Floats) -> None:
-    for i in range(len(down)):
-        (line, s), (place, t) = _split(down[i]), _split(across[i])
-        at = line * _BELOW + place
-        lower = s * amounts[i]
-        upper = amounts[i] - lower
-        table[at] += upper - t * upper
-        table[at + _NEXT] += t * upper
-        table[at + _BELOW] += lower - t * lower
-        table[at + _DIAGONAL] += t * lower
-
-
-@kernel
-def add_tables(entries: Floats, layout: Ints, positions: Floats, start: int, scores: Floats) -> None:
-    """Add every table to `scores`, whose columns are the rows from `start` on."""
-    stop = start + scores.shape[1]
-    for t in range(len(layout)):
-        offset, first, second = layout[t, 0], layout[t, 1], layout[t, 2]
-        for k in range(len(scores)):
-            if second < 0:
-                _add_column(entries[k, offset:], positions[first, start:stop], scores[k])
-            else:
-                down, across = positions[first, start:stop], positions[second, start:stop]
-                _add_pair(entries[k, offset:], down, across, scores[k])
-
-
-@kernel
-def tally_tables(entries: Floats, layout: Ints, positions: Floats, start: int, amounts: Floats) -> None:
-    """The transpose of `add_tables`: share each row's amount among the entries that it reads."""
-    stop = start + amounts.shape[1]
-    for t in range(len(layout)):
-        offset, first, second = layout[t, 0], layout[t, 1], layout[t, 2]
-        for k in range(len(amounts)):
-            if second < 0:
-                _tally_column(entries[k, offset:], positions[first, start:stop], amounts[k])
-            else:
-                down, across = positions[first, start:stop], positions[second, start:stop]
-                _tally_pair(entries[k, offset:], down, across, amounts[k])
-
-
-@kernel
-def evidence(axes: Axes, entries: Floats, layout: Ints, cells: Floats) -> Floats:
-    """States by rows. `entries` holds log odds against the first state, whose own evidence is then 0."""
-    rows = cells.shape[1]
-    result = np.zeros((len(entries) + 1, rows))
-    for start in range(0, rows, _TILE):
-        size = min(_TILE, rows - start)
-        positions, scores = np.empty((len(cells) + len(axes.paired), size)), np.zeros((len(entries), size))
+def add_evidence(axes: Axes, entries: Floats, layout: Layout, cells: Floats, scores: Floats, lanes: Lanes) -> None:
+    """`add_tables` straight from the cells, a tile of rows at a time."""
+    size = min(TILE, len(scores)), layout.columns + len(layout.paired)
+    at, shares = np.empty(size, np.int32), np.empty(size)
+    for start in range(0, len(scores), TILE):
+        positions = Positions(at[: len(scores) - start], shares[: len(scores) - start])
         locate(axes, cells, start, positions)
-        add_tables(entries, layout, positions, 0, scores)
-        for k in range(len(scores)):
-            for i in range(size):
-                result[k + 1, start + i] = scores[k, i]
-    return result
+        locate_sides(layout, positions)
+        add_tables(entries, layout, positions, scores[start:], lanes)
 
 
 @kernel
-def score_residuals(scores: Floats, contrasts: Floats, states: Ints, weights: Floats) -> float:
-    """The weighted log loss. Each row's scores are replaced by its gradient, w (p - y) Q."""
-    count, rank = contrasts.shape
-    odds = np.empty(count)
-    loss = 0.0
-    for i in range(len(states)):
-        top = -np.inf
-        for s in range(count):
-            logit = 0.0
-            for k in range(rank):
-                logit += contrasts[s, k] * scores[k, i]
-            odds[s] = logit
-            top = max(top, logit)
-        behind, total = top - odds[states[i]], 0.0
-        for s in range(count):
-            odds[s] = np.exp(odds[s] - top)
-            total += odds[s]
-        loss += weights[i] * (behind + np.log(total))
-        for k in range(rank):
-            mean = 0.0
-            for s in range(count):
-                mean += odds[s] * contrasts[s, k]
-            scores[k, i] = weights[i] * (mean / total - contrasts[states[i], k])
-    return loss
+def read_table(table: Floats, at: Ints, shares: Floats, down: int, across: int, values: Floats) -> None:
+    """One line of one table at each row. Here positions are columns by rows; `down` is -1 unless it is a pair's."""
+    places, parts = at[across], shares[across]
+    if down < 0:
+        for i in range(len(values)):
+            values[i] = _read(table, places[i], parts[i])
+    else:
+        for i in range(len(values)):
+            corner = at[down, i] * SIDE + places[i]
+            upper = _read(table, corner, parts[i])
+            values[i] = upper + shares[down, i] * (_read(table, corner + SIDE, parts[i]) - upper)
 
 
 @kernel
-def log_loss(
-    entries: Floats,
-    intercept: Floats,
-    layout: Ints,
-    positions: Floats,
-    start: int,
-    contrasts: Floats,
-    states: Ints,
-    weights: Floats,
-) -> tuple[float, Floats, Floats]:
-    """For the rows from `start` on: the log loss, and its gradient in the entries and in the intercept."""
-    loss, by_entry, by_intercept = 0.0, np.zeros(entries.shape), np.zeros(len(intercept))
-    for first in range(0, len(states), _TILE):
-        last = min(first + _TILE, len(states))
-        scores = np.empty((len(intercept), last - first))
-        for k in range(len(scores)):
-            scores[k, :] = intercept[k]
-        add_tables(entries, layout, positions, start + first, scores)
-        loss += score_residuals(scores, contrasts, states[first:last], weights[first:last])
-        tally_tables(by_entry, layout, positions, start + first, scores)
-        for k in range(len(scores)):
-            by_intercept[k] += scores[k].sum()
-    return loss, by_entry, by_intercept
-
-
-@kernel
-def pair_gains(bins: Ints, residuals: Floats, curvature: Floats, ridge: float, first: int) -> Floats:
-    """For each later column, the log marginal likelihood that a table with `first` would add.
-
-    A cell with summed residual g and curvature h adds (g² / (h + ridge) - log(1 + h / ridge)) / 2.
-    """
-    gains = np.zeros(len(bins))
-    for second in range(first + 1, len(bins)):
-        sums = np.zeros((len(residuals) + 1, SIDE * SIDE))
-        down, across = bins[first], bins[second]
-        for k in range(len(sums)):
-            amounts, table = residuals[k] if k < len(residuals) else curvature, sums[k]
-            for i in range(len(amounts)):
-                table[np.uint64(down[i] * SIDE + across[i])] += amounts[i]
-        for cell in range(SIDE * SIDE):
-            h = sums[-1, cell]
-            for k in range(len(residuals)):
-                gains[second] += (sums[k, cell] ** 2 / (h + ridge) - np.log1p(h / ridge)) / 2
-    return gains
-
-
-@kernel
-def best_cuts(residuals: Floats, curvature: Floats, ridge: float, price: float) -> Ints:
-    """The bins that start a new run, in the partition of bins into runs with most gain less `price` a cut.
-
-    The arguments are running sums over the bins, from 0. A run gains g² / (2 (h + ridge)), and dynamic
-    programming finds the best partition exactly.
-    """
-    size = len(curvature)
-    best, start, gains = np.zeros(size), np.zeros(size, np.int64), np.empty(size)
-    for stop in range(1, size):
-        gains[:stop] = 0.0
-        for k in range(len(residuals)):
-            for i in range(stop):
-                gains[i] += (residuals[k, stop] - residuals[k, i]) ** 2
-        best[stop] = -np.inf
-        for i in range(stop):
-            total = best[i] + gains[i] / (2 * (curvature[stop] - curvature[i] + ridge)) - price
-            if total > best[stop]:
-                best[stop], start[stop] = total, i
-    cuts, count, at = np.empty(size, np.int64), 0, start[size - 1]
-    while at > 0:
-        cuts[count], count, at = at, count + 1, start[at]
-    return cuts[:count]
+def _read(table: Floats, at: int, share: float) -> float:
+    low: float = table[np.uint64(at)]
+    high: float = table[np.uint64(at + 1)]
+    return low + share * (high - low)

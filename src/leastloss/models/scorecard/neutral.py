@@ -13,20 +13,21 @@ from leastloss.tables.schema import ENOUGH_BLANKS
 
 
 def evidence_tables(
-    draft: Draft, tallies: list[Floats], counts: Floats, calibration: Calibration
+    draft: Draft, weights: Floats, counts: Floats, calibration: Calibration
 ) -> tuple[Shape, tuple[Floats, ...]]:
     """Centre each table on the rows, then share what remains of the intercept among the columns.
 
     A column's share follows the variance of its evidence. For normal evidence that is exact: the mean
     log likelihood ratio is proportional to its variance. A column that says nothing gets no share, so
-    leaving it blank changes nothing.
+    leaving it blank changes nothing. `weights` is how much of the rows falls to each entry.
     """
     shape, (slope,), shift = draft.shape, calibration.slopes, calibration.shift
+    tallies = shape.split(weights)
     learned = [*map(_learned, shape.axes, tallies), *[_inner_cells()] * len(shape.pairs)]
-    remainder = slope * (draft.contrasts @ draft.intercept - log_shares(counts)) + shift
+    remainder = slope * (draft.contrasts @ draft.coefficients[0] - log_shares(counts)) + shift
     tables, variances = [], np.zeros(len(shape.axes))
-    for index, (term, tally, real) in enumerate(zip(draft.terms, tallies, learned, strict=True)):
-        table, shares = slope * term.table @ draft.contrasts.T, tally * real / (tally[real].sum() or 1)
+    for index, (scores, tally, real) in enumerate(zip(draft.tables(), tallies, learned, strict=True)):
+        table, shares = slope * scores @ draft.contrasts.T, tally * real / (tally[real].sum() or 1)
         mean = shares @ table
         remainder += mean
         tables.append((table - mean) * real[:, None])

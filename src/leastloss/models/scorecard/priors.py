@@ -5,7 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastloss.models.scorecard.draft import Curve, Draft, Term
+from leastloss.models.scorecard.curvature import Curvature
+from leastloss.models.scorecard.curves import Curve
+from leastloss.models.scorecard.draft import Draft
+
+_MOST_JOINT = 256
 
 
 @dataclass(frozen=True)
@@ -17,20 +21,18 @@ class Rescale:
 
     def __call__(self, draft: Draft) -> Draft:
         factors = np.array([self.factor if sort in self.sorts else 1 for sort in Curve])
-        return replace(draft, terms=tuple(replace(t, spreads=t.spreads * factors[t.sorts]) for t in draft.terms))
+        return replace(draft, spreads=draft.spreads * factors[draft.curves.sorts])
 
 
 def adapt(draft: Draft) -> Draft:
-    """Give each table priors of its own, so that columns that say little are shrunk and the others freed."""
-    return replace(draft, terms=tuple(map(_adapted, draft.terms)))
+    """Give each table priors of its own, so that columns that say little are shrunk and the others freed.
 
-
-def _adapted(term: Term) -> Term:
-    """MacKay's update of a prior variance, Σ u² / Σ freedom, with the present one as one more observation.
-
-    The curves of one sort share the update. Cuts each get a further one, as few of them are large.
+    This is MacKay's update of a prior variance, Σ u² / Σ freedom, with the present one as one more observation.
+    The curves of one sort in one table share it. Cuts each get a further one, as few of them are large.
     """
-    squares = ((term.coefficients / term.spreads[:, None]) ** 2).sum(axis=1)
-    shared = ((np.bincount(term.sorts, squares) + 1) / (np.bincount(term.sorts, term.freedom) + 1))[term.sorts]
-    variances = np.where(term.sorts == Curve.CUT, (squares + shared) / (term.freedom + 1), shared)
-    return replace(term, spreads=term.spreads * np.sqrt(variances))
+    sorts, freedom = draft.curves.sorts, Curvature.of(draft, _MOST_JOINT).freedom()
+    squares = ((draft.coefficients / draft.spreads[:, None]) ** 2).sum(axis=1)
+    kin = draft.curves.owners * len(Curve) + sorts
+    shared = ((np.bincount(kin, squares) + 1) / (np.bincount(kin, freedom) + 1))[kin]
+    variances = np.where(sorts == Curve.CUT, (squares + shared) / (freedom + 1), shared)
+    return replace(draft, spreads=draft.spreads * np.sqrt(np.where(sorts == Curve.INTERCEPT, 1, variances)))

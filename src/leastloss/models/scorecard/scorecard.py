@@ -9,6 +9,7 @@ import numpy as np
 
 from leastloss.arrays import Floats
 from leastloss.models.scorecard import kernels
+from leastloss.models.scorecard.lanes import widened
 from leastloss.models.scorecard.shape import Axis, Shape
 from leastloss.models.scorecard.unknowns import Unknowns
 from leastloss.tables.rows import Rows
@@ -32,7 +33,9 @@ class Scorecard:
 
     def evidence(self, rows: Rows) -> Floats:
         if rows.known is None or rows.known[: len(rows.cells)].all():
-            return kernels.evidence(self.shape.packed, self._entries, self.shape.layout, rows.cells)
+            evidence = np.zeros((self.tables[0].shape[1], len(rows)))
+            evidence[1:] = self.shape.scores(self._entries, rows.cells).T[: len(evidence) - 1]
+            return evidence
         return self.unknowns.evidence(self.shape, rows.cells, rows.known[: len(rows.cells)])
 
     def fits(self, columns: Sequence[Column], states: int) -> bool:
@@ -47,4 +50,6 @@ class Scorecard:
 
     @cached_property
     def _entries(self) -> Floats:
-        return self.shape.flatten([table[:, 1:] - table[:, :1] for table in self.tables], self.tables[0].shape[1] - 1)
+        """Log odds against the first state, whose own evidence is then 0."""
+        entries = np.vstack(self.tables)
+        return widened(entries[:, 1:] - entries[:, :1], kernels.PADDING)

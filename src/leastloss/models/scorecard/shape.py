@@ -1,14 +1,16 @@
 """Which tables a scorecard has, and where a cell falls on each."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 
+from leastloss import threads
 from leastloss.arrays import Floats, Ints
 from leastloss.models.scorecard import kernels
+from leastloss.models.scorecard.kernels import Positions
+from leastloss.models.scorecard.lanes import lanes_for, widened, zeros
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +33,8 @@ class Axis:
             (self.knots is None) == (categories > 0)
             and knots.size > 0
             and (knots.shape, self.coarse.shape) == ((knots.size,), (knots.size + 2,))
-            and bool((np.diff(knots) > 0).all() and ((self.coarse >= 0) & (self.coarse <= kernels.SIDE - 1)).all())
+            and bool(np.isfinite(knots).all() and (np.diff(knots) > 0).all())
+            and bool(((self.coarse >= 0) & (self.coarse <= kernels.SIDE - 1)).all())
         )
 
 
@@ -50,50 +53,62 @@ class Shape:
 
     @cached_property
     def packed(self) -> kernels.Axes:
-        knots = np.zeros(self.starts[len(self.axes)])
-        for start, axis in zip(self.starts, self.axes, strict=False):
-            knots[start : start + axis.missing] = 0 if axis.knots is None else axis.knots
+        sizes, is_number = np.array([(axis.missing, axis.knots is not None) for axis in self.axes]).T.copy()
+        starts = np.cumsum([0, *(is_number * (sizes // kernels.PAGE**2 + 1) * kernels.PAGE**2)])
+        knots = np.full(starts[-1], np.inf)
+        for start, axis in zip(starts, self.axes, strict=False):
+            if axis.knots is not None:
+                knots[start : start + axis.missing] = axis.knots
         return kernels.Axes(
-            starts=self.starts,
-            is_number=np.array([axis.knots is not None for axis in self.axes], bool),
-            knots=knots,
-            coarse=np.concatenate([*(axis.coarse for axis in self.axes), [0.0]]),
-            paired=np.unique(np.array(self.pairs, np.int64)),
+            self.starts[: len(sizes)], sizes, is_number > 0, knots, knots[:: kernels.PAGE].copy(), starts
         )
 
     @cached_property
-    def layout(self) -> Ints:
-        columns = len(self.axes)
-        lines: list[Any] = [(j, -1) for j in range(columns)]
-        lines += [columns + np.searchsorted(self.packed.paired, pair) for pair in self.pairs]
-        return np.column_stack([self.starts[:-1], np.array(lines, np.int64).reshape(-1, 2)])
+    def layout(self) -> kernels.Layout:
+        columns, pairs = len(self.axes), np.array(self.pairs, np.int64).reshape(-1, 2)
+        paired = np.unique(pairs)
+        return kernels.Layout(
+            columns=columns,
+            pairs=np.column_stack([self.starts[columns:-1], columns + np.searchsorted(paired, pairs)]),
+            paired=paired,
+            coarse=np.concatenate([*(axis.coarse for axis in self.axes), [0.0]]),
+        )
 
-    def locate(self, cells: Floats) -> Floats:
-        positions = np.empty((len(cells) + len(self.packed.paired), cells.shape[1]))
-        kernels.locate(self.packed, cells, 0, positions)
+    def locate(self, cells: Floats) -> Positions:
+        """`cells` is columns by rows."""
+        positions = Positions.empty(cells.shape[1], len(self.axes) + len(self.layout.paired))
+        for tile in threads.blocks(cells.shape[1], 4 * kernels.TILE):
+            some = positions.of_rows(tile)
+            kernels.locate(self.packed, cells, tile.start, some)
+            kernels.locate_sides(self.layout, some)
         return positions
 
-    def with_coarse(self, positions: Floats) -> Floats:
-        """The columns' positions, followed by those along the sides of pair tables."""
-        sides = [
-            np.interp(positions[j], np.arange(len(self.axes[j].coarse)), self.axes[j].coarse)
-            for j in self.packed.paired
-        ]
-        return np.vstack([positions, *sides])
+    def scores(self, entries: Floats, cells: Floats) -> Floats:
+        """The sum of all tables at each row. Like `entries`, it is as wide as a vector."""
+        scores = zeros(cells.shape[1], entries.shape[1])
+        kernels.add_evidence(self.packed, entries, self.layout, cells, scores, lanes_for(entries.shape[1]))
+        return scores
 
-    def flatten(self, tables: Sequence[Floats], scores: int) -> Floats:
-        """Tables of entries by scores, as the kernels take them."""
-        return np.ascontiguousarray(np.vstack([*tables, np.zeros((kernels.PADDING, scores))]).T)
-
-    def read(self, index: int, table: Floats, positions: Floats) -> Floats:
+    def read(self, index: int, table: Floats, positions: Positions) -> Floats:
         """One table's lines, read at each row."""
-        values = np.zeros((table.shape[1], positions.shape[1]))
-        layout = np.array([[0, *self.layout[index, 1:]]])
-        kernels.add_tables(self.flatten([table], table.shape[1]), layout, positions, 0, values)
+        is_pair = index >= len(self.axes)
+        own = self.layout.pairs[index - len(self.axes), 1:] if is_pair else np.array([index])
+        at, shares = positions.transposed(own)
+        at -= 0 if is_pair else int(self.starts[index])
+        values = np.empty((table.shape[1], at.shape[1]))
+        for line, found in zip(table.T, values, strict=True):
+            kernels.read_table(
+                np.append(line, np.zeros(kernels.PADDING)), at, shares, len(own) - 2, len(own) - 1, found
+            )
         return values
 
-    def tally(self, positions: Floats, amounts: Floats) -> list[Floats]:
-        """For each table, how much of the rows' amounts falls to each entry."""
-        sums = np.zeros((1, self.starts[-1] + kernels.PADDING))
-        kernels.tally_tables(sums, self.layout, positions, 0, amounts[None])
-        return np.split(sums[0], self.starts[1:])[:-1]
+    def tally(self, positions: Positions, amounts: Floats) -> Floats:
+        """How much of the rows' amounts falls to each entry. Both have a line of as many numbers."""
+        lanes = lanes_for(amounts.shape[1])
+        sums = zeros(self.starts[-1] + kernels.PADDING, len(lanes))
+        kernels.tally_tables(sums, self.layout, positions, widened(amounts), lanes)
+        return sums[:, : amounts.shape[1]]
+
+    def split(self, entries: Floats) -> list[Floats]:
+        """Table by table."""
+        return [entries[start:stop] for start, stop in pairwise(self.starts.tolist())]

@@ -1,114 +1,102 @@
-"""The most probable tables: least log loss plus the penalty of their priors, by L-BFGS.
+"""The most probable coefficients: least log loss plus the penalty of their priors, by L-BFGS.
 
-The search runs in coordinates where each table's own curvature, prior included, is about the identity.
-Only the overlap between tables is then left to find, which takes tens of passes over the rows, not hundreds.
+The search starts from an approximate curvature, so it takes a few passes over the rows and not hundreds.
+Its points are scores by curves, in units of the priors, where the penalty is |point|² / 2.
 """
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.optimize import Bounds, minimize
 
 from leastloss.arrays import Floats
-from leastloss.models.scorecard import kernels
-from leastloss.models.scorecard.draft import Curve, Draft, Slopes, Term, curvature, log_loss
+from leastloss.models.scorecard.curvature import Curvature
+from leastloss.models.scorecard.curves import Curve
+from leastloss.models.scorecard.draft import Draft
+from leastloss.models.scorecard.steps import Inverse, best_step
 
-_INTERCEPT_PRECISION = 0.01  # all but flat; it keeps a state that a fold lacks finite
-# The search stops when what is left to gain, as the gradient foretells it, is under this share of the loss
-# and under this amount. Without the second, a rare category among many rows would stay unfitted.
-_TOLERANCE, _MOST_LEFT = 1e-4, 1.0
-_MOST_PASSES = 300
-
-
-class _Frame(NamedTuple):
-    """Coordinates u for one table, in which its prior is standard normal and its curvature diagonal."""
-
-    rotation: Any
-    """coefficients = spreads × (rotation @ u)"""
-    basis: Any
-    """table = basis @ u"""
-    means: Floats
-    """Each curve's mean over the rows. The intercept makes up for these, which parts it from the tables."""
-    curvatures: Floats
+# The search stops when what is left to gain, as the curvature foretells it, is under this share of the loss, and
+# no one curve has this amount to gain. Without the second, a rare category among many rows would stay unfitted.
+_TOLERANCE, _MOST_LEFT = 3e-4, 1.0
+# A rough search stops as well when what is left is under this share of what it has gained, or under this amount.
+_ROUGH_SHARE, _ROUGH_LEFT = 0.01, 0.02
+_MOST_STEPS, _MOST_RETREATS = 200, 20
+_MOST_JOINT, _STEPS_PER_CURVATURE = 128, 5
 
 
-def solve(draft: Draft) -> Draft:
+class Look(NamedTuple):
+    """What a pass over the rows finds of a draft's coefficients."""
+
+    draft: Draft
+    loss: float
+    by_entry: Floats
+    curvature: Callable[[], Curvature]
+
+
+def solve(draft: Draft, roughly: bool = False) -> Draft:
     """The draft with its best coefficients, found from its present ones."""
-    rows = draft.rows
-    traces, form = curvature(draft.scores, draft.contrasts, rows.weights)
-    slopes = partial(log_loss, draft.shape, draft.positions, rows.states, rows.weights)
-    return minimise(draft, slopes, draft.shape.tally(draft.positions, traces), form, _MOST_PASSES)
+
+    def look_at(at: Draft) -> Look:
+        return Look(at, at.likelihood.loss, at.likelihood.by_entry, partial(Curvature.of, at, _MOST_JOINT))
+
+    return descend(look_at(draft), lambda to: look_at(draft.moved(to)), _STEPS_PER_CURVATURE, roughly)
 
 
-def minimise(
-    draft: Draft, slopes: Callable[[Floats, Floats, Floats], Slopes], tallies: list[Floats], form: Floats, passes: int
-) -> Draft:
-    """`tallies` is the curvature that falls to each entry, and `form` is its sum in the scores."""
-    total = tallies[0].sum()
-    sizes, directions = np.linalg.eigh(form / total)
-    sizes = np.maximum(sizes, 1e-9)
-    frames = list(map(_frame, draft.terms, tallies, draft.signs))
-    means = np.concatenate([frame.means for frame in frames])
-    curvatures = np.concatenate([frame.curvatures for frame in frames])
-    basis = sparse.block_diag([*(f.basis for f in frames), np.zeros((kernels.PADDING, 0))], format="csr")
-    transposed, contrasts = basis.T.tocsr(), draft.contrasts @ directions
-    scale = np.vstack([1 + np.outer(curvatures, sizes), total * sizes + _INTERCEPT_PRECISION]) ** -0.5
-    # Every curve of a number but its blank rises, so a table is monotone if their coefficients have one sign.
-    signs = np.concatenate(
-        [*(sign * (t.sorts != Curve.LEVEL) for t, sign in zip(draft.terms, draft.signs, strict=True)), [0]]
-    )
-    bounds = Bounds(np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf)) if signs.any() else None
-    left_to_gain = np.inf
-
-    def objective(point: Floats) -> tuple[float, Floats]:
-        nonlocal left_to_gain
-        unscaled = point.reshape(scale.shape) * scale
-        u, intercept = unscaled[:-1], unscaled[-1] - means @ unscaled[:-1]
-        loss, by_entry, by_intercept = slopes((basis @ u).T.copy(), intercept, contrasts)
-        loss += (np.vdot(u, u) + _INTERCEPT_PRECISION * intercept @ intercept) / 2
-        by_intercept += _INTERCEPT_PRECISION * intercept
-        gradient = np.vstack([transposed @ by_entry.T - np.outer(means, by_intercept) + u, by_intercept]) * scale
-        free = gradient if bounds is None else gradient[(point != 0) | (signs * gradient.ravel() <= 0)]
-        left_to_gain = np.vdot(free, free) / 2 / min(loss * _TOLERANCE, _MOST_LEFT)
-        return loss, gradient.ravel()
-
-    def stop_when_near(xk: Floats) -> None:
-        # SciPy's own test takes the largest slope, which would depend on the order of columns and states.
-        if left_to_gain < 1:
-            raise StopIteration
-
-    u = np.vstack(
-        [f.rotation.T @ (t.coefficients / t.spreads[:, None]) for f, t in zip(frames, draft.terms, strict=True)]
-    )
-    start = np.vstack([u, draft.intercept + means @ u]) @ directions / scale
-    options: Any = {"ftol": 0, "gtol": 1e-12, "maxfun": passes}
-    found = minimize(
-        objective, start.ravel(), jac=True, method="L-BFGS-B", bounds=bounds, callback=stop_when_near, options=options
-    )
-    solved = (found.x.reshape(scale.shape) * scale) @ directions.T
-    parts = np.split(solved[:-1], np.cumsum([len(frame.means) for frame in frames[:-1]]))
-    terms = tuple(_solved(*each, sizes) for each in zip(draft.terms, frames, parts, strict=True))
-    return replace(draft, terms=terms, intercept=solved[-1] - means @ solved[:-1])
+def descend(start: Look, look: Callable[[Floats], Look], steps_per_curvature: int, roughly: bool = False) -> Draft:
+    first = here = _Place.of(start)
+    for here, gains in islice(_path(first, look, steps_per_curvature), _MOST_STEPS):
+        enough = max(_ROUGH_SHARE * (first.loss - here.loss), _ROUGH_LEFT) if roughly else 0
+        left = gains.sum()
+        if left < enough or (left < _TOLERANCE * here.loss and min(left, abs(gains).max()) < _MOST_LEFT):
+            break
+    return here.look.draft
 
 
-def _frame(term: Term, tally: Floats, sign: int) -> _Frame:
-    """`tally` is the curvature that falls to each entry."""
-    basis = term.basis * term.spreads
-    means = tally @ basis / tally.sum()
-    if not isinstance(basis, np.ndarray):
-        return _Frame(sparse.eye_array(len(means)), basis, means, tally @ basis**2)
-    centred = basis - means
-    if sign:  # bounds hold only in the curves' own coordinates
-        return _Frame(np.eye(len(means)), basis, means, tally @ centred**2)
-    curvatures, rotation = np.linalg.eigh(centred.T @ (tally[:, None] * centred))
-    return _Frame(rotation, basis @ rotation, means @ rotation, np.maximum(curvatures, 0))
+class _Place(NamedTuple):
+    look: Look
+    point: Floats
+    loss: float
+    gradient: Floats
+
+    @staticmethod
+    def of(look: Look) -> "_Place":
+        draft = look.draft
+        point = np.divide(draft.coefficients.T, draft.spreads, order="C")
+        gradient = point + draft.curves.gather(look.by_entry).T[: len(point)] * draft.spreads
+        return _Place(look, point, look.loss + float(np.vdot(point, point)) / 2, gradient)
 
 
-def _solved(term: Term, frame: _Frame, u: Floats, sizes: Floats) -> Term:
-    information = np.outer(frame.curvatures, sizes)
-    freedom = frame.rotation**2 @ (information / (1 + information)).sum(axis=1)
-    return replace(term, coefficients=term.spreads[:, None] * (frame.rotation @ u), freedom=freedom)
+def _path(here: _Place, look: Callable[[Floats], Look], steps_per_curvature: int) -> Iterator[tuple[_Place, Floats]]:
+    """Each place after the first, with what each curve seems to have left to gain from there."""
+    draft = here.look.draft
+    # Every curve of a monotone number rises but for its blank, so their coefficients must have one sign.
+    signs = draft.signs[draft.curves.owners] * (draft.curves.sorts != Curve.LEVEL)
+    signs[0] = 0
+
+    def go(point: Floats) -> _Place:
+        point[0, signs * point[0] < 0] = 0  # a bound is only ever passed by rounding
+        return _Place.of(look((point * draft.spreads).T))
+
+    inverse, age = Inverse(here.look.curvature(), *np.empty((2, 0, here.point.size))), 0
+    step = best_step(inverse, here.gradient, here.point, signs)
+    while there := _along(step, here, go):
+        inverse, age = inverse.after(there.point - here.point, there.gradient - here.gradient), age + 1
+        if age % steps_per_curvature == 0:
+            inverse = inverse._replace(curvature=there.look.curvature())
+        here, step = there, best_step(inverse, there.gradient, there.point, signs)
+        yield here, -(here.gradient * step).sum(axis=0) / 2
+
+
+def _along(step: Floats, here: _Place, go: Callable[[Floats], _Place]) -> _Place | None:
+    """Take the step; or if the loss does not fall, retreat to the foot of a parabola through what is known."""
+    for _ in range(_MOST_RETREATS):
+        slope = float(np.vdot(here.gradient, step))
+        if not -slope > 1e-14 * here.loss:
+            break
+        there = go(here.point + step)
+        if there.loss < here.loss + 1e-4 * slope:
+            return there
+        step = step * min(max(0.1, -slope / (2 * (there.loss - here.loss - slope))), 0.5)
+    return None

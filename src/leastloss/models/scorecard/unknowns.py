@@ -46,12 +46,13 @@ class Unknowns:
         directions: Sequence[int],
     ) -> Self:
         positions = shape.locate(cells)
-        evidence = np.sum([shape.read(t, table, positions) for t, table in enumerate(tables)], axis=0)
-        posterior = posteriors(evidence, log_shares, -np.inf)
-        tallies = [shape.tally(positions, weights * line) for line in posterior]
-        components = []
+        evidence = np.zeros((len(log_shares), len(weights)))
         for t, table in enumerate(tables):
-            tally = np.column_stack([each[t] for each in tallies])
+            evidence += shape.read(t, table, positions)
+        posterior = posteriors(evidence, log_shares, -np.inf)
+        tallies = shape.split(shape.tally(positions, (weights * posterior).T))
+        components = []
+        for t, (table, tally) in enumerate(zip(tables, tallies, strict=True)):
             curves = (
                 np.hstack([table, _alone(shape, t, tally, log_shares)])
                 if t < len(shape.axes) and not directions[t]
