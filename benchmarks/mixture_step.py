@@ -28,7 +28,7 @@ STEPS = 3
 def our_steps(space, components, rows):
     with threads.serial_blas():
         for _ in range(STEPS):
-            components, _ = space.step(components, FORMS, Local.of(rows))
+            components = space.maximised(space.expected(components, Local.of(rows)), FORMS)
     return components
 
 

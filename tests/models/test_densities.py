@@ -149,6 +149,19 @@ def test_gaussian_takes_its_moments_and_levels_from_all_the_rows(parts):
     assert 0 < rare[0] < 1e-5 and rare[1] == pytest.approx(0.001, rel=0.01)
 
 
+@pytest.mark.parametrize("second_state_from", [10_000, 19_999])
+def test_a_fold_taken_out_of_the_sums_leaves_the_fit_of_the_other_rows(second_state_from):
+    cells, places = normals()[0], np.arange(20_000)
+    rows = training(np.column_stack([cells, places % 3]), (places >= second_state_from).astype(int), ("a", "b", "c"))
+    rows, forms = rows.weighted(0.1 + places % 7), [Form(1, diagonal=False)] * 2
+    space, fold = Space.of(rows), rows.weights * (places % 5 == 4)
+    whole = space.expected(space.starts(rows, forms), Local.of(rows))
+    taken = space.maximised(space.without(whole, rows.weighted(fold)), forms)
+    for found, expected in zip(taken, space.fit_each(rows.less(fold), forms), strict=True):
+        for name in ("means", "covariances", "chances"):
+            np.testing.assert_allclose(getattr(found, name), getattr(expected, name), atol=1e-9)
+
+
 def test_mixture_takes_its_last_steps_on_all_the_rows_however_they_are_parted(clusters):
     rows = training(*clusters[:2])
     whole, parted = (learn_mixture(sampled(rows, 8, parts)).part for parts in (1, 5))
@@ -163,7 +176,7 @@ def test_a_step_is_scikit_learns():
     rows, forms = training(cells, states), [Form(2, diagonal=False)] * 2
     space = Space.of(rows)
     old = space.fit_each(rows, forms)
-    new, start = space.step(old, forms, Local.of(rows))[0][0], old[0]
+    new, start = space.maximised(space.expected(old, Local.of(rows)), forms)[0], old[0]
     begun = {
         "weights_init": start.shares,
         "means_init": start.means,

@@ -35,6 +35,13 @@ class Form(NamedTuple):
     diagonal: bool
 
 
+class Pass(NamedTuple):
+    """Each state's components, and the sums of all its rows under them."""
+
+    states: Sequence[Components]
+    sums: tuple[Sums, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Space:
     """What the densities of all states and folds have in common."""
@@ -80,26 +87,37 @@ class Space:
 
         Those are `more`, if the rows are themselves a sample.
         """
-        states = threads.run(lambda s: self.fit(of_state(rows, s), forms[s], tolerance), range(rows.state_count))
+        states = self.starts(rows, forms, tolerance)
         if more is None and np.bincount(rows.states).max() <= _SAMPLE_ROWS:
             return states
-        blocks = Local.of(rows) if more is None else more
-        before = [-np.inf] * len(states)
-        for _ in range(_STEPS_ON_ALL):
-            states, sums = self.step(states, forms, blocks)
-            if all(each.has_settled(old, tolerance) for each, old in zip(sums, before, strict=True)):
-                break
-            before = [each.log_density for each in sums]
-        return states
+        return self.maximised(self.last_pass(states, forms, tolerance, Local.of(rows) if more is None else more), forms)
 
-    def step(
-        self, states: Sequence[Components], forms: Sequence[Form], blocks: Blocks[Training]
-    ) -> tuple[list[Components], tuple[Sums, ...]]:
-        """One pass over the rows. They may have levels that a sample lacked, so the shares are taken anew."""
-        sums = blocks.total(partial(self._expect_each, states))
-        overall = self.levels.shares(np.vstack([each.tallies for each in sums]).sum(axis=0))
-        triples = zip(states, sums, forms, strict=True)
-        return [maximise(old, self.levels, own, overall, form.diagonal) for old, own, form in triples], sums
+    def starts(self, rows: Training, forms: Sequence[Form], tolerance: float = CLOSELY) -> list[Components]:
+        return threads.run(lambda s: self.fit(of_state(rows, s), forms[s], tolerance), range(rows.state_count))
+
+    def last_pass(
+        self, states: Sequence[Components], forms: Sequence[Form], tolerance: float, blocks: Blocks[Training]
+    ) -> Pass:
+        found, before = self.expected(states, blocks), [-np.inf] * len(states)
+        for _ in range(_STEPS_ON_ALL - 1):
+            if all(each.has_settled(old, tolerance) for each, old in zip(found.sums, before, strict=True)):
+                break
+            before = [each.log_density for each in found.sums]
+            found = self.expected(self.maximised(found, forms), blocks)
+        return found
+
+    def expected(self, states: Sequence[Components], blocks: Blocks[Training]) -> Pass:
+        return Pass(states, blocks.total(partial(self._expect_each, states)))
+
+    def without(self, whole: Pass, rows: Training) -> Pass:
+        """As if the pass had skipped these of its rows."""
+        return Pass(whole.states, tuple(map(Sums.less, whole.sums, self._expect_each(whole.states, rows))))
+
+    def maximised(self, found: Pass, forms: Sequence[Form]) -> list[Components]:
+        """The rows may have levels that a sample lacked, so the shares are taken anew."""
+        overall = self.levels.shares(np.vstack([each.tallies for each in found.sums]).sum(axis=0))
+        triples = zip(found.states, found.sums, forms, strict=True)
+        return [maximise(old, self.levels, sums, overall, form.diagonal) for old, sums, form in triples]
 
     def _expect_each(self, states: Sequence[Components], rows: Training) -> tuple[Sums, ...]:
         cells = np.ascontiguousarray(rows.cells)

@@ -12,8 +12,9 @@ import numpy as np
 
 from leastloss import threads
 from leastloss.arrays import Floats
-from leastloss.models.mixture.em import Form, Space
+from leastloss.models.mixture.em import CLOSELY, Form, Pass, Space
 from leastloss.models.mixture.mixture import Components
+from leastloss.models.training import Training
 from leastloss.models.trials import Learned, Trials
 
 _TO_SHARED = (0, 0.1, 0.3, 0.6, 0.85, 1)
@@ -31,25 +32,50 @@ class Shrinkage(NamedTuple):
     to_diagonal: float
 
 
+class Fitted(NamedTuple):
+    states: list[Components]
+    counts: Floats
+
+
 def learn_gaussian(trials: Trials, space: Space | None = None) -> Learned:
     space = space or Space.of(trials.rows)
-    forms = [Form(1, diagonal=False)] * trials.rows.state_count
-    folds = [(space.fit_each(seen, forms), seen.counts, space.cases(held)) for seen, held in trials]
+    whole, each_fold = _unshrunk(space, trials)
+    folds = [(fitted, space.cases(held)) for fitted, (_, held) in zip(each_fold, trials, strict=True)]
 
     def held_out(shrinkage: Shrinkage) -> Floats:
         return trials.joined(
             [
-                np.array([each.log_density(cases.numbers, cases.codes) for each in _shrunk(states, counts, shrinkage)])
-                for states, counts, cases in folds
+                np.array([each.log_density(cases.numbers, cases.codes) for each in _shrunk(fitted, shrinkage)])
+                for fitted, cases in folds
             ]
         )
 
     is_ample = trials.rows.counts.min() >= ROWS_PER_COLUMN * len(space.units.columns)
     first = Shrinkage(0, 0) if is_ample else Shrinkage(0.6, 0.15)
     best = _search(lambda shrinkage: trials.log_loss(held_out(shrinkage), WORST_ROW), first)
-    blocks, counts = trials.population or (None, trials.rows.counts)
-    states = space.fit_each(trials.rows, forms, more=blocks)
-    return Learned(space.mixture(_shrunk(states, counts, best)), lambda: held_out(best))
+    return Learned(space.mixture(_shrunk(whole, best)), lambda: held_out(best))
+
+
+def _unshrunk(space: Space, trials: Trials) -> tuple[Fitted, list[Fitted]]:
+    """Of all the rows, and for each fold of all but its own.
+
+    A sample's moments need more shrinking and calibrating than the population's. So a fold is taken out of the
+    population's sums, unless that would leave in other rows of its groups or its times.
+    """
+    rows = trials.rows
+    forms = [Form(1, diagonal=False)] * rows.state_count
+
+    def fitted(some: Training) -> Fitted:
+        return Fitted(space.fit_each(some, forms), some.counts)
+
+    def summed(found: Pass) -> Fitted:
+        return Fitted(space.maximised(found, forms), np.concatenate([each.counts for each in found.sums]))
+
+    if trials.population is None:
+        return fitted(rows), [fitted(seen) for seen, _ in trials]
+    whole = space.last_pass(space.starts(rows, forms), forms, CLOSELY, trials.population.blocks)
+    are_apart = rows.groups is None and rows.times is None
+    return summed(whole), [summed(space.without(whole, held)) if are_apart else fitted(seen) for seen, held in trials]
 
 
 def _search(loss: Callable[[Shrinkage], float], first: Shrinkage) -> Shrinkage:
@@ -68,7 +94,8 @@ def _search(loss: Callable[[Shrinkage], float], first: Shrinkage) -> Shrinkage:
     return best if losses[best] < losses[first] - LEAST_GAIN else first
 
 
-def _shrunk(states: list[Components], counts: Floats, shrinkage: Shrinkage) -> list[Components]:
+def _shrunk(fitted: Fitted, shrinkage: Shrinkage) -> list[Components]:
+    states, counts = fitted
     shared = np.average([each.covariances for each in states], axis=0, weights=counts)
 
     def shrunk(own: Components, count: float) -> Components:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leastloss.arrays import Floats, Ints
+from leastloss.arrays import Floats, Ints, combined
 from leastloss.blocks import Additive
 from leastloss.models.levels import Levels
 from leastloss.models.mixture.mixture import Components, log_sum
@@ -45,6 +45,13 @@ class Sums(Additive):
         deviations, squares = (np.array(each) for each in zip(*moments, strict=True))
         tallies = np.array([levels.tally(cases.codes, line) for line in weights])
         return cls(weights.sum(axis=1), deviations, squares, tallies, log_density)
+
+    def less(self, part: "Sums") -> "Sums":
+        """What is left of a weight only by rounding is none."""
+        counts, tallies = combined(self.counts, part.counts, -1), combined(self.tallies, part.tallies, -1)
+        deviations = (self.deviations - part.deviations) * (counts > 0)[:, None]
+        squares = (self.squares - part.squares) * (counts > 0)[:, None, None]
+        return Sums(counts, deviations, squares, tallies, self.log_density - part.log_density)
 
     def has_settled(self, before: float, tolerance: float) -> bool:
         return not self.log_density or bool(abs(self.log_density - before) <= tolerance * self.counts.sum())
