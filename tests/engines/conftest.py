@@ -32,3 +32,15 @@ def spark(tmp_path_factory):
     session.sparkContext.setLogLevel("OFF")
     yield session
     session.stop()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A connection whose work is never committed."""
+    if not find_spec("psycopg") or not (dsn := os.environ.get("LEASTLOSS_TEST_POSTGRES")):
+        lacking("PostgreSQL; run the tests under .ci/postgres")
+    import psycopg
+
+    connection = psycopg.connect(dsn)
+    yield connection
+    connection.close()
