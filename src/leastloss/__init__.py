@@ -22,6 +22,7 @@ from leastloss.theory.likelihood import Likelihood
 from leastloss.theory.loss import Decision, Loss
 
 if TYPE_CHECKING:
+    from leastloss.engines.sql.export import to_sql
     from leastloss.estimator import BayesClassifier
 
 __all__ = [
@@ -41,6 +42,7 @@ __all__ = [
     "estimate",
     "expectation",
     "plot",
+    "to_sql",
     "write_report",
 ]
 
@@ -51,4 +53,8 @@ def __getattr__(name: str) -> Any:
         from leastloss.estimator import BayesClassifier
 
         return BayesClassifier
+    if name == "to_sql":
+        from leastloss.engines.sql.export import to_sql
+
+        return to_sql
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from leastloss.cli import deciding, demo, fitting, reasoning, teaching
+from leastloss.cli import deciding, demo, exporting, fitting, reasoning, teaching
 from leastloss.cli.console import BAD_INPUT, complain, progress_bars
 from leastloss.errors import InputError
 
@@ -34,6 +34,7 @@ for _command in (
     teaching.learn,
     teaching.forget,
     teaching.merge,
+    exporting.export,
 ):
     app.command()(_command)
 

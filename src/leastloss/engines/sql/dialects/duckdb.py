@@ -1,0 +1,41 @@
+"""DuckDB, which works out each step once without being told to."""
+
+from collections.abc import Sequence
+
+from sqlglot import exp
+
+from leastloss.engines.sql.dialects.dialect import Dialect
+from leastloss.engines.sql.trees import Sql, call, case, chain, sql
+
+_SPACE = r"[\pZ\x00\x09-\x0d\x1c-\x1f\x85\x{200b}\x{feff}]"
+
+
+class DuckDB(Dialect):
+    name = "duckdb"
+    normal_form = "NFC"
+
+    def _by_number(self, characters: str) -> Sql:
+        return chain(exp.DPipe, [call("CHR", ord(each)) for each in characters])
+
+    def _entry(self, numbers: Sequence[str], index: Sql) -> Sql:
+        table = exp.Literal.string(f"[{', '.join(numbers)}]")
+        return call("LIST_EXTRACT", sql("CAST(numbers AS ARRAY<DOUBLE>)", numbers=table), index)
+
+    def tidied(self, text: Sql, spaces: Sql) -> Sql:
+        """TRIM would build a set of the spaces anew for each cell."""
+        arguments = map(exp.Literal.string, (f"^{_SPACE}+|{_SPACE}+$", "", "g"))
+        return sql("LOWER(word)", word=call("REGEXP_REPLACE", text, *arguments))
+
+    def translated(self, text: Sql, old: str, new: str) -> Sql:
+        """TRANSLATE is as slow, so it is kept for the few texts that have any of these. None of them is ASCII."""
+        has_any = exp.RegexpLike(this=text, expression=self.text(f"[{old}]"))
+        return case([(has_any, super().translated(text, old, new))], text)
+
+    def day(self, date: Sql) -> Sql:
+        return sql("TRY_CAST(day AS DATE) - CAST('1970-01-01' AS DATE)", day=date)
+
+    def normalised(self, text: Sql) -> Sql:
+        return call("NFC_NORMALIZE", text)
+
+    def sealed(self, last: exp.Select) -> exp.Select:
+        return last.offset(0, copy=False)

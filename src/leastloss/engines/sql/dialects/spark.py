@@ -1,0 +1,52 @@
+"""Spark SQL, in or out of ANSI mode. It puts its settings in place of any ${name}, even between quotes."""
+
+from collections.abc import Sequence
+from string import ascii_lowercase, ascii_uppercase
+
+from sqlglot import exp
+
+from leastloss.engines.sql.dialects.dialect import Dialect, escaped
+from leastloss.engines.sql.trees import Sql, call, case, sql
+from leastloss.errors import InputError, quoted
+
+
+class Spark(Dialect):
+    name = "spark"
+
+    def identifier(self, name: str) -> exp.Identifier:
+        if "${" in name:
+            raise InputError(f"Spark would take the ${{ in {quoted(name)} for one of its settings. Rename it.")
+        return super().identifier(name)
+
+    def source_column(self, table: str, name: str) -> Sql:
+        if "${" not in name:
+            return super().source_column(table, name)
+        return call("IDENTIFIER", self._by_number(f"{table}.{super().identifier(name).sql(self.name)}"))
+
+    def _is_plain(self, character: str) -> bool:
+        return character.isprintable() and character not in "$\\"
+
+    def _by_number(self, characters: str) -> Sql:
+        return exp.Var(this=f"'{escaped(characters)}'")
+
+    def _entry(self, numbers: Sequence[str], index: Sql) -> Sql:
+        table = call("SPLIT", exp.Literal.string(", ".join(numbers)), exp.Literal.string(", "))
+        return call("ELEMENT_AT", sql("CAST(numbers AS ARRAY<DOUBLE>)", numbers=table), index)
+
+    def moment_text(self, cell: Sql) -> Sql:
+        """A TIMESTAMP is an instant, but its text is in the session's zone and does not say so."""
+        zoned = call("DATE_FORMAT", cell, exp.Literal.string("yyyy-MM-dd HH:mm:ss.SSSSSSXXX"))
+        return case([(exp.Literal.string("timestamp"), zoned)], super().moment_text(cell), of=call("TYPEOF", cell))
+
+    def day(self, date: Sql) -> Sql:
+        return call("UNIX_DATE", sql("TRY_CAST(day AS DATE)", day=date))
+
+    def sealed(self, last: exp.Select) -> exp.Select:
+        return last.select(call("INLINE", call("ARRAY", call("STRUCT", *last.expressions))), append=False, copy=False)
+
+    def written(self, query: Sql) -> str:
+        """The first LOWER in each process takes many seconds to build a table of Unicode. ASCII is all we need."""
+        query = query.copy()
+        for node in reversed([*query.find_all(exp.Lower)]):
+            node.replace(call("TRANSLATE", node.this, self.text(ascii_uppercase), self.text(ascii_lowercase)))
+        return super().written(query)

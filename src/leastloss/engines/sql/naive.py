@@ -1,0 +1,96 @@
+"""Naive Bayes' evidence: the log densities of `models.naive`, column by column."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from sqlglot import exp
+
+from leastloss.arrays import Floats
+from leastloss.engines.sql.query import Query
+from leastloss.engines.sql.trees import NEGLIGIBLE, Sql, Value, case, chain, parameter, sql, total
+from leastloss.models import students
+from leastloss.models.naive import Naive
+from leastloss.models.tallies import LARGEST_COUNT
+from leastloss.models.units import _FARTHEST
+from leastloss.tables.schema import Column
+
+_STIRLING = {1: 1 / 12, 3: -1 / 360, 5: 1 / 1260, 7: -1 / 1680}  # the coefficient of each 1 / yⁿ
+_STIRLING_FROM = 7  # the first term left out, 1 / (1188 y⁹), is then under 3e-11
+_LARGE_FACTOR = 1e5
+
+
+def terms(
+    query: Query, model: Naive, columns: Sequence[Column], cells: Sequence[Sql]
+) -> Iterator[tuple[str, list[Value]]]:
+    """Each column's log density in each state."""
+    units = model.units
+    for k, j in enumerate(units.columns):
+        name, z = columns[j].name, standard(cells[j], units.centres[k], units.spreads[k], _FARTHEST)
+        z = query.let("positions", f"{name} standard", z)
+        yield name, [_student(z, *each) for each in zip(*(array[:, k] for array in model.students), strict=True)]
+    for k, j in enumerate(model.counted):
+        name, x = columns[j].name, sql("CASE WHEN x > most THEN most ELSE x END", x=cells[j], most=LARGEST_COUNT)
+        x = query.let("positions", f"{name} count", x)
+        yield name, [_negative_binomial(x, *each) for each in zip(*(a[:, k] for a in model.gammas), strict=True)]
+    for j, column in enumerate(columns):
+        if model.levels.sizes[j]:
+            logs = model.level_logs[:, model.levels.starts[j] : model.levels.starts[j + 1]]
+            yield f"{column.name} level", [_level(query, column, cells[j], line) for line in logs]
+
+
+def standard(x: Sql, centre: float, spread: float, farthest: float) -> Sql:
+    """(x - centre) / spread, within ±farthest. The tests come first, so nothing overflows or underflows."""
+    return sql(
+        "CASE WHEN ABS(d) > far THEN SIGN(d) * farthest WHEN ABS(d) < near THEN 0.0 ELSE d / spread END",
+        d=sql("x - centre", x=x, centre=centre),
+        far=min(farthest * float(spread), 1e308),
+        near=NEGLIGIBLE * float(spread),
+        farthest=farthest,
+        spread=spread,
+    )
+
+
+def log_rise(a: float, x: Sql) -> Sql:
+    """log Γ(a + x) - log Γ(a) for x ≥ 0, by Stirling's series with the large terms cancelled.
+
+    Γ(y + 1) = y Γ(y) first moves a small a far enough out.
+    """
+    skipped = [a + step for step in range(math.ceil(_STIRLING_FROM - a))]
+    start = a + len(skipped)
+    y = sql("x + a", x=x, a=start)
+    rise = sql(
+        "growth + x * (LN(y) - 1) + tail - tail_at_start",
+        growth=_log1p_times(start - 0.5, sql("x / a", x=x, a=start)),
+        tail=total(sql("c / POWER(y, n)", c=c, y=y, n=n) for n, c in _STIRLING.items()),
+        tail_at_start=sum(c / start**n for n, c in _STIRLING.items()),
+        x=x,
+        y=y,
+    )
+    factors = [sql("1 + x / a", x=x, a=each) for each in skipped]
+    return sql("rise - LN(product)", rise=rise, product=chain(exp.Mul, factors)) if factors else rise
+
+
+def _log1p_times(factor: float, u: Sql) -> Sql:
+    """factor × log(1 + u) for u ≥ 0. A large factor, which comes of many rows, would show the rounding of 1 + u."""
+    exact = "CASE WHEN u < 1.0e-4 THEN u * (1 - u * (0.5 - u / 3)) ELSE LN(1 + u) END"
+    return sql(f"factor * {exact if factor > _LARGE_FACTOR else 'LN(1 + u)'}", factor=factor, u=u)
+
+
+def _student(z: Sql, centre: float, scale: float, freedom: float) -> Sql:
+    width = scale**2 * freedom
+    u = sql("POWER(z - centre, 2) / width", z=z, centre=parameter(centre), width=width)
+    height = students.log_rise(freedom / 2, 0.5) - math.log(math.pi * width) / 2
+    return sql("COALESCE(height - fall, 0.0)", height=height, fall=_log1p_times((freedom + 1) / 2, u))
+
+
+def _negative_binomial(x: Sql, shape: float, rate: float) -> Sql:
+    height, per_event = -shape * math.log1p(1 / rate), math.log1p(rate)
+    pattern = "COALESCE(rise - x * per_event + height, 0.0)"
+    return sql(pattern, rise=log_rise(shape, x), x=x, per_event=per_event, height=height)
+
+
+def _level(query: Query, column: Column, cell: Sql, logs: Floats) -> Value:
+    blank = parameter(logs[-1]) if column.blank_is_evidence else 0.0
+    if column.kind == "category":
+        return query.dialect.entry([*logs[: len(column.categories)], blank, 0.0], cell)
+    return case([(cell.is_(exp.Null()), blank)], parameter(logs[0]))

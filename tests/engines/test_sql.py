@@ -1,0 +1,485 @@
+"""The exported SQL is run in real engines, and must decide as `decide` does."""
+
+import math
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+from datetime import date, datetime
+from decimal import Decimal
+from itertools import count, product
+from unicodedata import normalize
+from zoneinfo import ZoneInfo
+
+import duckdb
+import numpy as np
+import polars as pl
+import pytest
+
+import leastloss as ll
+from leastloss.engines.sql.cells import Cells
+from leastloss.engines.sql.dialects import DIALECTS
+from leastloss.engines.sql.formulas import Translator
+from leastloss.engines.sql.naive import log_rise
+from leastloss.engines.sql.query import Query
+from leastloss.models.scorecard.kernels import SIDE
+from leastloss.policy.calculator import Calculator
+from leastloss.policy.formula import parse
+from leastloss.tables.reading import read_table
+from leastloss.tables.schema import Column, faulty_rows
+
+NAN, INF = float("nan"), float("inf")
+EXTREMES = [None, NAN, INF, -INF, 1e200, -1e200, 1e300, 1.1e300, 1e-320, -1e-320, 0.0, -0.0, 1e17]
+ZONE = "Asia/Seoul"  # of each session, where it must change nothing
+POSTGRES_TYPES = {
+    pl.Float64: "float8",
+    pl.Float32: "float4",
+    pl.Int64: "int8",
+    pl.Decimal: "numeric",
+    pl.Boolean: "bool",
+    pl.String: "text",
+    pl.Date: "date",
+    pl.Datetime: "timestamp",
+}
+_views = count()
+
+
+def in_quotes(name):
+    return '"' + name.replace('"', '""') + '"'
+
+
+def in_duckdb(request, rows, query, table):
+    with duckdb.connect(config={"threads": 1}) as database:
+        database.execute(f"SET TimeZone = '{ZONE}'")
+        database.from_arrow(rows.to_arrow()).create(in_quotes(table))
+        return database.execute(query).fetchall(), [each[0] for each in database.description]
+
+
+def in_sqlite(request, rows, query, table):
+    def stored(cell):
+        return str(cell) if isinstance(cell, date) else float(cell) if isinstance(cell, Decimal) else cell
+
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute(f"CREATE TABLE {in_quotes(table)} ({', '.join(map(in_quotes, rows.columns))})")
+        insert = f"INSERT INTO {in_quotes(table)} VALUES ({', '.join('?' * rows.width)})"
+        database.executemany(insert, [[*map(stored, row)] for row in rows.rows()])
+        cursor = database.execute(query)
+        return cursor.fetchall(), [each[0] for each in cursor.description]
+
+
+def in_postgres(request, rows, query, table):
+    types = [POSTGRES_TYPES[t.base_type()] + "tz" * bool(getattr(t, "time_zone", None)) for t in rows.dtypes]
+    columns = ", ".join(f"{in_quotes(name)} {sort}" for name, sort in zip(rows.columns, types, strict=True))
+    database = request.getfixturevalue("postgres")
+    with database.transaction(force_rollback=True), database.cursor() as cursor:
+        cursor.execute(f"CREATE TEMP TABLE {in_quotes(table)} ({columns})")
+        with cursor.copy(f"COPY {in_quotes(table)} FROM STDIN") as copy:
+            for row in rows.rows():
+                copy.write_row(row)
+        cursor.execute(f"SET LOCAL TimeZone = '{ZONE}'; SET LOCAL DateStyle = German; SET LOCAL jit = off")
+        return cursor.execute(query).fetchall(), [each.name for each in cursor.description]
+
+
+def in_spark(request, rows, query, table):
+    """From a file, as rows that are in memory would be worked out without generated code."""
+    spark, path = request.getfixturevalue("spark"), request.getfixturevalue("tmp_path") / f"{next(_views)}.parquet"
+    rows.write_parquet(path)
+    spark.read.parquet(str(path)).createOrReplaceTempView("`" + table.replace("`", "``") + "`")
+    zone = spark.conf.get("spark.sql.session.timeZone")
+    spark.conf.set("spark.sql.session.timeZone", ZONE)
+    try:
+        result = spark.sql(query)
+        return [*map(tuple, result.collect())], result.columns
+    finally:
+        spark.conf.set("spark.sql.session.timeZone", zone)
+
+
+class Engine:
+    def __init__(self, request):
+        self.name, self._request = request.param, request
+
+    def run(self, query, rows, table="cases"):
+        run = {"duckdb": in_duckdb, "sqlite": in_sqlite, "postgres": in_postgres, "spark": in_spark}[self.name]
+        found, names = run(self._request, rows, query, table)
+        return pl.DataFrame(found, names, orient="row", infer_schema_length=None)
+
+    def decide(self, policy, rows, keep=(), table="cases"):
+        query = ll.to_sql(policy, self.name, in_quotes(table), ["n", *keep])
+        return self.run(query, rows.with_columns(n=pl.int_range(pl.len())), table).sort("n").drop("n")
+
+    def agrees(self, policy, rows, keep=(), table="cases"):
+        found = self.decide(policy, rows, keep, table)
+        expected = policy.decide(rows, keep=keep).drop("row", "note", strict=False)
+        assert found.columns == expected.columns
+        for name in expected.columns:
+            ours, theirs = found[name], expected[name]
+            if theirs.dtype.is_float():
+                assert ours.is_null().equals(theirs.is_null()), name
+                np.testing.assert_allclose(ours.cast(float), theirs, rtol=1e-6, atol=1e-9, err_msg=name)
+            else:
+                assert ours.to_list() == theirs.to_list(), name
+        return found
+
+
+@pytest.fixture(params=["duckdb", "sqlite", "postgres"])
+def engine(request):
+    return Engine(request)
+
+
+@pytest.fixture(params=["duckdb", "sqlite", "postgres", "spark"])
+def any_engine(request):
+    """Spark takes seconds to plan a query, so it gets only a few, each of which covers much."""
+    return Engine(request)
+
+
+def varied(rows, **cells):
+    """The rows, and then copies of them with each of these cells put in."""
+    changed = [
+        rows[index % len(rows)].with_columns(pl.Series(name, [cell], rows[name].dtype))
+        for name, some in cells.items()
+        for index, cell in enumerate(some)
+    ]
+    return pl.concat([rows, *changed])
+
+
+def fit(rows, state="state", **keys):
+    return ll.Problem(state, **keys).fit(rows, evaluate=False)
+
+
+def with_pairs(policy, pairs):
+    """The scorecard with random pair tables, which does not depend on what fitting would choose."""
+    (card,), rng = policy.model.parts, np.random.default_rng(0)
+    tables = card.tables[: len(card.shape.axes)] + tuple(rng.normal(size=(len(pairs), SIDE**2, len(policy.states))) / 3)
+    card = replace(card, shape=replace(card.shape, pairs=tuple(pairs)), tables=tables)
+    return replace(policy, model=replace(policy.model, parts=(card,)))
+
+
+def by_category(labels, name="kind"):
+    """A policy under which each label has a posterior of its own."""
+    rows = {name: labels * 2, "state": ["a"] * len(labels) + ["b"] * len(labels)}
+    rows["weight"] = [*range(10, 10 + 3 * len(labels), 3)] + [9] * len(labels)
+    return fit(pl.DataFrame(rows), model="naive", calibrate=False, weight="weight", columns={name: "category"})
+
+
+@pytest.fixture(scope="module")
+def loans(make_loans):
+    rows, rng = pl.from_pandas(make_loans(500)), np.random.default_rng(1)
+    is_bad = rows["risk"].to_numpy() == "bad"
+    return rows.drop("truth", "risk", "loan").with_columns(
+        state=np.where(is_bad, np.where(rng.random(500) < 0.4, "fraud", "bad"), "good"),
+        calls=rng.poisson(0.02 + 2.0 * is_bad).astype(float),
+        echo=pl.col("debt") + rng.normal(size=500) / 5,
+        region=pl.Series(rng.choice(["서울", "Évry", "", "Straße"], 500).tolist()),
+        opened=pl.col("opened").cast(pl.Datetime("us")),
+    )
+
+
+@pytest.fixture(scope="module")
+def cases(loans):
+    odd = varied(
+        loans.head(100),
+        debt=EXTREMES,
+        income=EXTREMES,
+        amount=[None, 0, -(2**62)],
+        calls=[*EXTREMES, -1.0, 2.5, 40.0],
+        purpose=[None, "", "  ", " CAR\t", "Trip\u00a0", "ＨＯＭＥ", "boat", "NaN"],
+        region=[None, normalize("NFD", "서울"), "éVRY", normalize("NFD", "ÉVRY"), "STRASSE", "evry", "부산"],
+        opened=[None, datetime(1950, 1, 1), datetime(2024, 6, 1, 23, 59, 58, 500_000), datetime(2999, 12, 31)],
+    )
+    blank = loans.clear(3).with_columns(amount=pl.lit(900, pl.Int64), debt=pl.Series([None, 1.5, None]))
+    return pl.concat([odd, blank])
+
+
+LOSS = {
+    "approve": {"good": "-0.12 * amount", "bad": "0.3 * amount", "fraud": "amount"},
+    "secure": {"good": "20 - 0.1 * amount", "bad": 150, "fraud": "CASE WHEN purpose = 'Car' THEN 400 ELSE 900 END"},
+    "decline": 0,
+}
+PRIOR = {"good": 0.7, "bad": 0.2, "fraud": 0.1}
+
+
+@pytest.fixture(scope="module")
+def scorecard(loans):
+    policy = fit(loans, loss=LOSS, prior=PRIOR, review={"cost": 120, "accuracy": 0.9}, columns={"calls": "count"})
+    pairs = [("debt", "income"), ("purpose", "debt"), ("income", "region"), ("purpose", "region")]
+    return replace(with_pairs(policy, [tuple(map(policy.column_index, each)) for each in pairs]), review_price=10.0)
+
+
+@pytest.fixture(scope="module")
+def naive(loans):
+    gain = {"lend": {"good": 1, "bad": -2, "fraud": "-debt * debt"}, "wait": 0}
+    policy = fit(loans.drop_nulls("income"), model="naive", gain=gain, columns={"calls": "count"})
+    (stage,) = policy.model.stages
+    bent = replace(stage, calibration=replace(stage.calibration, bends=np.array([0.4])))
+    return replace(policy, model=replace(policy.model, stages=(bent,)))
+
+
+def test_scorecard(any_engine, scorecard, cases):
+    assert set(any_engine.agrees(scorecard, cases)["action"]) == {*scorecard.actions, None}
+
+
+def test_naive(any_engine, naive, cases):
+    assert set(any_engine.agrees(naive, cases)["action"]) == {"lend", "wait", None}
+
+
+@pytest.mark.parametrize("calibrate", [True, False])
+def test_naive_where_a_blank_is_evidence_or_a_state_impossible(engine, loans, cases, calibrate):
+    prior = {"good": 0.6, "bad": 0.4, "fraud": 0}
+    policy = fit(loans, model="naive", calibrate=calibrate, prior=prior, review={"cost": 0.2})
+    assert engine.agrees(policy, cases)["p_fraud"].max() == 0
+
+
+def test_a_row_with_no_evidence_gets_the_prior(engine, loans, cases):
+    policy = fit(loans.select("debt", "purpose", "state"), model="naive", prior=PRIOR)
+    assert engine.agrees(policy, cases)["p_good"][-1] == pytest.approx(0.7)
+
+
+@pytest.mark.parametrize("raw", [False, True])
+@pytest.mark.parametrize("calibrate", [True, False])
+def test_scores(engine, loans, raw, calibrate):
+    scores = loans.select("state", a=pl.col("debt") * 3 + 1, b=pl.col("echo") * 2)
+    scores = scores if raw else scores.with_columns((pl.col("a", "b").tanh() + 1) * 0.27)
+    policy = fit(scores, scores={"bad": "a", "fraud": "b"}, calibrate=calibrate)
+    engine.agrees(policy, varied(scores.head(50), a=[*EXTREMES, 1.0, 1.5, -0.1], b=EXTREMES))
+
+
+def test_german_credit(engine, german):
+    rows = pl.from_pandas(german)
+    loss = {"approve": {"good": "-0.12 * credit_amount", "bad": "0.6 * credit_amount"}, "decline": 0}
+    engine.agrees(fit(rows, "credit_risk", loss=loss), rows.head(300))
+
+
+def test_log_gamma(engine):
+    """Γ(a + x) / Γ(a) = a (a + 1) ... (a + x - 1)"""
+    counts, shapes = [0, 1, 2, 5, 6, 7, 50, 10_000], [1e-6, 0.5, 1.0, 6.99, 7.0, 300.25, 9e4, 2e5, 1e9, 1e15]
+    query = Query(DIALECTS[engine.name], "cases")
+    select = query.select({str(a): log_rise(a, query.cell("x")) for a in shapes})
+    found = engine.run(select, pl.DataFrame({"x": np.array(counts, float)})).to_numpy()
+    expected = [[math.fsum(np.log(a + np.arange(x))) for a in shapes] for x in counts]
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-9)
+
+
+def test_naive_of_very_many_rows(engine, loans, cases):
+    rows = loans.select("state", "debt", "calls", weight=pl.lit(1e9))
+    policy = fit(rows, model="naive", calibrate=False, weight="weight", columns={"calls": "count"})
+    engine.agrees(policy, cases)
+
+
+def test_a_count_is_a_number_in_a_formula(engine, loans):
+    rows = loans.select("state", "calls")
+    loss = {"call": "IF(calls, 1, 0) + (LEAST(calls, 2) = 1 + 1)", "never": 9}
+    found = engine.agrees(fit(rows, model="naive", loss=loss, columns={"calls": "count"}), rows)
+    np.testing.assert_allclose(found["expected_loss"], rows["calls"].clip(0, 2))
+
+
+@pytest.mark.parametrize(
+    ("loss", "review", "action"),
+    [
+        ({"x": {"a": 0.1, "b": 0.2}, "y": 0.15}, None, "x"),
+        ({"w": 1, "x": {"a": 0.1, "b": 0.2}, "y": 0.15, "z": {"a": 0.3, "b": 0}}, None, "x"),
+        ({"x": {"a": 1e18, "b": 2}, "y": {"a": 1e18, "b": 1}, "z": 1e19}, None, "y"),
+        ({"x": {"a": 0, "b": 0.3}, "y": {"a": 0.3, "b": 0}}, {"cost": 0.15}, "x"),
+        ({"x": {"a": 0.1, "b": -0.1}, "y": 5}, {"cost": 0, "accuracy": 0.7}, "x"),
+    ],
+)
+def test_ties_go_to_the_first_action(engine, loss, review, action):
+    rows = pl.DataFrame({"state": ["a", "b"] * 5, "same": [1] * 10})
+    assert set(engine.agrees(fit(rows, loss=loss, review=review), rows)["action"]) == {action}
+
+
+NUMBERS = [None, 0.0, 1.0, -1.0, 0.1, 2.5, -7.0, 3.0, 800.0, -800.0, 1e19, 1e200, -1e300, 1e-200, 1e-320]
+FORMULAS = [
+    *("a + b", "a * b", "a / b", "a * 1e7 * 17 + b * 1e7 * -17 - a", "a / 1e10 + 1e-10 * b", "a / 0 + 1 / 0", "- -a"),
+    *("whole / 2", "1 / 3 * whole", "whole * whole * whole * 1e15", "MOD(a, b)", "whole % 2", "POWER(a, b)"),
+    *("POWER(2, a)", "SQRT(a)", "LN(a)", "EXP(a)", "FLOOR(a)", "CEIL(a)", "ROUND(a)", "ROUND(a * 1.005, 2)"),
+    *("ROUND(whole * 50, -2)", "ROUND(2.5, a)", "LEAST(a, b, 2)", "GREATEST(a, ABS(b))", "COALESCE(a / b, b, 7)"),
+    *("NULLIF(a, b)", "IF(a, 1, 2)", "CASE WHEN a > 1 THEN 1 WHEN b > 1 THEN 2 ELSE 3 END", "(a > b) + 1"),
+    *("CASE a WHEN 1 THEN b WHEN 3 THEN 4 END", "a > 0 AND NOT b > 0 OR a IS NULL", "a BETWEEN -1 AND b"),
+    *("a NOT IN (1, b, NULL)", "COALESCE(a > 1, b) AND TRUE", "use = 'CAFÉ '", "use IN (1.0, '차', '')"),
+    *("use IS NULL", "CASE use WHEN 'café' THEN 1 WHEN TRUE THEN 2 ELSE 3 END", "use <> other", "whole = '3'"),
+    *("COALESCE(NULLIF(use, '차'), NULL, 'x') = 'X'", "IF(flag, 2, 3) + flag", "day - DATE '2024-01-01'"),
+    *("day >= '2024-02-01'", "day = '2024-03-01 12:30:15'", "LEAST(day, DATE '2024-02-01') < '2024-02-01'"),
+]
+
+
+@pytest.fixture(scope="module")
+def operands():
+    a, b = zip(*product(NUMBERS, repeat=2), strict=True)
+    others = {
+        "whole": [3, -7, 0, None, 2**40],
+        "use": ["Café", normalize("NFD", "차"), "1", None, " ", "true", "other"],
+        "other": ["CAFÉ", "1.0", "Other", None],
+        "flag": [True, False, None],
+        "day": [datetime(2024, 1, 31), datetime(2024, 3, 1, 12, 30, 15), None],
+    }
+    cycled = {name: (cells * len(a))[: len(a)] for name, cells in others.items()}
+    return pl.DataFrame({"a": a, "b": b, **cycled, "state": (["x", "y"] * len(a))[: len(a)]})
+
+
+def costing(formulas, rows):
+    """A policy with no evidence, whose actions cost these."""
+    loss = {f"f{index}": formula for index, formula in enumerate(formulas)} | {"never": 1e305}
+    tame = rows.with_columns(a=1.0, b=2.0)
+    return fit(tame, ignore=[name for name in rows.columns if name != "state"], loss=loss)
+
+
+def test_formulas(any_engine, operands):
+    formulas, table = [parse(text, "here") for text in FORMULAS], read_table(operands)
+    query, kinds = Query(DIALECTS[any_engine.name], "cases"), {name: table.kind(name) for name in table.names}
+    cells = Cells(query)
+    select = query.select({each.text: Translator(each, kinds, query, cells).number() for each in formulas})
+    found = any_engine.run(select, operands).cast(pl.Float64)
+    for formula in formulas:
+        ours, theirs = found[formula.text], Calculator(formula, table, kinds).numbers()
+        assert not ours.is_nan().any(), formula.text
+        np.testing.assert_allclose(ours.to_numpy(), theirs, rtol=1e-12, atol=1e-322, err_msg=formula.text)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "COALESCE(a, 1) * b",
+        " + ".join(["a * b"] * 90),
+        "CASE " + " ".join(f"WHEN a < {i} THEN {i} * b" for i in range(300)) + " END",
+        f"a IN ({', '.join(map(str, range(1500)))})",
+        f"LEAST({', '.join(f'a + {i}' for i in range(200))})",
+    ],
+    ids=lambda formula: formula[:12],
+)
+def test_a_loss_without_a_value_gives_no_action(engine, operands, formula):
+    rows = varied(operands[::4], a=[INF, NAN])
+    assert engine.agrees(costing([formula], operands), rows)["action"][-2] is None
+
+
+STORED = {
+    "single": pl.Series([0.1, 1.0, NAN, None, 1e7, INF], dtype=pl.Float32),
+    "double": pl.Series([2.5, 1.0, NAN, -0.0, 1e7, 1e22]),
+    "integer": pl.Series([7, 1, None, 0, 10_000_000, 2**62]),
+    "decimal": pl.Series(
+        [Decimal(7), Decimal(1), None, Decimal(0), Decimal(10**7), Decimal(3)], dtype=pl.Decimal(20, 3)
+    ),
+    "boolean": pl.Series([True, False, None] * 2),
+    "text": pl.Series([" 2.5 ", "1.00", "NA", "10d", "1e999", "007"]),
+}
+MOMENTS = [datetime(2024, 3, 1), datetime(2024, 7, 1, 23, 30, 15, 250_000), None] * 2
+STORED_DATES = {
+    "date": pl.Series(MOMENTS).dt.date(),
+    "naive": pl.Series(MOMENTS),
+    "zoned": pl.Series([each and each.replace(tzinfo=ZoneInfo("America/New_York")) for each in MOMENTS]),
+    "iso": pl.Series(
+        [" 2024-03-01", "2024-03-01T09:30Z", "2024-03-01 09:30:15.5+09", "2024-03-01 01:00:00-03:30", "", "2024-02-30"]
+    ),
+}
+
+
+def test_each_type_of_column_is_read_as_decide_reads_it(any_engine):
+    rows, labels = pl.DataFrame(STORED | STORED_DATES), ("0", "true", "2.5", "7", "10000000", "007", "NA", "0.1")
+    columns = [Column(name, kind, labels * (kind == "category")) for name in STORED for kind in ("number", "category")]
+    columns += [Column(name, "date") for name in STORED_DATES]
+    query = Query(DIALECTS[any_engine.name], "cases")
+    cells = Cells(query)
+    select = query.select({f"{column.name} {column.kind}": cells.read(column) for column in columns})
+    for column, found in zip(columns, any_engine.run(select, rows).cast(pl.Float64), strict=True):
+        parsed = column.read(read_table(rows))
+        expected = np.array(parsed.values)
+        expected[faulty_rows(parsed)] = NAN
+        if column.kind == "category":
+            expected = np.nan_to_num(np.where(expected < 0, len(labels) + 1, expected), nan=len(labels)) + 1
+        if (any_engine.name, found.name) != ("sqlite", "single category"):  # it has no single floats
+            np.testing.assert_allclose(found.to_numpy(), expected, rtol=1e-14, err_msg=found.name)
+
+
+def test_text_that_is_no_number_or_date_gives_no_action(engine, scorecard, loans):
+    rows = loans.head(1).cast({"debt": pl.String, "opened": pl.String})
+    debts = ["abc", "12abc", "1_0", "0x10", "1e", "inf", "1 2", "1e400", "9" * 2000, "1,000"]
+    days = ["soon", "2024-13-01", "2023-02-29", "2024-01-00", "0000-00-00", "2024-01-31 25:00", "2024-01-31x", "45000"]
+    found = engine.decide(scorecard, varied(rows, debt=debts, opened=days))
+    assert found["action"][0]
+    assert found[1:].select(pl.all().is_null()).to_numpy().all()
+    engine.agrees(scorecard, varied(rows, debt=["", "N/A", "결측", "1e-400", "+.5", "-1.E1"], opened=["?", " "]))
+
+
+AWKWARD = [
+    "it's",
+    'say "no"',
+    "a\\",
+    "\\'; DROP TABLE cases; --",
+    "100%s",
+    "${env:HOME}",
+    "a\nb",
+    "`x`",
+    "대출 금액",
+    "?",
+]
+
+
+def test_names_stay_data(any_engine):
+    name = '${x} it\'s "a" `b`; \\ %s\n대출'
+    loss = {action: {"a": index, "b": (10 - index) ** 2 / 7} for index, action in enumerate(AWKWARD)}
+    policy = by_category(AWKWARD, name)
+    policy = policy.revise(ll.Problem.from_keys(policy.problem.to_keys() | {"loss": loss}, "here"))
+    kept = ["best_action", "is_sound", "given", "select", "a'b\"c`d\\e\n가"]
+    rows = pl.DataFrame({name: [*AWKWARD, "other"]}).with_columns(**{each: pl.lit(each) for each in kept})
+    assert any_engine.agrees(policy, rows, kept, table="cells")["p_a"].n_unique() == len(rows)
+
+
+def test_spellings_of_a_category(engine):
+    labels = [
+        "École",
+        "ΟΔΟΣ",
+        "Москва",
+        "㈜한빛",
+        "서울 강남",
+        "İzmir",
+        "business",
+        "ｶﾞｽ",
+        "m²",
+        "ㅋㅋ",
+        "-3",
+        "0-1.0",
+        "金",
+    ]
+    others = [
+        "(주)한빛",
+        "서울\u3000강남",
+        "BUSINEß",
+        "ガス",
+        "M2",
+        "-3,00",
+        "－３",
+        "0-1",
+        "\uf90a",
+        "\ufeffécole\u200b",
+    ]
+    forms = [normalize(form, text) for form in ("NFC", "NFD") for x in labels for text in (x, x.upper(), x.lower())]
+    engine.agrees(by_category(labels), pl.DataFrame({"kind": [*forms, *others]}))
+
+
+def test_every_outer_space_is_trimmed(engine):
+    around = [chr(code) for code in range(1, 0x10000) if chr(code).isspace() or code in (8, 14, 0x180E, 0x200B, 0xFEFF)]
+    engine.agrees(by_category(["a", "b"]), pl.DataFrame({"kind": [f"{each}a{each}" for each in around]}))
+
+
+def test_a_category_with_the_character_0(engine):
+    cells = ["c", "a", "ab"] + ["a\0b", "A\0B", "a\0c"] * (engine.name != "postgres")
+    engine.agrees(by_category(["a\0b", "c"]), pl.DataFrame({"kind": cells}))
+
+
+def test_thousands_of_categories(engine):
+    labels = [f"동{index}" for index in range(3000)]
+    engine.agrees(by_category(labels), pl.DataFrame({"kind": [*labels[::100], normalize("NFD", labels[-1]), "동"]}))
+
+
+def test_long_names_that_start_alike(engine, loans):
+    names = {"debt": "가" * 20 + "a", "echo": "가" * 20 + "b"}
+    rows = loans.select("state", *names).rename(names)
+    engine.agrees(fit(rows, model="naive"), rows.head(20))
+
+
+def test_a_filter_on_the_action_is_not_copied_through_every_step(engine, scorecard, cases):
+    query = f"SELECT COUNT(*) AS n FROM ({ll.to_sql(scorecard, engine.name, 'Cases')}) AS d WHERE action = 'review'"
+    assert engine.run(query, cases).item() == (scorecard.decide(cases)["action"] == "review").sum()
+
+
+def test_a_column_that_the_table_lacks_is_an_error(engine, naive, cases):
+    with pytest.raises(Exception, match="purpose"):
+        engine.decide(naive, cases.rename({"purpose": "purpos"}))
