@@ -19,7 +19,7 @@ from sklearn.utils.validation import (
 
 from leastloss.arrays import Floats, Ints
 from leastloss.errors import InputError, quoted
-from leastloss.models.catalogue import MODELS, check_installed, reads_text, takes_passes
+from leastloss.models.catalogue import MODELS, check_installed, reads_text
 from leastloss.models.counted import naive_model
 from leastloss.models.outside import is_classifier
 from leastloss.models.pool import Pool
@@ -145,7 +145,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._calibrates = entries.flag(self.calibrate, "calibrate")
         self._prior(classes, np.ones(len(classes))), self._loss_table(classes)  # refused before the long work
         only_counts = model == "naive" and not (self._calibrates and np.count_nonzero(data.counts) > 1)
-        drawn = Drawn.from_memory(data, most_rows(data.table) if takes_passes(model) and not only_counts else np.inf)
+        drawn = Drawn.from_memory(data, np.inf if only_counts else most_rows(data.table, model, is_whole=True))
         statistics, columns, left_out = self._evidence_columns(model, drawn)
         for name, reason in left_out.items():
             if reason != NEVER_CHANGES:

@@ -141,7 +141,7 @@ def _partition() -> int:
     task = TaskContext.get()
     assert task is not None
     os.environ.setdefault("LEASTLOSS_THREADS", str(max(int(task.cpus()), 1)))
-    return task.partitionId()
+    return int(task.partitionId())
 
 
 def _decided(

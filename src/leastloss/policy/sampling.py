@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,7 @@ import polars as pl
 from leastloss.arrays import Floats, Ints
 from leastloss.blocks import Blocks, Local
 from leastloss.errors import InputError, quoted
+from leastloss.models.catalogue import takes_passes
 from leastloss.names import key
 from leastloss.policy.census import Census
 from leastloss.policy.labelled import Labelled, Labelling
@@ -21,6 +22,7 @@ from leastloss.tables.table import Table
 
 MOST_ROWS, _FEWEST_ROWS = 250_000, 5_000
 _MOST_CELLS = 10_000_000
+_ROWS_TO_SHRINK_BY = 30_000  # only two amounts of shrinkage are tuned on these
 _SAMPLE_ONLY = 8
 """A model that cannot pass over the other rows gets a sample this many times as large."""
 _SCALED = "The weights average less than 1, so they are no counts. They were scaled to average 1."
@@ -61,7 +63,7 @@ class Drawn:
         return self.counts / np.where(own > 0, own, 1) if self.is_sampled else np.ones(len(own))
 
 
-def draw(problem: Problem, stream: Stream, states: Sequence[str] | None = None, takes_passes: bool = True) -> Drawn:
+def draw(problem: Problem, stream: Stream, states: Sequence[str] | None = None, model: Any = None) -> Drawn:
     """Without `states`, they are the rows' own. The sample depends on the rows, and not on how they are stored."""
     head = stream.head
     column, weight = problem.state or _state_column(problem, head, states or ()), problem.weight
@@ -72,7 +74,7 @@ def draw(problem: Problem, stream: Stream, states: Sequence[str] | None = None, 
     labelling = Labelling(column, tuple(states or census.states(problem)), weight, census.scale, group)
     rows = np.array([census.rows[key(state)] for state in labelling.states])
     counts = np.array([census.weights[key(state)] for state in labelling.states], float) * census.scale
-    most = most_rows(head, problem.ignore) * (1 if takes_passes else np.inf if stream.is_whole else _SAMPLE_ONLY)
+    most = most_rows(head, model, stream.is_whole, problem.ignore)
     everything = labelling(head) if stream.is_whole else stream.blocks.map(lambda block: labelling(block.table))
     if isinstance(everything, Labelled) and rows.sum() <= most:
         sample = everything
@@ -82,13 +84,16 @@ def draw(problem: Problem, stream: Stream, states: Sequence[str] | None = None, 
     return Drawn(sample, everything, int(rows.sum()), counts, census.scale, notes, census.reading)
 
 
-def most_rows(table: Table, ignore: Sequence[str] = ()) -> int:
-    """For a sample. A text takes about as much memory as it has tokens, and its first characters have most."""
-    first, ignored, cells = table.take(np.arange(min(len(table), 1000))), set(map(key, ignore)), 1.0
-    for name in table.names:
-        if key(name) not in ignored:
-            cells += _size(first.series(name))
-    return min(max(int(_MOST_CELLS / cells), _FEWEST_ROWS), MOST_ROWS)
+def most_rows(table: Table, model: Any, is_whole: bool, ignore: Sequence[str] = ()) -> float:
+    """For a sample of the rows that start with this table. Without a model, it is one to evaluate on."""
+    if is_whole and (len(table) <= min(_FEWEST_ROWS, MOST_ROWS) or (model is not None and not takes_passes(model))):
+        return np.inf
+    first, ignored = table.take(np.arange(min(len(table), 200))), set(map(key, ignore))
+    cells = 1 + sum(_size(first.series(name)) for name in table.names if key(name) not in ignored)
+    rows = min(max(_MOST_CELLS // cells, _FEWEST_ROWS), MOST_ROWS)
+    if model == "gaussian":
+        return min(rows, _ROWS_TO_SHRINK_BY)
+    return rows if model is None or takes_passes(model) else rows * _SAMPLE_ONLY
 
 
 def absent_roles(problem: Problem, table: Table) -> list[str]:
@@ -100,6 +105,7 @@ def absent_roles(problem: Problem, table: Table) -> list[str]:
 
 
 def _size(cells: pl.Series) -> float:
+    """In cells. A text takes about as much memory as it has tokens, and its first characters have most."""
     if cells.dtype != pl.String or cells.is_empty():
         return 1
     lengths = cells.str.len_chars().fill_null(0).to_numpy()

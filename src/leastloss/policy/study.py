@@ -9,7 +9,7 @@ import numpy as np
 from leastloss.arrays import Floats
 from leastloss.errors import InputError, counted, listed, quoted, suggestion
 from leastloss.models.calibration import log_shares
-from leastloss.models.catalogue import reads_text, takes_passes
+from leastloss.models.catalogue import reads_text
 from leastloss.models.folds import FOLDS, folds
 from leastloss.models.pool import Pool
 from leastloss.models.statistics import Statistics
@@ -136,7 +136,7 @@ def gather(problem: Problem, source: object, reading: Reading, model: Any) -> Dr
     stream = Stream.of(source, list(named), reading, problem.state)
     for name, place in named.items():
         _check_present(stream.head, name, place)
-    return draw(problem, stream, takes_passes=takes_passes(model))
+    return draw(problem, stream, model=model)
 
 
 def _priced(at: Callable[[float], Outcomes], capacity: float) -> Outcomes:
