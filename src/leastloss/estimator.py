@@ -145,7 +145,9 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._calibrates = entries.flag(self.calibrate, "calibrate")
         self._prior(classes, np.ones(len(classes))), self._loss_table(classes)  # refused before the long work
         only_counts = model == "naive" and not (self._calibrates and np.count_nonzero(data.counts) > 1)
-        drawn = Drawn.from_memory(data, np.inf if only_counts else most_rows(data.table, model, is_whole=True))
+        drawn = Drawn.from_memory(
+            data, np.inf if only_counts else most_rows(data.table, dict.fromkeys(data.table.names), model, True)
+        )
         statistics, columns, left_out = self._evidence_columns(model, drawn)
         for name, reason in left_out.items():
             if reason != NEVER_CHANGES:

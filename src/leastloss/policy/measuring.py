@@ -13,7 +13,7 @@ from leastloss.policy.evaluation import Evaluation, evaluation
 from leastloss.policy.labelled import Labelled
 from leastloss.policy.notes import Notes, Some
 from leastloss.policy.outcomes import HeldOut, case_shares, held_out_outcomes, outcomes
-from leastloss.policy.sampling import draw
+from leastloss.policy.sampling import draw_to_evaluate
 from leastloss.policy.stream import Stream
 from leastloss.policy.totals import Totals, baseline_actions, rivals_of
 from leastloss.tables import digests
@@ -30,7 +30,7 @@ _BUCKETS = 2**16
 
 
 def measure(policy: "Policy", stream: Stream) -> Evaluation:
-    problem, drawn = policy.problem, draw(policy.problem, stream, policy.states)
+    problem, drawn = policy.problem, draw_to_evaluate(policy.problem, stream, policy.states, policy.columns)
     training, held_out, losses, notes = _weighed(policy, drawn.sample)
     found = held_out_outcomes(policy, drawn, training, held_out, losses, notes, "given")
     if problem.review and problem.is_stated and any(policy.losses.formulas) and not policy.review_price:

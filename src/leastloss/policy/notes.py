@@ -85,20 +85,16 @@ class Some:
     """How many rows have something in common, and the first of them. They add."""
 
     count: int
-    first: Table | None = None
+    place: str = ""
     reason: str = ""
 
     @classmethod
     def of(cls, table: Table, count: int, row: int, reason: str = "") -> Self:
-        return cls(count, table.excerpt(np.array([row])), reason) if count else cls(0)
+        return cls(count, table.place(row), reason) if count else cls(0)
 
     @classmethod
     def stopped(cls, table: Table, notes: Notes) -> Self:
         return cls.of(table, count, *notes.first_stop) if (count := int(notes.stopped.sum())) else cls(0)
-
-    @property
-    def place(self) -> str:
-        return "" if self.first is None else self.first.place(0)
 
     def __add__(self, other: Self) -> Self:
         return replace(self if self.count else other, count=self.count + other.count)

@@ -1,6 +1,6 @@
 """Labelled rows of any number, as a sample that fits in memory and a way to go through them all."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -18,7 +18,9 @@ from leastloss.policy.labelled import Labelled, Labelling
 from leastloss.policy.problem import Problem
 from leastloss.policy.stream import Block, Stream
 from leastloss.tables.digests import scrambled
-from leastloss.tables.table import Table
+from leastloss.tables.schema import Column
+from leastloss.tables.table import Kind, Table
+from leastloss.tables.tokens import MOST_CHARACTERS
 
 MOST_ROWS, _FEWEST_ROWS = 250_000, 5_000
 _MOST_CELLS = 10_000_000
@@ -63,8 +65,21 @@ class Drawn:
         return self.counts / np.where(own > 0, own, 1) if self.is_sampled else np.ones(len(own))
 
 
-def draw(problem: Problem, stream: Stream, states: Sequence[str] | None = None, model: Any = None) -> Drawn:
-    """Without `states`, they are the rows' own. The sample depends on the rows, and not on how they are stored."""
+def draw(problem: Problem, stream: Stream, model: Any) -> Drawn:
+    """To fit this model. The sample depends on the rows, and not on how they are stored."""
+    stated = {key(name): kind for name, kind in problem.columns.items()}
+    names = problem.scores.values() if model == "scores" else evidence_names(problem, stream.head)
+    kinds = {name: stated.get(key(name)) for name in names}
+    return _drawn(problem, stream, None, most_rows(stream.head, kinds, model, stream.is_whole))
+
+
+def draw_to_evaluate(problem: Problem, stream: Stream, states: Sequence[str], columns: Sequence[Column]) -> Drawn:
+    kinds = {column.name: column.kind for column in columns}
+    return _drawn(problem, stream, states, most_rows(stream.head, kinds, None, stream.is_whole))
+
+
+def _drawn(problem: Problem, stream: Stream, states: Sequence[str] | None, most: float) -> Drawn:
+    """Without `states`, they are the rows' own."""
     head = stream.head
     column, weight = problem.state or _state_column(problem, head, states or ()), problem.weight
     census = stream.blocks.total(lambda block: Census.of(block.table, column, weight))
@@ -74,7 +89,6 @@ def draw(problem: Problem, stream: Stream, states: Sequence[str] | None = None, 
     labelling = Labelling(column, tuple(states or census.states(problem)), weight, census.scale, group)
     rows = np.array([census.rows[key(state)] for state in labelling.states])
     counts = np.array([census.weights[key(state)] for state in labelling.states], float) * census.scale
-    most = most_rows(head, model, stream.is_whole, problem.ignore)
     everything = labelling(head) if stream.is_whole else stream.blocks.map(lambda block: labelling(block.table))
     if isinstance(everything, Labelled) and rows.sum() <= most:
         sample = everything
@@ -84,16 +98,27 @@ def draw(problem: Problem, stream: Stream, states: Sequence[str] | None = None, 
     return Drawn(sample, everything, int(rows.sum()), counts, census.scale, notes, census.reading)
 
 
-def most_rows(table: Table, model: Any, is_whole: bool, ignore: Sequence[str] = ()) -> float:
-    """For a sample of the rows that start with this table. Without a model, it is one to evaluate on."""
+def most_rows(table: Table, kinds: Mapping[str, Kind | None], model: Any, is_whole: bool) -> float:
+    """For a sample of the rows that start with this table. Without a model, it is one to evaluate on.
+
+    `kinds` has the columns that will be read, with their kinds where those are known.
+    """
     if is_whole and (len(table) <= min(_FEWEST_ROWS, MOST_ROWS) or (model is not None and not takes_passes(model))):
         return np.inf
-    first, ignored = table.take(np.arange(min(len(table), 200))), set(map(key, ignore))
-    cells = 1 + sum(_size(first.series(name)) for name in table.names if key(name) not in ignored)
+    first = table.take(np.arange(min(len(table), 1000)))
+    cells = 1 + sum(
+        _size(first.texts(name)) if (kind or table.kind(name)) == "text" else 1 for name, kind in kinds.items()
+    )
     rows = min(max(_MOST_CELLS // cells, _FEWEST_ROWS), MOST_ROWS)
     if model == "gaussian":
         return min(rows, _ROWS_TO_SHRINK_BY)
     return rows if model is None or takes_passes(model) else rows * _SAMPLE_ONLY
+
+
+def evidence_names(problem: Problem, table: Table) -> list[str]:
+    """The columns that have no other job."""
+    taken = {key(name) for name in (*problem.roles.values(), *problem.ignore, table.id or "")}
+    return [name for name in table.names if key(name) not in taken]
 
 
 def absent_roles(problem: Problem, table: Table) -> list[str]:
@@ -104,12 +129,10 @@ def absent_roles(problem: Problem, table: Table) -> list[str]:
     ]
 
 
-def _size(cells: pl.Series) -> float:
+def _size(texts: pl.Series) -> float:
     """In cells. A text takes about as much memory as it has tokens, and its first characters have most."""
-    if cells.dtype != pl.String or cells.is_empty():
-        return 1
-    lengths = cells.str.len_chars().fill_null(0).to_numpy()
-    return 1 + float(np.mean(np.where(lengths > 32, np.minimum(lengths, 200) + np.minimum(lengths, 20_000) / 8, 0)))
+    lengths = texts.str.len_chars().to_numpy()
+    return 1 + float((np.minimum(lengths, 200) + np.minimum(lengths, MOST_CHARACTERS) / 8).sum()) / max(len(texts), 1)
 
 
 def _rates(rows: Ints, most: float) -> Floats:

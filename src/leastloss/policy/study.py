@@ -26,7 +26,7 @@ from leastloss.policy.notes import Notes, Some
 from leastloss.policy.outcomes import HeldOut, Method, Outcomes, held_out_outcomes
 from leastloss.policy.policy import Policy
 from leastloss.policy.problem import Problem
-from leastloss.policy.sampling import Drawn, draw
+from leastloss.policy.sampling import Drawn, draw, evidence_names
 from leastloss.policy.stream import Stream
 from leastloss.tables.learning import LOOKS_LIKE_AN_ID, Wishes
 from leastloss.tables.schema import Column, sound_measures
@@ -136,7 +136,7 @@ def gather(problem: Problem, source: object, reading: Reading, model: Any) -> Dr
     stream = Stream.of(source, list(named), reading, problem.state)
     for name, place in named.items():
         _check_present(stream.head, name, place)
-    return draw(problem, stream, model=model)
+    return draw(problem, stream, model)
 
 
 def _priced(at: Callable[[float], Outcomes], capacity: float) -> Outcomes:
@@ -162,8 +162,7 @@ def _evidence_columns(
     data, table = drawn.sample, drawn.sample.table
     if model == "scores":
         return *scored(drawn, _scored_states(problem, data.states)), {}
-    taken = {key(name) for name in (*problem.roles.values(), *problem.ignore, table.id or "")}
-    names = [name for name in table.names if key(name) not in taken]
+    names = evidence_names(problem, table)
     wishes = Wishes(stated, reads_text(model), as_given=not isinstance(model, str))
     statistics, columns, left_out = described(drawn, names, wishes, problem.id if model == "naive" else None)
     problem.check_observations([column.name for column in columns])

@@ -25,7 +25,7 @@ class Survey(Summary):
 
 
 def survey(source: object, state: str, reading: Reading) -> Survey:
-    drawn = draw(Problem(state, source="--state"), Stream.of(source, [state], reading, state))
+    drawn = draw(Problem(state, source="--state"), Stream.of(source, [state], reading, state), "naive")
     table = drawn.sample.table
     state = table.find(state) or state
     names = [name for name in table.names if name not in (state, table.id)]
