@@ -3,13 +3,17 @@ BIN := .venv/bin
 SCALE ?= 1
 SIMULATED := default_decide naive_dense gaussian_dense mixture_step ask command_line first_run scale
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test test-spark lint bench clean
 
 demo: .venv/.product
 	$(BIN)/leastloss demo
 
 test: .venv/.dev
-	$(BIN)/pytest -q -rs -n 2 --dist loadgroup
+	$(BIN)/pytest -q -rs -n 2
+
+# Apart from the others, as a cluster takes minutes of its own. It needs Java 17.
+test-spark: .venv/.spark
+	$(BIN)/pytest -q -rs --spark
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -40,4 +44,8 @@ $(BIN)/python:
 
 .venv/.bench: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[bench]"
+	touch $@
+
+.venv/.spark: .venv/.dev
+	$(BIN)/python -m pip install --quiet --editable ".[spark]"
 	touch $@

@@ -1,3 +1,4 @@
+import os
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -7,6 +8,19 @@ import pytest
 
 import leastloss as ll
 from leastloss.cli import main
+
+
+def pytest_addoption(parser):
+    parser.addoption("--spark", action="store_true", help="run the tests that start a Spark cluster, and only those")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Spark's tests run apart. CI runs both lots, so there the other lot is not reported as skipped."""
+    others = [item for item in items if ("spark" in item.nodeid) != config.getoption("spark")]
+    if config.getoption("spark") or os.environ.get("CI"):
+        items[:] = [item for item in items if item not in others]
+    for item in others:
+        item.add_marker(pytest.mark.skip(reason="needs Java 17; run make test-spark"))
 
 
 class Result(NamedTuple):

@@ -110,6 +110,7 @@ def test_a_row_is_forgotten_without_its_state(base):
         (lambda p, rows: p.merge(fit(rows.assign(id=list("efgh"), y=1))), "reads 'y'"),
         (lambda p, rows: p.revise(ll.Problem("s", model="naive", calibrate=False, id="key")), "id needs a refit"),
         (lambda p, rows: fit(rows, id=None, ignore="id").forget(rows), "has no id"),
+        (lambda p, rows: (q := fit(rows, id=None, ignore="id")).merge(q.learn(rows)), "fitted on the same rows"),
         (lambda p, rows: fit(rows, model="gaussian").learn(rows), "the model 'gaussian'.*Refit"),
     ],
 )

@@ -16,6 +16,7 @@ from leastloss.tables.schema import PROBABILITIES, Column
 
 LEAST_PROBABILITY = 1e-9
 """A probability of exactly 0 is a rounding or a count of no votes, and never a proof."""
+FARTHEST_SCORE = 1e9
 _WRONG_WAY = -3  # standard errors
 
 
@@ -42,7 +43,9 @@ class Scores:
             log_odds = np.log(np.clip(log_odds, LEAST_PROBABILITY, 1))
         else:
             with np.errstate(over="ignore"):
-                log_odds[list(self.states)] = np.clip((rows.cells - self.origins[:, None]) / self.unit, -1e9, 1e9)
+                log_odds[list(self.states)] = np.clip(
+                    (rows.cells - self.origins[:, None]) / self.unit, -FARTHEST_SCORE, FARTHEST_SCORE
+                )
         return log_odds - self.log_shares[:, None]
 
     def fits(self, columns: Sequence[Column], states: int) -> bool:

@@ -12,8 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from leastloss.arrays import Floats, Ints
-from leastloss.models.units import _FARTHEST as FARTHEST
-from leastloss.models.units import Units
+from leastloss.models.units import FARTHEST, Units
 from leastloss.threads import kernel
 
 _LARGEST_LOG = 700.0  # of a product that is still a float

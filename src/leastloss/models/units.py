@@ -10,7 +10,7 @@ from leastloss.arrays import Floats, Ints
 from leastloss.models.training import Training
 from leastloss.threads import kernel
 
-_FARTHEST = 1e6  # standard deviations; further out, squares would lose the means to rounding
+FARTHEST = 1e6  # standard deviations; further out, squares would lose the means to rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,5 +56,5 @@ def standardise(cells: Floats, rows: Ints | None, columns: Ints, centres: Floats
         line, centre, spread = cells[columns[j]], centres[j], spreads[j]
         for i in range(standard.shape[1]):
             value = ((line[i] if rows is None else line[np.uint64(rows[i])]) - centre) / spread
-            standard[j, i] = _FARTHEST if value > _FARTHEST else -_FARTHEST if value < -_FARTHEST else value
+            standard[j, i] = FARTHEST if value > FARTHEST else -FARTHEST if value < -FARTHEST else value
     return standard

@@ -121,7 +121,8 @@ class Labelling:
             row = int(truth.argmin())
             raise InputError(
                 f"{cite(table, self.column, row)} is not one of the states. "
-                f"{suggestion(labels[codes[row]], self.states)} Correct the cell, or add the state to the problem and fit."
+                f"{suggestion(labels[codes[row]], self.states)} "
+                "Correct the cell, or add the state to the problem and fit."
             )
         return Labelled(table, self.states, truth, weights * self.scale, self.group)
 

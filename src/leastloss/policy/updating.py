@@ -83,6 +83,11 @@ def merge(policies: Sequence[Policy]) -> tuple[Policy, Update]:
                 f"{other.problem.source} shares {counted(shared, 'row')} with another of the policies, and they would "
                 "count twice. Forget them in one, or learn that one's own rows instead."
             )
+        if statistics.digests is None and [policy.digest for policy in policies].count(other.digest) > 1:
+            raise InputError(
+                f"{other.problem.source} and another of the policies were fitted on the same rows, which would "
+                "count twice. Learn that one's later rows instead."
+            )
         statistics, changed = statistics + theirs, changed + float(theirs.counts.sum())
     first = replace(first, decimal_comma=any(policy.decimal_comma for policy in policies))
     return _updated(first, first.problem, statistics, Changes(round(changed), weight=changed), [])

@@ -11,13 +11,12 @@ from leastloss.models.calibration import _BEND, Calibration
 from leastloss.models.naive import Naive
 from leastloss.models.pool import Pool
 from leastloss.models.scorecard.scorecard import Scorecard
-from leastloss.models.scores import LEAST_PROBABILITY, Scores
+from leastloss.models.scores import FARTHEST_SCORE, LEAST_PROBABILITY, Scores
 from leastloss.tables.schema import Column
 
 ByState = dict[str, Value]
 
 _MOST_NAMED_TERMS = 600
-_FARTHEST_SCORE = 1e9
 
 
 def evidence(query: Query, pool: Pool, cells: Sequence[Sql], states: Sequence[str]) -> ByState:
@@ -75,7 +74,7 @@ def _scores(scores: Scores, cells: Sequence[Sql]) -> list[Value]:
     else:
         log_odds = [0.0] * len(scores.log_shares)
         for state, cell, origin in zip(scores.states, cells, scores.origins, strict=True):
-            log_odds[state] = naive.standard(cell, origin, scores.unit, _FARTHEST_SCORE)
+            log_odds[state] = naive.standard(cell, origin, scores.unit, FARTHEST_SCORE)
     return [minus(each, parameter(share)) for each, share in zip(log_odds, scores.log_shares, strict=True)]
 
 

@@ -11,7 +11,7 @@ from leastloss.engines.sql.trees import NEGLIGIBLE, Sql, Value, case, chain, par
 from leastloss.models import students
 from leastloss.models.naive import Naive
 from leastloss.models.tallies import LARGEST_COUNT
-from leastloss.models.units import _FARTHEST
+from leastloss.models.units import FARTHEST
 from leastloss.tables.schema import Column
 
 _STIRLING = {1: 1 / 12, 3: -1 / 360, 5: 1 / 1260, 7: -1 / 1680}  # the coefficient of each 1 / yⁿ
@@ -25,7 +25,7 @@ def terms(
     """Each column's log density in each state."""
     units = model.units
     for k, j in enumerate(units.columns):
-        name, z = columns[j].name, standard(cells[j], units.centres[k], units.spreads[k], _FARTHEST)
+        name, z = columns[j].name, standard(cells[j], units.centres[k], units.spreads[k], FARTHEST)
         z = query.let("positions", f"{name} standard", z)
         yield name, [_student(z, *each) for each in zip(*(array[:, k] for array in model.students), strict=True)]
     for k, j in enumerate(model.counted):
