@@ -153,7 +153,9 @@ def test_small_files_are_grouped_under_one_heading(blocks):
         list(blocks(40, [*names, save("z.csv", "x\n1\n")]))
 
 
-def test_a_block_is_let_go(blocks):
+@pytest.mark.parametrize("threads", ["1", "2"])
+def test_a_block_is_let_go(blocks, monkeypatch, threads):
+    monkeypatch.setenv("LEASTLOSS_THREADS", threads)
     tables = iter(blocks(40, save("a.csv", "x;y\n" + "1.200;a\n" * 50 + "0,5;b\n")))
     first = next(tables)
     part, alive = first.excerpt(np.array([0])), weakref.ref(first._sheets[0])

@@ -81,3 +81,12 @@ def test_the_stated_order_holds(column):
     days = [column(["01/02/03"], dates=order).dates("x").values[0] for order in ("dmy", "mdy", "ymd")]
     assert days == [day(2003, 2, 1), day(2003, 1, 2), day(2001, 2, 3)]
     assert column(["01/31/2024"], dates="dmy").dates("x").unreadable.tolist() == [0]
+
+
+@pytest.mark.parametrize("form", ["2024-01-31 {}", "2024-01-31T{}Z"])
+@pytest.mark.parametrize("time", ["06:07:08", "24:00:00", "23:59:60"])
+def test_timestamps_are_read_as_among_other_dates(column, form, time):
+    cells = [None, form.format("23:59:59"), form.format(time)]
+    alone, mixed = column(cells).dates("x"), column([*cells, "31 Jan 2024"]).dates("x")
+    np.testing.assert_equal(tuple(alone), (mixed.values[:3], mixed.unreadable))
+    assert alone.values[1] == pytest.approx(DAY + 1 - 1 / 86_400, abs=1e-9)

@@ -114,3 +114,9 @@ def test_a_declared_category_is_one(column, cells):
 def test_categories(column, cells, codes, labels):
     found = column(cells).categories("x")
     assert (found.codes.tolist(), found.labels) == (codes, labels)
+
+
+@pytest.mark.parametrize("cells", [["b", None, "B ", "", "a"], [3, None, 1, 3, 2], [0.5, np.nan, -0.0, 0.0, 2.0]])
+def test_long_columns_have_the_categories_of_short_ones(column, cells):
+    short, long = column(cells).categories("x"), column(cells * 100).categories("x")
+    assert (long.labels, long.codes.tolist()) == (short.labels, short.codes.tolist() * 100)

@@ -49,7 +49,7 @@ def test_the_sheet_is_the_only_one_that_fits_or_the_one_named(read, workbook):
         with pytest.raises(InputError, match=r"'Notes', 'Old', 'New'\. Name one with --sheet"):
             read(content, expected)
     assert read(content, sheet="new").names == ("id", "amount")
-    with pytest.raises(InputError, match="no sheet 'Nwe'. Did you mean 'New'"):
+    with pytest.raises(InputError, match=r"no sheet 'Nwe'\. Did you mean 'New'"):
         read(content, sheet="Nwe")
     assert read(workbook(Empty=[], Loans=LOANS)).notes == ()
 

@@ -17,6 +17,7 @@ from leastloss.names import key
 Choices = NDArray[np.int8]
 
 _MOST_CHUNKS = 64
+_FEW_CELLS = 200  # for which a call of Polars costs more than its work
 _MISSING_WORDS = (
     *("", "?", "-", "--", "---", "—", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat"),
     *("null", "(null)", "none", "\\n", "missing", "결측"),
@@ -98,9 +99,10 @@ class Cells:
     def is_blank(self) -> bool:
         return self.is_flat and not any(map(tidy, self.distinct.texts))
 
-    @property
+    @cached_property
     def has_points(self) -> bool:
-        return bool(self.series.str.contains(".", literal=True).any())
+        """Whether any of its plain numbers has one."""
+        return self._whole is None and bool(self.series.str.contains(".", literal=True).any())
 
     def copied(self, rows: Ints) -> "Cells":
         """These rows, sharing no memory with the rest."""
@@ -113,10 +115,14 @@ class Cells:
     @cached_property
     def distinct(self) -> Distinct:
         values = self.series if self.dtype.is_numeric() else as_text(self.series)
-        unique = values.unique(maintain_order=True)
-        positions = pl.int_range(len(unique), eager=True)
-        codes = values.replace_strict(unique, positions).to_numpy() if len(unique) else np.empty(0, int)
-        return Distinct(as_text(unique).fill_null(""), codes, np.bincount(codes, minlength=len(unique)))
+        if len(values) <= _FEW_CELLS:
+            seen: dict[str, int] = {}
+            codes: Ints = np.array([seen.setdefault(text or "", len(seen)) for text in as_text(values).to_list()], np.intp)
+            texts = pl.Series(list(seen), dtype=pl.String)
+        else:
+            codes, firsts = _coded(values)
+            texts = as_text(values.gather(firsts)).fill_null("")
+        return Distinct(texts, codes, np.bincount(codes, minlength=len(texts)))
 
     @cached_property
     def words(self) -> pl.Series:
@@ -133,8 +139,9 @@ class Cells:
         """The column's numbers, if every cell is missing or is written as a program would write it."""
         if self.dtype != pl.String or self.exact is not None:
             return None
-        # Most columns of other text give themselves away in their first cells.
-        for text in (self.series.head(100), self.series):
+        if self._whole is not None:
+            return self._whole.cast(pl.Float64).to_numpy()
+        for text in self._head_then_all():
             values = text.cast(pl.Float64, strict=False)
             if values.null_count() > text.null_count():
                 others = text.filter(values.is_null()).drop_nulls().unique()
@@ -151,6 +158,18 @@ class Cells:
         positions = {name: position for position, name in enumerate(ordered)}
         codes = np.array([positions.get(name, -1) for name in keys], dtype=np.intp)
         return Categories(codes[self.distinct.codes], tuple(first_seen[name] for name in ordered))
+
+    @cached_property
+    def _whole(self) -> pl.Series | None:
+        """The cells, if all are integers or blank."""
+        for text in self._head_then_all():
+            if (values := text.cast(pl.Int64, strict=False)).null_count() > text.null_count():
+                return None
+        return values
+
+    def _head_then_all(self) -> list[pl.Series]:
+        """Most columns of other text give themselves away in their first cells."""
+        return [self.series.head(_FEW_CELLS), self.series] if len(self) > _FEW_CELLS else [self.series]
 
     def text(self, row: int) -> str:
         return as_text(self.series.slice(row, 1)).item() or ""
@@ -216,9 +235,24 @@ def as_text(series: pl.Series) -> pl.Series:
 
 def matches(texts: pl.Series, pattern: str) -> Flags:
     """Which texts fit the pattern from end to end."""
-    return texts.str.contains(f"^(?:{pattern})$").fill_null(False).to_numpy()
+    found = texts.str.contains(f"^(?:{pattern})$")
+    return (found.fill_null(False) if found.has_nulls() else found).to_numpy()
+
+
+def _coded(values: pl.Series) -> tuple[Ints, Ints]:
+    """For each row, the number of its value in order of appearance; and for each value, its first row."""
+    if values.dtype == pl.String:
+        labels = values.cast(pl.Categorical(pl.Categories.random())).to_physical()
+    else:
+        labels = values.replace_strict(unique := values.unique(), pl.int_range(len(unique), eager=True))
+    codes = (labels + 1).fill_null(0).to_numpy().astype(np.intp)
+    firsts = np.full(codes.max() + 1, len(codes))
+    np.minimum.at(firsts, codes, np.arange(len(codes)))
+    order = np.argsort(firsts)
+    return np.argsort(order)[codes], firsts[order[: np.count_nonzero(firsts < len(codes))]]
 
 
 def _simplified(texts: pl.Series) -> pl.Series:
-    narrow = texts.str.normalize("NFC").str.replace_many(list(_LOOK_ALIKES), list(_LOOK_ALIKES.values()))
-    return narrow.str.strip_chars(" \t\r\n\0").str.to_lowercase()
+    if texts.str.contains(r"[^\x00-\x7f]").any():
+        texts = texts.str.normalize("NFC").str.replace_many(list(_LOOK_ALIKES), list(_LOOK_ALIKES.values()))
+    return texts.str.strip_chars(" \t\r\n\0").str.to_lowercase()

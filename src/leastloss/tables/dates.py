@@ -3,6 +3,7 @@
 import math
 import re
 from datetime import date
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -21,6 +22,7 @@ _MONTHS = {
     for spelling in (name, name[:3], name[:4])
 }
 
+_TIMESTAMP = "[12][0-9]{3}-[0-9]{2}-[0-9]{2}([ T])[0-9]{2}:[0-9]{2}:[0-5][0-9](Z?)"
 _WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +| *\([월화수목금토일]\)| +[월화수목금토일]요일"
 _DAY_AND_TIME = (
     r"^(?<day>.{6,24}?)(?:(?:t|,? +)(?<before>오전|오후)? *"
@@ -55,6 +57,16 @@ _THREE_PARTS = re.compile(
 def stored_days(series: pl.Series) -> Floats:
     """Days from a column whose storage type is a date or a moment."""
     return np.asarray(series.dt.epoch("us").to_numpy() / 1e6 / _SECONDS_A_DAY)
+
+
+def timestamps(cells: Cells) -> Floats | None:
+    """The column's days, if a program wrote them all to the second. Such cells seldom repeat, so speed matters."""
+    first = cells.series.first(ignore_nulls=True) if cells.dtype == pl.String else None
+    if not (found := re.fullmatch(_TIMESTAMP, str(first))):
+        return None
+    moments = cells.series.str.to_datetime(f"%Y-%m-%d{found[1]}%H:%M:%S{found[2]}", strict=False, cache=False)
+    filled = len(moments) - cells.series.null_count()
+    return stored_days(moments) if moments.count() == filled == matches(cells.series, _TIMESTAMP).sum() else None
 
 
 def may_need_an_order(cells: Cells) -> bool:
@@ -94,6 +106,7 @@ def _seconds() -> pl.Expr:
     return (hour * 60 + minute - offset) * 60 + second
 
 
+@lru_cache(maxsize=50_000)  # each block of a file has much the same days
 def _days(text: str) -> list[float]:
     """The day that the text names under each order; NaN where it names none."""
     for form in _SELF_EVIDENT:

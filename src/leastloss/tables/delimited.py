@@ -1,7 +1,8 @@
 """A file of delimited text as sheets."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from itertools import chain
 
@@ -69,7 +70,7 @@ class Delimited:
             weight=part.size,
         )
 
-    def _named(self, parts: Collection[Part] | Iterator[Part]) -> dict[str, int]:
+    def _named(self, parts: Iterable[Part]) -> dict[str, int]:
         """Whether a column without a name is empty may show only at the end of the file."""
         labels = self._layout.header.cells
         blank = {index for index, label in enumerate(labels) if not tidy(label)}
@@ -85,9 +86,10 @@ class Delimited:
             if lines.is_spent:
                 return False
         try:
-            return not all(self._parts())
+            deque(self._parts(), maxlen=0)
         except InputError:
             return True
+        return False
 
     def _notes(self) -> Iterator[str]:
         if self._layout.titles:

@@ -12,7 +12,7 @@ from leastloss.tables.folders import table_files
 from leastloss.tables.inputs import Input
 from leastloss.tables.jsonlines import JSON_START, JsonRows
 from leastloss.tables.parquet import parquet_pieces
-from leastloss.tables.pieces import Sheets, linked
+from leastloss.tables.pieces import Sheets, ahead, linked
 from leastloss.tables.text import Text
 from leastloss.tables.workbooks import WORKBOOK_STARTS, workbook_pieces
 
@@ -43,11 +43,11 @@ def _file(file: Input, expected: Collection[str], reading: Reading, size: int) -
     if mailbox.is_mail(file.source, start, expected):
         return File(linked(partial(mailbox.file_pieces, file, reading, size)))
     if start.startswith(b"PAR1") and b"\0" in start:
-        return File(linked(partial(parquet_pieces, file, reading, size)))
+        return File(linked(partial(ahead, partial(parquet_pieces, file, reading, size))))
     if start.startswith(WORKBOOK_STARTS):
         return File(linked(partial(workbook_pieces, file, expected, reading)))
     text = Text(file, reading.encoding)
     if JSON_START.match(text.start):
         rows = JsonRows(text, reading, size)
         return File(linked(rows.pieces), optional=rows.names)
-    return File(linked(Delimited(text, expected, reading, size).pieces))
+    return File(linked(partial(ahead, Delimited(text, expected, reading, size).pieces)))

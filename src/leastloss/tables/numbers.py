@@ -13,6 +13,7 @@ from leastloss.tables.conventions import Candidates
 # Korean and Japanese code pages store the won and yen signs as a backslash.
 _POINT_CURRENCIES = r"[₩$£¥원円\\]"
 _CURRENCY = r"[\p{Sc}원円\\]"
+_FRACTION = r"\.[0-9]"
 _BOTH_WAYS = r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}"
 _WHOLE = {"short": "[-+]?[0-9]{1,3}", "long": "[-+]?[0-9]{4,}"}
 
@@ -27,14 +28,15 @@ def candidates(cells: Cells) -> Candidates:
     if (likely := matches(words, rf"(?:[-+()0-9.,' e%]|{_CURRENCY})+|.*inf.*")).any():
         bare = _bare(words.filter(likely))
         values["."][likely], values[","][likely] = _read(bare, ".", ","), _read(bare, ",", ".")
-    truths = matches(words, "true|false")
+    is_true, is_false = (words == "true").to_numpy(), (words == "false").to_numpy()
     for read in values.values():
-        read[truths] = (words.filter(truths) == "true").to_numpy()
+        read[is_true], read[is_false] = 1, 0
         if cells.exact is not None:
             rows = ~np.isnan(cells.exact)
             read[cells.distinct.codes[rows]] = cells.exact[rows]
     found = Candidates.of(values)
-    found.against[","] |= words.str.contains(_POINT_CURRENCIES).to_numpy() & ~np.isnan(found.values["."])
+    if likely.any():
+        found.against[","] |= words.str.contains(_POINT_CURRENCIES).to_numpy() & ~np.isnan(found.values["."])
     return found
 
 
@@ -53,7 +55,7 @@ def signs(cells: Cells, found: Candidates) -> dict[str, Flags]:
             if each
         },
         "filled": filled,
-        "truth": matches(words, "true|false"),
+        "truth": ((words == "true") | (words == "false")).to_numpy(),
         "percent": is_percent,
         "bare": ~is_percent & words.str.contains("^[-+(]?[1-9]").to_numpy(),
         "grouped": of_marks[". or ,"] & ~matches(words, _BOTH_WAYS),
@@ -92,19 +94,16 @@ def look_plain(counts: Counter[str]) -> bool:
     return not counts["grouped"] and (not counts["short"] or counts["long"] > 0)
 
 
-def shows_point(plain: pl.Series) -> bool:
+def shows_point(cells: Cells) -> bool:
     """Whether any of these plain numbers can only have a decimal point: 1.5 and 0.125, but not 1.250."""
-    return any(_shows_point(text) for text in plain.head(20).to_list() if text) or bool(
-        (_has_fraction(plain) & ~matches(plain, _BOTH_WAYS)).any()
-    )
-
-
-def _shows_point(text: str) -> bool:
-    return bool(re.search(r"\.[0-9]", text)) and not re.fullmatch(_BOTH_WAYS, text)
+    first = cells.series.head(20).to_list()
+    if any(re.search(_FRACTION, text) and not re.fullmatch(_BOTH_WAYS, text) for text in first if text):
+        return True
+    return cells.has_points and bool((_has_fraction(cells.series) & ~matches(cells.series, _BOTH_WAYS)).any())
 
 
 def _has_fraction(plain: pl.Series) -> Flags:
-    return plain.str.contains(r"\.[0-9]").fill_null(False).to_numpy()
+    return plain.str.contains(_FRACTION).fill_null(False).to_numpy()
 
 
 def _bare(words: pl.Series) -> pl.Series:

@@ -1,9 +1,11 @@
 """A file's rows in pieces that each fit in memory, and share what is found out about the file."""
 
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
+from leastloss import threads
 from leastloss.tables.sheet import Sheet
 from leastloss.tables.survey import Findings
 
@@ -28,6 +30,18 @@ def with_last(items: Iterable[Item]) -> Iterator[tuple[Item, bool]]:
             yield held.pop(0), False
     if held:
         yield held.pop(), True
+
+
+def ahead(pieces: Pieces) -> Iterator[tuple[Sheet, bool]]:
+    """Each piece is read while the one before it is used. This pays where Polars does the reading."""
+    unread = pieces()
+    piece = next(unread)
+    with ThreadPoolExecutor(1) as reader:
+        while not piece[1]:
+            coming = reader.submit(next, unread).result if threads.count() > 1 else partial(next, unread)
+            yield piece
+            piece = coming()
+    yield piece
 
 
 def _linked(pieces: Pieces, found: Findings) -> Iterator[Sheet]:

@@ -77,7 +77,8 @@ class _Blocks:
             if group and weight + own > self._size:
                 yield Table(group, heading=(heading := heading or Heading.of(group, self._sources)))
                 group, weight = [], 0
-            group, weight = [*group, sheet], weight + own
+            group.append(sheet)
+            weight += own
             if sheet.whole:
                 yield Table(group, heading=(heading := heading or Heading.of(group, self._sources)))
                 group, weight = [], 0

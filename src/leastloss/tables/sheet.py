@@ -162,6 +162,8 @@ class Sheet:
         cells = self.column(name).cells
         if cells.dtype in (pl.Date, pl.Datetime):
             return Parsed(dates.stored_days(cells.series), _NO_ROWS)
+        if (days := dates.timestamps(cells)) is not None:
+            return Parsed(days, _NO_ROWS)
         parsed = _spread(cells, self.column(name).as_dates, self.orders(name))
         if len(parsed.unreadable) and dates.are_serials(self._survey.opening(name).cells):
             raise InputError(
@@ -176,7 +178,7 @@ class Sheet:
         if cells.plain is None or (name, "number") in self.found.signs:
             return False
         decimal = self.reading.decimal
-        shows_point = decimal is None and self.favours_point and numbers.shows_point(cells.series)
+        shows_point = decimal is None and self.favours_point and numbers.shows_point(cells)
         has_points = shows_point or cells.has_points
         if has_points and not shows_point and decimal != ".":
             return False
@@ -215,6 +217,7 @@ def _repeated(text: str | None, count: int, declared_category: bool) -> Cells:
 def _spread(cells: Cells, found: Candidates, choices: Choices) -> Parsed:
     """From values per convention and distinct text to a value per row."""
     codes = cells.distinct.codes
-    values = np.array([*found.values.values(), np.full(len(cells.missing), np.nan)])[choices, codes]
+    table = np.array([*found.values.values(), np.full(len(cells.missing), np.nan)])
+    values = table[choices[0]][codes] if len(choices) and not np.ptp(choices) else table[choices, codes]
     lacking = np.flatnonzero(np.isnan(values))
     return Parsed(values, lacking[~cells.missing[codes[lacking]]])

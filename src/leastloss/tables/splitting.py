@@ -17,7 +17,7 @@ from leastloss.errors import InputError, quoted
 from leastloss.tables import limits
 from leastloss.tables.layout import Layout
 from leastloss.tables.records import BLANKS, OpenQuote, Record, line_start, records
-from leastloss.tables.text import Lines, checked, count_lines
+from leastloss.tables.text import Lines, checked, count, count_lines
 
 _BATCH_CELLS = 1_000_000
 
@@ -40,9 +40,9 @@ def split(source: str, lines: Lines, layout: Layout) -> Part:
     if frame is None:
         frame, numbering = _read_exactly(source, text, lines, layout, names)
     else:
-        count = count_lines(text) - text.endswith(b"\n") if has_quotes or frame.width == 1 else frame.height
-        lines.line += count
-        is_a_row_a_line = count == frame.height
+        length = count(text, "\n") - text.endswith(b"\n") if has_quotes or frame.width == 1 else frame.height
+        lines.line += length
+        is_a_row_a_line = length == frame.height
         frame, kept = _without_blank_rows(frame)
         numbering = partial(_counted, first, kept) if is_a_row_a_line else _recounted(source, text, layout, first)
     if has_quotes and len(text) > limits.LONGEST_ROW:
@@ -54,30 +54,37 @@ def _read_clean(text: bytes, separator: str, has_quotes: bool) -> pl.DataFrame |
     """The rows as Polars reads them, or None unless that is sure to be right."""
     # Without a final line end, Polars overlooks an extra cell at the end of the last row.
     text = text if text.endswith(b"\n") else text + b"\n"
+    if _has_lone_return(text) or (has_quotes and not _quotes_enclose_cells(text, separator)):
+        return None
     try:
-        if (has_quotes or b"\r" in text) and not _is_well_formed(text, separator, has_quotes):
-            return None
         frame = pl.read_csv(text, separator=separator, infer_schema=False, quote_char='"' if has_quotes else None)
     except pl.exceptions.PolarsError:
         return None
     return None if _has_short_row(frame, text, separator, has_quotes) else frame
 
 
-def _is_well_formed(text: bytes, separator: str, has_quotes: bool) -> bool:
-    """Whether quotes only enclose whole cells, and every line ends in a line feed."""
-    whole = pl.Series([text]).cast(pl.String)
-    if not has_quotes:
-        return not whole.str.contains(r"\r[^\n]").item()
-    mark = f"\\x{ord(separator):02x}"
-    cell = rf'(?:(?:"[^"]*")+|[^"{mark}\r\n]*)'
-    return bool(whole.str.contains(rf"\A{cell}(?:(?:{mark}|\r?\n){cell})*\z").item())
+def _has_lone_return(text: bytes) -> bool:
+    return b"\r" in text and bool((np.frombuffer(text, np.uint8)[_positions(text, "\r") + 1] != ord("\n")).any())
+
+
+def _quotes_enclose_cells(text: bytes, separator: str) -> bool:
+    """Quotes take turns to open and close, and each must stand at the edge of a cell or be one of a doubled pair."""
+    codes, quotes = np.frombuffer(text, np.uint8), _positions(text, '"')
+    is_edge = np.isin(np.arange(256), list(f'{separator}"\r\n'.encode()))
+    return bool(
+        len(quotes) % 2 == 0 and is_edge[codes[quotes[::2] - 1]].all() and is_edge[codes[quotes[1::2] + 1]].all()
+    )
+
+
+def _positions(text: bytes, character: str) -> Ints:
+    return np.flatnonzero(np.frombuffer(text, np.uint8) == ord(character))
 
 
 def _has_short_row(frame: pl.DataFrame, text: bytes, separator: str, has_quotes: bool) -> bool:
     """Polars refuses long rows, so the number of separators tells. Empty lines have none."""
     if not frame.to_series(-1).has_nulls():
         return False
-    between = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(separator)))
+    between = count(text, separator)
     if has_quotes:
         between -= sum(int(series.str.count_matches(separator, literal=True).sum()) for series in frame)
     empty_at_end = text[len(text.rstrip(b"\r\n")) :].count(b"\n") - 1 if text.endswith((b"\n\n", b"\n\r\n")) else 0

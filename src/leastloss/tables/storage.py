@@ -39,7 +39,7 @@ def _from_array(array: Any) -> Cells:
 def _from_pandas(series: Any) -> Cells:
     """Polars' own conversion needs pyarrow."""
     dtype = series.dtype
-    if isinstance(dtype, np.dtype):
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return _from_array(series.to_numpy())
     if dtype.name == "category":
         codes = pl.Series(series.cat.codes.to_numpy()).cast(pl.Int64).replace(-1, None)
@@ -48,6 +48,11 @@ def _from_pandas(series: Any) -> Cells:
         return Cells(_from_array(series.dt.tz_convert(None).to_numpy()).series.dt.replace_time_zone("UTC"))
     if dtype.kind == "f":
         return Cells(series.to_numpy(dtype=np.float64, na_value=np.nan))
+    if dtype.name in ("str", "string") and dtype.storage == "pyarrow":
+        return Cells(pl.Series(series.array.__arrow_array__()))
+    if dtype.kind == "i" and isinstance(series.array, sys.modules["pandas"].arrays.IntegerArray):
+        values = pl.Series(series.to_numpy(dtype=np.int64, na_value=0))
+        return Cells(values.set(pl.Series(series.isna().to_numpy()), None))
     return _from_objects(series.astype(object).where(series.notna(), None).tolist())
 
 

@@ -50,6 +50,9 @@ class Signs:
                 if sign not in self.firsts:
                     self.firsts[sign] = sheet.cite(name, int(rows.argmax()))
 
+    def __add__(self, other: "Signs") -> "Signs":
+        return Signs(self.counts + other.counts, other.firsts | self.firsts)
+
     def ambiguous(self, conventions: Sequence[str]) -> str | None:
         """A cell to which these conventions give different values."""
         return next(filter(None, (self.firsts.get(f"{a} or {b}") for a, b in combinations(conventions, 2))), None)
@@ -61,6 +64,8 @@ class Findings:
 
     signs: dict[tuple[str, Measure], Signs] = field(default_factory=dict)
     openings: dict[str, Inference] = field(default_factory=dict)
+    witnessed: dict[Measure, Signs] = field(default_factory=dict)
+    """The signs of all the columns that have a say."""
     presumed: dict[str, bool] = field(default_factory=dict)
     """Columns of which a block was read as plain numbers without a survey, and whether it had points."""
 
@@ -79,7 +84,8 @@ class Survey(NamedTuple):
         return self.found.signs[name, measure]
 
     def opening(self, name: str) -> Inference:
-        return self._openings().get(name) or Inference(Cells(pl.Series(dtype=pl.String)))
+        """It is empty for a column that was added to the file's own."""
+        return self._openings().get(name) or Inference(Cells(pl.Series(dtype=pl.Null)))
 
     def decimal_mark(self, name: str, favours_point: bool) -> str:
         own = self.signs(name, "number")
@@ -87,13 +93,14 @@ class Survey(NamedTuple):
         if (is_plain and favours_point) or not own.counts.keys() & {"not .", "not ,", ". or ,"}:
             return "."
         every = self._with_witnesses(name, "number")
-        opposed = {mark for mark in DECIMAL_MARKS for signs in every if f"not {mark}" in signs.counts}
+        opposed = {mark for mark in DECIMAL_MARKS if f"not {mark}" in every.counts}
         if (is_plain and "." not in opposed) or (favours_point and not opposed and numbers.look_plain(own.counts)):
             return "."
-        return _settle(DECIMAL_MARKS, every, _DECIMAL_REMEDY)
+        return _settle(DECIMAL_MARKS, own, every, _DECIMAL_REMEDY)
 
     def date_order(self, name: str) -> str:
-        return _settle(DATE_ORDERS, self._with_witnesses(name, "date"), _DATES_REMEDY)
+        every = self._with_witnesses(name, "date")
+        return _settle(DATE_ORDERS, self.signs(name, "date"), every, _DATES_REMEDY)
 
     def check_presumed(self, name: str, mark: str) -> None:
         """Blocks that were read as plain numbers cannot be read again, so the whole must agree with them."""
@@ -106,14 +113,15 @@ class Survey(NamedTuple):
                 "are, and most of the file is like it. Write the column in one way, or split the file."
             )
 
-    def _with_witnesses(self, name: str, measure: Measure) -> list[Signs]:
-        names = list(dict.fromkeys([name, *self._witnesses(measure)]))
-        self._count(names, measure)
-        return [self.found.signs[each, measure] for each in names]
+    def _with_witnesses(self, name: str, measure: Measure) -> Signs:
+        if measure not in self.found.witnessed:
+            self._count([name, *(witnesses := self._witnesses(measure))], measure)
+            self.found.witnessed[measure] = sum((self.signs(each, measure) for each in witnesses), Signs())
+        every = self.found.witnessed[measure]
+        return every if _has_a_say(self.opening(name), measure) else self.signs(name, measure) + every
 
     def _witnesses(self, measure: Measure) -> list[str]:
-        openings = self._openings().items()
-        return [name for name, column in openings if column.cells.dtype == pl.String and column.kind == measure]
+        return [name for name, column in self._openings().items() if _has_a_say(column, measure)]
 
     def _count(self, names: list[str], measure: Measure) -> None:
         fresh = {name: Signs() for name in names if (name, measure) not in self.found.signs}
@@ -125,25 +133,34 @@ class Survey(NamedTuple):
 
     def _openings(self) -> dict[str, Inference]:
         if not self.found.openings:
-            parts: dict[str, list[Cells]] = {}
-            wanted = OPENING_ROWS
-            for sheet in self.sheets():
-                for name in sheet.loaders:
-                    parts.setdefault(name, []).append(sheet.cells(name).copied(np.arange(min(wanted, sheet.height))))
-                if (wanted := wanted - sheet.height) <= 0:
-                    break
-            self.found.openings = {name: Inference(end_to_end(cells)) for name, cells in parts.items()}
+            self.found.openings = _openings(self.sheets())
         return self.found.openings
 
 
-def _settle(conventions: Sequence[str], every: list[Signs], remedy: str) -> str:
-    """The convention of the first column, given them all. A choice that changes a value is the user's."""
-    objections = {each: sum(signs.counts[f"not {each}"] for signs in every) for each in conventions}
-    unopposed = [each for each in conventions if not objections[each]]
-    if not (cell := every[0].ambiguous(unopposed or conventions)):
-        return min(conventions, key=objections.__getitem__)
+def _openings(sheets: Iterable["Sheet"]) -> dict[str, Inference]:
+    parts: dict[str, list[Cells]] = {}
+    wanted = OPENING_ROWS
+    for sheet in sheets:
+        names = [name for name in sheet.loaders if sheet.cells(name).is_flat]
+        if not sheet.whole and sheet.height <= wanted:
+            return {name: sheet.column(name) for name in names}
+        for name in names:
+            parts.setdefault(name, []).append(sheet.cells(name).copied(np.arange(min(wanted, sheet.height))))
+        if (wanted := wanted - sheet.height) <= 0:
+            break
+    return {name: Inference(end_to_end(cells)) for name, cells in parts.items()}
+
+
+def _has_a_say(opening: Inference, measure: Measure) -> bool:
+    return opening.cells.dtype == pl.String and opening.kind == measure
+
+
+def _settle(conventions: Sequence[str], own: Signs, every: Signs, remedy: str) -> str:
+    """A column's convention, given its signs and the file's. A choice that changes a value is the user's."""
+    unopposed = [each for each in conventions if not every.counts[f"not {each}"]]
+    if not (cell := own.ambiguous(unopposed or conventions)):
+        return min(conventions, key=lambda each: every.counts[f"not {each}"])
     if unopposed:
         raise InputError(f"{cell} can be read in more than one way. {remedy}")
-    witnesses = (next(filter(None, (signs.firsts.get(f"not {each}") for signs in every))) for each in conventions)
-    clash = "; ".join(dict.fromkeys(witnesses))
+    clash = "; ".join(dict.fromkeys(every.firsts[f"not {each}"] for each in conventions))
     raise InputError(f"{cell} can be read in more than one way, and other cells disagree ({clash}). {remedy}")

@@ -4,6 +4,8 @@ import codecs
 import re
 from collections.abc import Iterator
 
+import numpy as np
+
 from leastloss.errors import InputError
 from leastloss.tables import limits
 from leastloss.tables.charsets import FALLBACKS
@@ -78,6 +80,10 @@ class Lines:
         self._held = text + self._held
 
 
+def count(text: bytes, character: str) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(character)))
+
+
 def count_lines(text: bytes) -> int:
     """How many line ends there are."""
     return text.count(b"\n") + (text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else 0)
@@ -95,7 +101,7 @@ def _encoding(file: Input) -> str:
     sample: list[bytes] = []
     rest = b""
     for piece in file.pieces():
-        # Bytes below "0" are never part of a longer character, so a cut after one splits none.
+        # These bytes are never part of a longer character, so a cut after one splits none.
         whole = rest + piece
         end = max(whole.rfind(mark) for mark in b"\n\r ,") + 1 if len(piece) == PIECE_BYTES else len(whole)
         text, rest = whole[:end], whole[end:]

@@ -14,6 +14,7 @@ from typing import BinaryIO
 import polars as pl
 
 from leastloss.errors import InputError, quoted
+from leastloss.tables.cells import as_text
 from leastloss.tables.parquet import write_parquet
 
 AnyPath = str | os.PathLike[str]
@@ -130,18 +131,23 @@ def _print(frames: Iterable[pl.DataFrame]) -> None:
 
 def _blocks(frames: Iterable[pl.DataFrame], separator: str, for_terminal: bool = False) -> Iterator[bytes]:
     """Python does the writing, so that a closed pipe or a full disk raises its usual error."""
-    texts = pl.selectors.string() | pl.selectors.categorical() | pl.selectors.enum()
     for index, frame in enumerate(frames):
         header = [] if index else [pl.DataFrame([frame.columns], orient="row")]
-        frame = frame.with_columns(pl.selectors.duration().dt.to_string("polars"))
         for block in (*header, *frame.iter_slices(_BLOCK_ROWS)):
-            safe = block.with_columns(_harmless(texts.cast(pl.String), for_terminal).name.keep())
+            safe = pl.DataFrame({str(i): _harmless(series.alias(""), for_terminal) for i, series in enumerate(block)})
             safe.write_csv(buffer := io.BytesIO(), separator=separator, include_header=False)
             yield buffer.getvalue()
 
 
-def _harmless(text: pl.Expr, for_terminal: bool) -> pl.Expr:
+def _harmless(series: pl.Series, for_terminal: bool) -> pl.Series:
     """Text that a spreadsheet will not run as a formula, nor a terminal as a command."""
-    is_formula = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
-    text = pl.when(is_formula).then(text.str.replace("^", "'")).otherwise(text.replace("", None))
+    if series.dtype == pl.Duration:
+        series = as_text(series)
+    if series.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return series
+    text = series.cast(pl.String)
+    # Comparing is quicker than matching, and only text in these ranges can be empty or start a formula.
+    if ((text < "0") | ((text >= "=") & (text < "A"))).any():
+        is_formula = (text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)).fill_null(False)
+        text = ("'" + text).zip_with(is_formula, text.replace("", None))
     return text.str.replace_all(_CONTROL_CHARACTER, "\ufffd") if for_terminal else text
