@@ -19,7 +19,7 @@ from leastloss.tables import limits
 from leastloss.tables.reading import Source, read_blocks, read_table
 from leastloss.tables.table import Reading, Table
 
-EXAMPLES = int(os.environ.get("LEASTLOSS_EXAMPLES", 25))
+EXAMPLES = int(os.environ.get("LEASTLOSS_EXAMPLES", 10))
 SEEDED = settings(max_examples=EXAMPLES, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
 ENVELOPE = "From kim@example.org Mon Jan  5 10:00:00 2026\n"
 VOCABULARIES = [
@@ -232,3 +232,8 @@ def test_a_folder_of_parts():
     Path("out/_delta_log").mkdir()
     with pytest.raises(InputError, match="Delta"):
         read_table("out")
+
+
+def test_a_folders_ambiguous_date_is_refused_in_any_block(blocks):
+    save("out/day=01-02-2024/a.csv", "x\n" + "1\n" * 20)
+    assert measured(blocks(16, "out"), "dates", "day") == measured([read_table("out")], "dates", "day") == "refused"

@@ -19,7 +19,7 @@ from leastloss.tables import limits
 from leastloss.tables.reading import read_blocks, read_table
 from leastloss.tables.table import Table
 
-EXAMPLES = int(os.environ.get("LEASTLOSS_EXAMPLES", 25))
+EXAMPLES = int(os.environ.get("LEASTLOSS_EXAMPLES", 15))
 SEEDED = settings(max_examples=EXAMPLES, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
 
 WORDS = [

@@ -31,6 +31,8 @@ def test_files_may_leave_out_different_keys(tmp_path):
     ("text", "message"),
     [
         ('{"x": 1}\n\n{"x": 2,}\n', "line 3: the JSON cannot be read"),
+        ('{"x": 1}\r{"x": 2}\r\noops', "line 3: the JSON cannot be read"),
+        ('# loans\n{"x": 1}', "line 1: the JSON cannot be read"),
         ('{"x": 1}\n[2]\n', r"line 2: '\[2\]' is not a JSON object"),
         ('{\n"x": 1\n}', "line 1: .* one whole object"),
         ('[{"x": 1},\n{"x": oops}]', "line 2: the JSON cannot be read"),
@@ -39,7 +41,7 @@ def test_files_may_leave_out_different_keys(tmp_path):
         ('{"x": 1}\n{"x": ' + "[" * 100_000, "line 2: .* nested too deep"),
         ('{"x": ' + "9" * 5000 + "}", "line 1: .* too long"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_refusals_name_the_line(read, text, message):
     with pytest.raises(InputError, match=message):

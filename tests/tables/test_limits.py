@@ -62,3 +62,9 @@ pathlib.Path("full.parquet").unlink()
 """
     subprocess.run([sys.executable, "-B", "-c", code], check=True, cwd=tmp_path)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"] * 3
+
+
+def test_short_lines_under_a_wide_header_are_not_padded(read, monkeypatch):
+    monkeypatch.delattr("polars.read_csv")
+    with pytest.raises(InputError, match="line 3: the header has 500 cells"):
+        read(",".join(NAMES[:500]) + "\n" + "1," * 499 + "1\n" + "1\n" * 100_000, ["x0", "x1"])

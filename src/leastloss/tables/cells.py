@@ -117,7 +117,9 @@ class Cells:
         values = self.series if self.dtype.is_numeric() else as_text(self.series)
         if len(values) <= _FEW_CELLS:
             seen: dict[str, int] = {}
-            codes: Ints = np.array([seen.setdefault(text or "", len(seen)) for text in as_text(values).to_list()], np.intp)
+            codes: Ints = np.array(
+                [seen.setdefault(text or "", len(seen)) for text in as_text(values).to_list()], np.intp
+            )
             texts = pl.Series(list(seen), dtype=pl.String)
         else:
             codes, firsts = _coded(values)

@@ -18,7 +18,8 @@ from leastloss.tables.sheet import Numbering, Sheet, column_names
 from leastloss.tables.storage import to_cells
 from leastloss.tables.text import Lines, Text, checked
 
-JSON_START = re.compile(rb'\s*(?:\[\s*)?(?:\{\s*\}[\s,]*)*\{\s*"')
+# A comment or a code fence is no JSON, but the message should say so, and not speak of separators.
+JSON_START = re.compile(rb'\s*(?:(?:#|//|```).*\n\s*)*(?:\[\s*)?(?:\{\s*\}[\s,]*)*\{\s*"')
 
 _SWELLING = 4  # of text, as it becomes objects
 
@@ -69,7 +70,8 @@ class JsonRows:
             return
         lines = Lines(self._text, 1 + self._size // _SWELLING)
         while not lines.is_spent:
-            texts = checked(self._source, data := lines.take(), lines.line).split("\n")
+            data = lines.take().replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            texts = checked(self._source, data, lines.line).split("\n")
             filled = {number: text for number, text in enumerate(texts, lines.line) if text.strip()}
             rows = [self._object(self._parsed(text, number), "line", number) for number, text in filled.items()]
             lines.line += len(texts) - 1

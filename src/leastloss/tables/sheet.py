@@ -72,14 +72,15 @@ class Sheet:
         return f"{self.place(row)}, column {quoted(name)}: {quoted(self.column(name).cells.text(row))}"
 
     def renamed(self, names: dict[str, str]) -> "Sheet":
-        loaders, whole = {names.get(name, name): loader for name, loader in self.loaders.items()}, self.whole
-        blocks = whole and (lambda: (sheet.renamed(names) for sheet in whole()))
-        return replace(self, loaders=loaders, id=self.id and names[self.id], whole=blocks, found=Findings())
+        loaders = {names.get(name, name): loader for name, loader in self.loaders.items()}
+        whole = self._each_block(lambda sheet: sheet.renamed(names))
+        return replace(self, loaders=loaders, id=self.id and names[self.id], whole=whole, found=Findings())
 
     def with_constants(self, texts: Mapping[str, str | None], declared_category: bool = False) -> "Sheet":
         """The sheet with columns that each hold one text in every row."""
         added = {name: partial(_repeated, text, self.height, declared_category) for name, text in texts.items()}
-        return replace(self, loaders=self.loaders | added)
+        whole = self._each_block(lambda sheet: sheet.with_constants(texts, declared_category))
+        return replace(self, loaders=self.loaders | added, whole=whole)
 
     def with_blanks(self, names: Iterable[str]) -> "Sheet":
         """The sheet with an empty column for each of these names that it lacks."""
@@ -141,6 +142,10 @@ class Sheet:
             return column.cells.settled.chosen("date")
         order = self.reading.dates or ("dmy" if column.as_dates.are_alike else self._survey.date_order(name))
         return np.full(self.height, DATE_ORDERS.index(order), np.int8)
+
+    def _each_block(self, change: Callable[["Sheet"], "Sheet"]) -> Callable[[], Iterable["Sheet"]] | None:
+        whole = self.whole
+        return whole and (lambda: map(change, whole()))
 
     @property
     def _survey(self) -> Survey:

@@ -36,11 +36,12 @@ def split(source: str, lines: Lines, layout: Layout) -> Part:
     text = lines.take(layout.separator.join(names).encode() + b"\n")
     first = lines.line
     has_quotes = layout.quoting and b'"' in text
-    frame = _read_clean(text, layout.separator, has_quotes)
+    length = count(text, "\n") - text.endswith(b"\n")
+    # Each cell takes a byte. Polars would fill memory by padding very many short lines to the full width.
+    frame = _read_clean(text, layout.separator, has_quotes) if length * len(names) <= 2 * len(text) else None
     if frame is None:
         frame, numbering = _read_exactly(source, text, lines, layout, names)
     else:
-        length = count(text, "\n") - text.endswith(b"\n") if has_quotes or frame.width == 1 else frame.height
         lines.line += length
         is_a_row_a_line = length == frame.height
         frame, kept = _without_blank_rows(frame)
