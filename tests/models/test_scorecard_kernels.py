@@ -32,7 +32,7 @@ def case():
     axes = [Axis(np.sort(rng.normal(size=n)), np.r_[np.linspace(0, 5, n), 6, 7]) for n in (1, 2, 64, 33)]
     shape = Shape((*axes, Axis(None, np.array([2.0, 0, 1, 6, 7]))), ((2, 3), (1, 4)))
     cells = np.vstack([rng.normal(size=(4, ROWS)), rng.integers(-1, 3, ROWS)])
-    cells[3, :35] = [*axes[3].knots, 1e200, -np.inf]
+    cells[3, :36] = [*axes[3].knots, 1e200, -np.inf, np.inf]
     cells[2, :64] = axes[2].knots
     cells[rng.random(cells.shape) < 0.05] = np.nan
     return shape, tuple(rng.normal(size=(size, STATES)) for size in np.diff(shape.starts)), cells

@@ -57,7 +57,7 @@ class Axes(NamedTuple):
     knots: Floats
     """Column j has those from `starts[j]` to `starts[j + 1]`: its own, then infinities to a multiple of PAGE²."""
     guides: Floats
-    """The first knot of each page."""
+    """The first knot of each page; but NaN, which no cell reaches, for a column's first page and its empty ones."""
     starts: Ints
 
 
@@ -88,13 +88,14 @@ def locate(axes: Axes, cells: Floats, start: int, positions: Positions) -> None:
         # A number's page is found among the guides, and then its knot on that page. Neither takes a branch.
         first = axes.starts[j]
         least, greatest = knots[first], knots[first + size - 1]
-        pages[:] = first // PAGE - 1
+        pages[:] = first // PAGE
         for line in range(first // PAGE**2, axes.starts[j + 1] // PAGE**2):
             guides = load(axes.guides, line, _PAGE_LANES)
             for i in range(len(own)):
-                pages[i] += count_up_to(guides, _clamped(own[i], least, greatest))
+                pages[i] += count_up_to(guides, own[i])
         for i in range(len(own)):
-            cell = _clamped(own[i], least, greatest)
+            cell = own[i] if own[i] > least else least  # as is a blank
+            cell = cell if cell < greatest else greatest
             above = pages[i] * PAGE + count_up_to(load(knots, pages[i], _PAGE_LANES), cell)
             low, high = knots[np.uint64(above - 1)], knots[np.uint64(above)]
             at[i, j] = offset + (size if np.isnan(own[i]) else above - 1 - first)
@@ -102,21 +103,14 @@ def locate(axes: Axes, cells: Floats, start: int, positions: Positions) -> None:
 
 
 @kernel
-def _clamped(cell: float, least: float, greatest: float) -> float:
-    """A blank becomes the least."""
-    cell = cell if cell > least else least
-    return cell if cell < greatest else greatest
-
-
-@kernel
 def locate_sides(layout: Layout, positions: Positions) -> None:
     """Fill in the positions along the sides, from those of the columns."""
-    at, shares = positions
-    for side in range(len(layout.paired)):
-        column, own = np.uint64(layout.paired[side]), np.uint64(layout.columns + side)
-        for i in range(len(at)):
-            along = _read(layout.coarse, at[i, column], shares[i, column])
-            at[i, own], shares[i, own] = int(along), along - int(along)
+    (at, shares), (columns, _, paired, coarse) = positions, layout
+    for i in range(len(at)):
+        for side in range(len(paired)):
+            column, own = np.uint64(paired[side]), np.uint64(columns + side)
+            along = _read(coarse, at[i, column], shares[i, column])
+            at[i, own], shares[i, own] = int(along), along - np.floor(along)
 
 
 @kernel

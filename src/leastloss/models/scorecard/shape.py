@@ -59,9 +59,9 @@ class Shape:
         for start, axis in zip(starts, self.axes, strict=False):
             if axis.knots is not None:
                 knots[start : start + axis.missing] = axis.knots
-        return kernels.Axes(
-            self.starts[: len(sizes)], sizes, is_number > 0, knots, knots[:: kernels.PAGE].copy(), starts
-        )
+        guides = np.where(knots < np.inf, knots, np.nan)[:: kernels.PAGE].copy()
+        guides[starts[:-1][is_number > 0] // kernels.PAGE] = np.nan
+        return kernels.Axes(self.starts[: len(sizes)], sizes, is_number > 0, knots, guides, starts)
 
     @cached_property
     def layout(self) -> kernels.Layout:
