@@ -68,7 +68,8 @@ def sampling_note(model: Any, calibrate: bool, drawn: Drawn) -> str | None:
     tuning = {"naive": f" Its calibration used {sample}." * calibrate}.get(model, f" Its tuning used {sample}.")
     return (
         f"The model is fitted on all {drawn.rows:,} rows.{tuning} The held-out figures are of models fitted on "
-        f"{'that sample' if tuning else sample}, which it should match or beat."
+        f"{'that sample' if tuning else sample}, which it should match or beat. The sample favours the rare states, "
+        "and all but the counts of rows are reweighted for that."
     )
 
 
