@@ -241,3 +241,11 @@ def test_level_kernels_match_numpy():
     levels.tally_levels(codes, weights, total)
     np.testing.assert_allclose(sums, logs @ marks.T)
     np.testing.assert_allclose(total, weights @ marks)
+
+
+def test_levels_are_numbered_end_to_end():
+    """Three categories and a blank; a number with no level; a number that may be blank; two categories."""
+    found = levels.Levels((3, 0, 0, 2), (True, False, True, False))
+    cells = np.array([[2, np.nan, -1], [5, np.nan, 0], [-7.5, np.nan, 9], [1, np.nan, -1]])
+    assert found.codes(Rows(cells)).tolist() == [[2, 3, -1], [4, 5, 4], [7, -1, -1]]
+    assert found.codes(Rows(cells, known=np.array([False, True, True, True])))[0].tolist() == [-1, -1, -1]

@@ -47,15 +47,20 @@ class Levels:
 
     def codes(self, rows: Rows) -> Ints:
         """Each row's level in each column that has any; -1 where it is unknown or neutral."""
-        columns = np.flatnonzero(self.sizes)
-        found = np.full((len(columns), len(rows)), -1, np.int32)
-        for line, j in zip(found, columns.tolist(), strict=True):
-            if rows.known is None or rows.known[j]:
-                cells = rows.cells[j]
-                blank = self.sizes[j] - 1 if self.blank_is_evidence[j] else -1
-                levels = np.where(np.isnan(cells), blank, cells if self.categories[j] else 0)
-                line[:] = np.where(levels < 0, -1, levels + self.starts[j])
+        columns = self._coding[:, 0]
+        found = np.empty((len(columns), len(rows)), np.int32)
+        if len(columns):
+            find_levels(self._coding, np.ascontiguousarray(rows.cells), found)
+        if rows.known is not None:
+            found[~rows.known[columns]] = -1
         return found
+
+    @cached_property
+    def _coding(self) -> Ints:
+        """For each column that has levels: its index, its first level, a blank's level, and its categories."""
+        blanks = np.where(self.blank_is_evidence, self.starts[1:] - 1, -1)
+        coding = np.column_stack([np.arange(len(self.sizes)), self.starts[:-1], blanks, self.categories])
+        return coding[self.sizes > 0].astype(np.int64)
 
     def tally(self, codes: Ints, weights: Floats) -> Floats:
         """The weight at each level."""
@@ -76,6 +81,15 @@ class Levels:
 def log_chances(chances: Floats) -> Floats:
     """A level that no row had gives no evidence."""
     return np.log(np.where(chances > 0, chances, 1))
+
+
+@kernel
+def find_levels(coding: Ints, cells: Floats, found: Ints) -> None:
+    for j in range(len(found)):
+        column, first, blank, is_category = coding[j, 0], coding[j, 1], coding[j, 2], coding[j, 3] > 0
+        for i in range(found.shape[1]):
+            level = cells[column, i] if is_category else 0.0
+            found[j, i] = blank if np.isnan(cells[column, i]) else -1 if level < 0 else first + int(level)
 
 
 @kernel

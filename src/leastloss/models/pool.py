@@ -50,8 +50,7 @@ class Pool:
 
     def evidence(self, rows: Rows) -> Floats:
         """A blank in a column that a test reveals is unknown, so rows are taken by the results that they lack."""
-        tested = [j for j, column in enumerate(self.columns) if column.is_tested]
-        if not (lacking := np.isnan(rows.cells[tested])).any():
+        if rows.is_complete or not (tested := self._tested) or not (lacking := np.isnan(rows.cells[tested])).any():
             return self._evidence(rows)
         total = np.empty((self.state_count, len(rows)))
         for pattern, own in patterns(lacking):
@@ -97,9 +96,8 @@ class Pool:
         )
 
     def _raw(self, rows: Rows, calibration: Calibration) -> list[Floats | None]:
-        return [
-            part.evidence(rows) if slope else None for part, slope in zip(self.parts, calibration.slopes, strict=True)
-        ]
+        slopes = calibration.slopes.tolist()
+        return [part.evidence(rows) if slopes[index] else None for index, part in enumerate(self.parts)]
 
     def _ease(self, count: Ints) -> Floats:
         """The share of undamped evidence with k of d columns: (d - k) / (k (d - 1)).
@@ -108,6 +106,10 @@ class Pool:
         """
         columns = len(self.columns)
         return (columns - count) / (count * max(columns - 1, 1))
+
+    @cached_property
+    def _tested(self) -> list[int]:
+        return [j for j, column in enumerate(self.columns) if column.is_tested]
 
     @cached_property
     def _traits(self) -> tuple[list[bool], Flags]:

@@ -36,6 +36,8 @@ class Students(NamedTuple):
     starts: Ints
     powers: Floats
     """(ν + 1) / 2, as groups by states."""
+    peaks: Floats
+    """The sum of the heights, as states by 1."""
 
     @classmethod
     def of(cls, units: Units, centres: Floats, scales: Floats, freedoms: Floats) -> Self:
@@ -43,26 +45,28 @@ class Students(NamedTuple):
         centres, scales, freedoms = (np.ascontiguousarray(each.T[order]) for each in (centres, scales, freedoms))
         widths = scales**2 * freedoms
         starts = _groups(freedoms, np.log1p((FARTHEST + np.abs(centres)) ** 2 / widths).max(axis=1))
+        heights = _half_rises(freedoms / 2) - np.log(np.pi * widths) / 2
         return cls(
             units.columns[order],
             units.centres[order],
             1 / units.spreads[order],
             centres,
             1 / widths,
-            _half_rises(freedoms / 2) - np.log(np.pi * widths) / 2,
+            heights,
             np.array([*starts, len(order)]),
             (freedoms[starts] + 1) / 2,
+            heights.sum(axis=0)[:, None],
         )
 
     def log_density(self, cells: Floats) -> Floats:
         """States by rows. A blank adds nothing."""
-        total = np.repeat(self.heights.sum(axis=0)[:, None], cells.shape[1], axis=1)
+        total = self.peaks.repeat(cells.shape[1], 1)
         at_once = max(_MOST_PRODUCTS // max(total.size, 1), 1)
         for first in range(0, len(self.powers), at_once):
             starts = self.starts[first : first + at_once + 1]
             logs = products(*self[:6], starts, cells, total)
             np.log1p(logs, out=logs)  # NumPy's is vectorised, and Numba's is not
-            total -= np.einsum("gs,gsn->sn", self.powers[first : first + at_once], logs)
+            _subtract(self.powers[first:], logs, total)
         return total
 
 
@@ -113,6 +117,15 @@ def _multiply(standard: Floats, centre: float, narrowness: float, excess: Floats
         u = (standard[i] - centre) ** 2 * narrowness
         u = u if u > 0 else 0.0  # a blank is NaN
         excess[i] += u * excess[i] + u
+
+
+@kernel
+def _subtract(powers: Floats, logs: Floats, total: Floats) -> None:
+    for group in range(len(logs)):
+        for s in range(len(total)):
+            power = powers[group, s]
+            for i in range(total.shape[1]):
+                total[s, i] -= power * logs[group, s, i]
 
 
 @kernel

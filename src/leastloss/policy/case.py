@@ -1,7 +1,8 @@
 """The values given for one case, read as a table's cells would be."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import polars as pl
 from leastloss.arrays import Floats
 from leastloss.errors import InputError, listed, quoted, suggestion
 from leastloss.names import key
+from leastloss.policy import usual
 from leastloss.policy.notes import Notes
 from leastloss.tables.reading import read_table
 from leastloss.tables.rows import Rows
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
 Given = Mapping[str, object] | Iterable[tuple[str, object]]
 """Values by name, where a list is repeats; or pairs of a name and a value, in the order observed."""
 
+_key = lru_cache(maxsize=4096, typed=True)(key)
+
 
 class Observation(NamedTuple):
     column: int
@@ -29,43 +33,101 @@ class Observation(NamedTuple):
     text: str
 
 
-@dataclass(frozen=True)
+class Form:
+    """What all the cases of a policy have in common."""
+
+    def __init__(self, policy: "Policy") -> None:
+        self.by_name = {c.name: (j, *usual.floats(c), usual.reader(c)) for j, c in enumerate(policy.columns)}
+        self.by_key = {key(name): field for name, field in self.by_name.items()}
+        self.idle = {*(key(name) for name, _ in policy.problem.named_columns()), *map(key, policy.left_out)}
+        """The keys of the other names that the policy knows."""
+        self.needed = {name: key(name) for formula in policy.losses.formulas for name in formula.columns}
+        """The columns that the losses depend on, and their keys."""
+        self.losses = None if self.needed else _losses(policy, _one_row(policy, {}, None))
+        """If they are the same for every case."""
+
+
+@dataclass
 class Case:
-    observations: tuple[Observation, ...]
-    row: Table
-    """The first value of each name, for the formulas."""
+    """What only an explanation needs, such as the values as text, is worked out when it is asked for."""
+
+    policy: "Policy"
+    reading: Reading | None
+    pairs: list[tuple[str, object]]
+    firsts: dict[int, float]
+    """The first cell of each column that was observed."""
+    unusual: dict[int, Observation | None]
+    """By place among the pairs: what a table made of each value that it had to read."""
+    repeats: list[Observation]
+    """Those after the first of their column."""
     notes: tuple[str, ...]
 
-    def lacks(self, policy: "Policy") -> list[str]:
+    @cached_property
+    def observations(self) -> tuple[Observation, ...]:
+        by_key, columns = self.policy.form.by_key, self.policy.columns
+        places = {at: by_key[_key(name)][0] for at, (name, _) in enumerate(self.pairs) if _key(name) in by_key}
+        plain = {columns[j].name: self.pairs[at][1] for at, j in places.items() if at not in self.unusual}
+        row = _one_row(self.policy, plain, self.reading)
+        found = (
+            self.unusual[at] if at in self.unusual else Observation(j, self.firsts[j], row.cell(columns[j].name, 0))
+            for at, j in places.items()
+        )
+        return tuple(filter(None, found))
+
+    def row(self, keys: Container[str]) -> Table:
+        """The first value of each of these names."""
+        firsts = {own: value for name, value in reversed(self.pairs) if (own := _key(name)) in keys}
+        return _one_row(self.policy, firsts, self.reading)
+
+    def rows(self) -> Rows:
+        """The first observation of each column, as a model takes them."""
+        columns = self.policy.columns
+        if self.unusual or len(self.firsts) < len(columns):
+            return as_rows(self.policy, self._known())
+        cells = np.fromiter(map(self.firsts.__getitem__, range(len(columns))), float, len(columns))
+        return Rows(cells.reshape(-1, 1), is_complete=True)
+
+    def _known(self) -> list[Observation]:
+        """Only a text column needs its value as text, and no text is usual."""
+        texts = {seen.column: seen.text for seen in reversed(self.unusual.values()) if seen}
+        return [Observation(j, cell, texts.get(j, "")) for j, cell in self.firsts.items()]
+
+    def lacks(self) -> list[str]:
         """The columns that a loss formula needs, and that were not given."""
-        needed = dict.fromkeys(name for formula in policy.losses.formulas for name in formula.columns)
-        return [name for name in needed if not self.row.find(name)]
+        given = {_key(name) for name, _ in self.pairs}
+        return [name for name, own in self.policy.form.needed.items() if own not in given]
 
-    def losses(self, policy: "Policy") -> Floats:
-        """Actions by states."""
-        if lacking := self.lacks(policy):
+    def losses(self) -> Floats:
+        """Actions by states by 1."""
+        if (form := self.policy.form).losses is not None:
+            return form.losses
+        if lacking := self.lacks():
             raise InputError(f"The losses depend on {listed(lacking)}. Give it too, as {lacking[0]}=VALUE.")
-        notes = Notes(1)
-        tables = policy.losses.tables(policy.states, self.row, policy.formula_kinds, notes)
-        if notes.stopped.any():
-            raise InputError(f"The case cannot be decided: {notes.first_stop[1]}. Correct that value.")
-        return tables[:, :, 0]
+        return _losses(self.policy, self.row(form.needed.values()))
 
 
-def read_case(policy: "Policy", given: Given, reading: Reading) -> Case:
-    places = {key(column.name): index for index, column in enumerate(policy.columns)}
-    observations, notes = [], []
-    firsts: dict[str, object] = {}
-    for name, value in _pairs(given):
-        firsts.setdefault(key(name), value)
-        if key(name) in places:
-            seen, note = _observation(policy, places[key(name)], _one_row(policy, {name: value}, reading))
-            observations += [seen] if seen else []
+def read_case(policy: "Policy", given: Given, reading: Reading | None = None) -> Case:
+    by_name, by_key, pairs, repeats, notes = policy.form.by_name, policy.form.by_key, _pairs(given), [], []
+    firsts: dict[int, float] = {}
+    unusual: dict[int, Observation | None] = {}
+    for place, (name, value) in enumerate(pairs):
+        if field := by_name.get(name) or by_key.get(_key(name)):
+            index, low, high, read = field
+            cell = value if type(value) is float and low <= value <= high else read(value)
+            if cell is not None and index not in firsts:
+                firsts[index] = cell
+                continue
+            seen, note = _observation(policy, index, _one_row(policy, {name: value}, reading))
+            unusual[place] = seen
+            if seen and index in firsts:
+                repeats.append(seen)
+            elif seen:
+                firsts[index] = seen.cell
             notes += [f"{note}."] if note else []
-        elif key(name) not in policy.formula_kinds:
+        elif _key(name) not in policy.formula_kinds:
             _check_is_known(policy, name)
             notes.append(f"{name} gives no evidence in this policy.")
-    return Case(tuple(observations), _one_row(policy, firsts or {"nothing": None}, reading), tuple(notes))
+    return Case(policy, reading, pairs, firsts, unusual, repeats, tuple(notes))
 
 
 def as_rows(policy: "Policy", observations: Sequence[Observation]) -> Rows:
@@ -78,16 +140,31 @@ def as_rows(policy: "Policy", observations: Sequence[Observation]) -> Rows:
 
 
 def _pairs(given: Given) -> list[tuple[str, object]]:
+    if type(given) is dict and usual.SINGLE.issuperset(map(type, given.values())):
+        return list(given.items())
     items: Any = given.items() if hasattr(given, "items") else given
     try:
-        return [(name, each) for name, value in items for each in (value if np.ndim(value) else [value])]
+        return [(str(name), each) for name, value in items for each in _repeats(value)]
     except (TypeError, ValueError):
         raise InputError(f"The case is {quoted(given)}. Give values by name, as in {{'age': 31}}.") from None
 
 
-def _one_row(policy: "Policy", values: Mapping[str, object], reading: Reading) -> Table:
-    row = read_table({name: [value] for name, value in values.items()}, reading=reading)
+def _repeats(value: Any) -> Any:
+    return value if type(value) not in usual.SINGLE and np.ndim(value) else [value]
+
+
+def _one_row(policy: "Policy", values: Mapping[str, object], reading: Reading | None) -> Table:
+    columns = {name: [value] for name, value in values.items()} or {"nothing": [None]}
+    row = read_table(columns, reading=reading or Reading())
     return row.doubting_points() if policy.decimal_comma else row
+
+
+def _losses(policy: "Policy", row: Table) -> Floats:
+    notes = Notes(1)
+    tables = policy.losses.tables(policy.states, row, policy.formula_kinds, notes)
+    if notes.stopped.any():
+        raise InputError(f"The case cannot be decided: {notes.first_stop[1]}. Correct that value.")
+    return tables
 
 
 def _observation(policy: "Policy", index: int, row: Table) -> tuple[Observation | None, str | None]:
@@ -106,8 +183,7 @@ def _observation(policy: "Policy", index: int, row: Table) -> tuple[Observation 
 
 def _check_is_known(policy: "Policy", name: str) -> None:
     """A misspelt name would otherwise pass for an unknown column."""
-    idle = [*(each for each, _ in policy.problem.named_columns()), *policy.left_out]
-    if key(name) not in map(key, idle):
+    if _key(name) not in policy.form.idle:
         valid = [*(column.name for column in policy.columns), *policy.formula_kinds]
         remedy = suggestion(name, dict.fromkeys(valid)) if valid else "It has none: ask without any."
         raise InputError(f"{policy.problem.source} has no observation {quoted(name)}. {remedy}")

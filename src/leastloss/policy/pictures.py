@@ -12,7 +12,6 @@ from leastloss.models.stated import Stated
 from leastloss.policy.case import Given, read_case
 from leastloss.policy.lines import LearnedLine, evidence_along, line
 from leastloss.policy.showing import Overview, observed_columns
-from leastloss.tables.table import Reading
 from leastloss.theory.kernels import posteriors
 from leastloss.theory.regions import Line
 from leastloss.theory.review import act
@@ -39,7 +38,7 @@ class Picture:
 
 
 def picture(policy: "Policy", values: Given, by: Sequence[str] | str, cut: float | str | None) -> Picture:
-    columns, table = observed_columns(policy, by), read_case(policy, values, Reading()).losses(policy)
+    columns, table = observed_columns(policy, by), read_case(policy, values).losses()[:, :, 0]
     names = tuple(policy.columns[column].name for column in columns)
     if len(columns) not in (1, 2) or any(policy.columns[column].kind not in ("number", "count") for column in columns):
         numbers = [column.name for column in policy.columns if column.kind == "number"]

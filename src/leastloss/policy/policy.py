@@ -16,7 +16,7 @@ from leastloss.names import key
 from leastloss.policy import batch, entries
 from leastloss.policy.account import BatchSummary
 from leastloss.policy.asking import Answer, ask
-from leastloss.policy.case import Given, read_case
+from leastloss.policy.case import Form, Given, read_case
 from leastloss.policy.deciding import Decisions, decide_rows
 from leastloss.policy.evaluation import Evaluation
 from leastloss.policy.losses import Losses
@@ -31,7 +31,7 @@ from leastloss.tables.reading import read_table
 from leastloss.tables.schema import Column
 from leastloss.tables.table import Kind, Reading, Table
 from leastloss.tables.writing import check_output, table_format
-from leastloss.theory.belief import Belief, by_state
+from leastloss.theory.belief import Belief, by_state, log
 from leastloss.theory.loss import errors
 from leastloss.theory.review import Fixed, Reviewer, fixed
 
@@ -72,7 +72,7 @@ class Policy:
         losses = self.problem.losses_over(self.states)
         return losses.with_review(self.problem.review.cost) if self.problem.review else losses
 
-    @property
+    @cached_property
     def actions(self) -> tuple[str, ...]:
         return self.losses.actions
 
@@ -83,7 +83,16 @@ class Policy:
         rates = rates if stated is None else by_state(stated, self.states, self.problem.place("[prior]"))
         return Belief(dict(zip(self.states, rates, strict=True)))
 
-    @property
+    @cached_property
+    def log_prior(self) -> Floats:
+        return log(self.prior.probabilities)
+
+    @cached_property
+    def form(self) -> Form:
+        """How a single case is read."""
+        return Form(self)
+
+    @cached_property
     def reviewer(self) -> Reviewer | None:
         return self.problem.review and Reviewer(self.problem.review.accuracy, self.review_price)
 
@@ -137,14 +146,14 @@ class Policy:
 
     def ask(self, values: Given = (), *, reading: Reading | None = None) -> Answer:
         """Work through one case. A list of values is repeats, and a column that is left out is unknown."""
-        return ask(self, read_case(self, values, reading or Reading()))
+        return ask(self, read_case(self, values, reading))
 
     def show(self, values: Given = (), *, by: Sequence[str] | str = (), cut: float | str | None = None) -> Overview:
         """The rule, and where they can be worked out its regions and risk.
 
         `values` are those that loss formulas need, `by` the only columns to observe, and `cut` a rival rule.
         """
-        return show(self, read_case(self, values, Reading()), by, cut)
+        return show(self, read_case(self, values), by, cut)
 
     def column_index(self, name: str) -> int:
         names = [column.name for column in self.columns]

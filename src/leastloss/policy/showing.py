@@ -65,11 +65,11 @@ def show(policy: "Policy", case: Case, by: Sequence[str] | str, cut: object) -> 
     figures: dict[str, Any]
     if any(key(policy.columns[each.column].name) not in policy.formula_kinds for each in case.observations):
         raise InputError("show takes only the values that the losses depend on. For one case, use ask.")
-    if (lacking := case.lacks(policy)) and cut is None:
+    if (lacking := case.lacks()) and cut is None:
         note = f"The losses differ by row. To see one row's thresholds and risk, add {lacking[0]}=VALUE."
         figures = {"rule": policy.evaluation.rule if policy.evaluation else rule(policy, None), "notes": (note,)}
     else:
-        figures = _figures(policy, case.losses(policy), columns, cut)
+        figures = _figures(policy, case.losses()[:, :, 0], columns, cut)
     return Overview(
         prior=policy.prior,
         model=policy.model.name,

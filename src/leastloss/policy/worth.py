@@ -19,6 +19,8 @@ from leastloss.theory.information import Worth, information, perfect_information
 if TYPE_CHECKING:
     from leastloss.policy.policy import Policy
 
+_TIE = 1e-9  # as a share of the greatest value
+
 
 @dataclass(frozen=True)
 class Priced:
@@ -69,9 +71,14 @@ def values(policy: "Policy", model: Model, rows: Rows, posterior: Floats, tables
 
 
 def next_tests(policy: "Policy", found: Floats) -> Ints:
-    """Each row's test whose value most exceeds its cost, or -1."""
+    """Each row's test whose value most exceeds its cost, or -1. Ties go to stopping, and then to the first test.
+
+    Tests that differ only by a result which changes no action are worth the same, and rounding must not part them.
+    """
     costs = np.array([test.cost for test in policy.problem.tests.values()]).reshape(-1, 1)
-    return np.asarray(np.vstack([np.zeros(found.shape[1]), found - costs]).argmax(axis=0) - 1)
+    gains = np.vstack([np.zeros(found.shape[1]), found - costs])
+    is_best = gains >= gains.max(axis=0) - _TIE * found.max(axis=0, initial=0)
+    return np.asarray(is_best.argmax(axis=0) - 1)
 
 
 def revealed(policy: "Policy") -> list[list[int]]:

@@ -4,8 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 
 from leastloss.errors import listed
-from leastloss.policy.asking import Answer, Step
+from leastloss.policy.asking import Answer
 from leastloss.policy.sections import STOP
+from leastloss.policy.steps import Step
 from leastloss.policy.summary import as_text
 from leastloss.policy.worth import Worths
 from leastloss.report.layout import noted, number, paragraph, percent, sections, table

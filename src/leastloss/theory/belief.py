@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from numbers import Real
 from typing import Any, Self, TypeVar
 
@@ -46,12 +47,21 @@ class Belief(Mapping[Any, float]):
         belief._hold(tuple(states), shifted - np.log(np.exp(shifted).sum()))
         return belief
 
+    def with_probabilities(self, probabilities: Floats) -> Self:
+        """Another belief in the same states. The array is taken as it is, so it must sum to 1."""
+        belief = self.__new__(type(self))
+        belief.states, belief.probabilities, belief._places = self.states, _frozen(probabilities), self._places
+        return belief
+
     def _hold(self, states: tuple[Any, ...], logs: Floats) -> None:
         self.states = states
-        self.logs = logs
-        self.probabilities: Floats = np.exp(logs)
-        self.logs.flags.writeable = self.probabilities.flags.writeable = False
+        self.logs = _frozen(logs)
+        self.probabilities: Floats = _frozen(np.exp(logs))
         self._places = {key(state): place for place, state in enumerate(states)}
+
+    @cached_property
+    def logs(self) -> Floats:
+        return _frozen(log(self.probabilities))
 
     @property
     def likeliest(self) -> Any:
@@ -82,6 +92,11 @@ class Belief(Mapping[Any, float]):
 
     def __repr__(self) -> str:
         return "Belief({" + ", ".join(f"{state!r}: {p:.6g}" for state, p in self.items()) + "})"
+
+
+def _frozen(array: Floats) -> Floats:
+    array.setflags(write=False)
+    return array
 
 
 def log(probabilities: Floats) -> Floats:

@@ -22,8 +22,21 @@ def posteriors(evidence: Floats, log_prior: Floats, least_log_odds: float) -> Fl
     """
     odds = _log_odds(evidence, log_prior, least_log_odds)
     np.exp(odds, out=odds)  # NumPy's is vectorised, and Numba's is not
-    odds /= odds.sum(axis=0)
+    _normalise(odds)
     return odds
+
+
+@kernel
+def _normalise(odds: Floats) -> None:
+    """The states are summed in order, which NumPy does not do for a lone row."""
+    states, rows = odds.shape
+    totals = np.zeros(rows)
+    for s in range(states):
+        for i in range(rows):
+            totals[i] += odds[s, i]
+    for s in range(states):
+        for i in range(rows):
+            odds[s, i] /= totals[i]
 
 
 @kernel

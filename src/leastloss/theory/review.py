@@ -37,7 +37,8 @@ def verdicts(states: int, accuracy: float) -> Floats:
 
 def with_review(posterior: Floats, tables: Floats, accuracy: float) -> Floats:
     """The tables, whose last action held only the cost of review, with the losses that follow it added."""
-    full = np.broadcast_to(tables, (*tables.shape[:2], posterior.shape[1])).copy()
+    full = np.empty((len(tables), *posterior.shape))
+    full[:] = tables
     full[-1] += losses_after(posterior, np.ascontiguousarray(tables[:-1]), accuracy)
     return full
 
@@ -46,10 +47,11 @@ def act(posterior: Floats, tables: Floats, reviewer: Reviewer | None) -> Choices
     """Each row's action. With a reviewer, the last action is review, and its losses are its cost alone."""
     if reviewer is None:
         return Choices(*choose(posterior, tables), np.zeros(posterior.shape[1]))
-    actions, least, margins = choose(posterior, np.ascontiguousarray(tables[:-1]))
-    losses = with_review(posterior, tables, reviewer.accuracy)[-1]
-    gains = least - (losses * posterior).sum(axis=0)
-    gains[np.abs(gains) <= TIE * np.abs(losses * posterior).sum(axis=0)] = 0
+    acting = np.ascontiguousarray(tables[:-1])
+    actions, least, margins = choose(posterior, acting)
+    terms = (tables[-1] + losses_after(posterior, acting, reviewer.accuracy)) * posterior
+    gains = least - terms.sum(axis=0)
+    gains[np.abs(gains) <= TIE * np.abs(terms).sum(axis=0)] = 0
     reviewed, unsound = gains > reviewer.price, ~np.isfinite(gains)
     return Choices(
         np.where(reviewed, len(tables) - 1, np.where(unsound, -1, actions)),

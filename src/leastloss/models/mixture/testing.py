@@ -23,7 +23,6 @@ from leastloss.tables.rows import Rows
 _NODES, _FEWEST_NODES_EACH = 512, 32
 _MOST_COMBINATIONS = 256
 _CELLS_AT_ONCE = 2_000_000
-_DIGITS = 11
 
 
 def worth(mixture: Mixture, rows: Rows, revealed: Sequence[int], belief: Floats, tables: Floats) -> Floats:
@@ -41,9 +40,7 @@ def worth(mixture: Mixture, rows: Rows, revealed: Sequence[int], belief: Floats,
             values[own] = _worth(
                 mixture, standard[:, own], blank, sought, masses[:, own], savings[:, owners][:, :, own]
             )
-    # Tests that differ only by a result which changes no action are worth the same, and rounding must not part them.
-    fractions, powers = np.frexp(values)
-    return np.ldexp(np.round(fractions, _DIGITS), powers)
+    return values
 
 
 def _worth(mixture: Mixture, standard: Floats, blank: Flags, sought: Flags, masses: Floats, savings: Floats) -> Floats:
