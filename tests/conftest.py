@@ -8,6 +8,7 @@ import pytest
 
 import leastloss as ll
 from leastloss.cli import main
+from leastloss.cli.console import COMPILING
 
 
 def pytest_addoption(parser):
@@ -31,13 +32,14 @@ class Result(NamedTuple):
 
 @pytest.fixture
 def run(capsys, tmp_path, monkeypatch):
-    """Runs a command in this process, in an empty folder."""
+    """Runs a command here, in an empty folder. Whether it has to compile depends on earlier tests."""
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments):
         with pytest.raises(SystemExit) as exit_:
             main([str(argument) for argument in arguments])
-        return Result(exit_.value.code or 0, *capsys.readouterr())
+        out, err = capsys.readouterr()
+        return Result(exit_.value.code or 0, out, err.replace(f"Note: {COMPILING}\n", ""))
 
     return run
 

@@ -1,29 +1,24 @@
 """Bayesian decisions: from evidence and costs to the action of least expected loss."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
-
-import leastloss.engines.spark
-import leastloss.report.batch
-import leastloss.report.comparison
-import leastloss.report.evaluation
-import leastloss.report.overview  # noqa: F401 (these register themselves)
-from leastloss.errors import InputError
-from leastloss.policy.asking import Answer
-from leastloss.policy.evaluation import Evaluation
-from leastloss.policy.policy import Policy
-from leastloss.policy.problem import Problem
-from leastloss.policy.showing import Overview
-from leastloss.report.drawing import plot
-from leastloss.report.html import write_report
-from leastloss.tables.table import Reading
-from leastloss.theory.belief import Belief
-from leastloss.theory.estimates import credible_interval, estimate, expectation
-from leastloss.theory.likelihood import Likelihood
-from leastloss.theory.loss import Decision, Loss
 
 if TYPE_CHECKING:
     from leastloss.engines.sql.export import to_sql
+    from leastloss.errors import InputError
     from leastloss.estimator import BayesClassifier
+    from leastloss.policy.asking import Answer
+    from leastloss.policy.evaluation import Evaluation
+    from leastloss.policy.policy import Policy
+    from leastloss.policy.problem import Problem
+    from leastloss.policy.showing import Overview
+    from leastloss.report.drawing import plot
+    from leastloss.report.html import write_report
+    from leastloss.tables.table import Reading
+    from leastloss.theory.belief import Belief
+    from leastloss.theory.estimates import credible_interval, estimate, expectation
+    from leastloss.theory.likelihood import Likelihood
+    from leastloss.theory.loss import Decision, Loss
 
 __all__ = [
     "Answer",
@@ -46,15 +41,34 @@ __all__ = [
     "write_report",
 ]
 
+_MODULES = {
+    "Answer": "policy.asking",
+    "BayesClassifier": "estimator",
+    "Belief": "theory.belief",
+    "Decision": "theory.loss",
+    "Evaluation": "policy.evaluation",
+    "InputError": "errors",
+    "Likelihood": "theory.likelihood",
+    "Loss": "theory.loss",
+    "Overview": "policy.showing",
+    "Policy": "policy.policy",
+    "Problem": "policy.problem",
+    "Reading": "tables.table",
+    "credible_interval": "theory.estimates",
+    "estimate": "theory.estimates",
+    "expectation": "theory.estimates",
+    "plot": "report.drawing",
+    "to_sql": "engines.sql.export",
+    "write_report": "report.html",
+}
+
 
 def __getattr__(name: str) -> Any:
-    # scikit-learn takes longer to import than most commands take to run.
-    if name == "BayesClassifier":
-        from leastloss.estimator import BayesClassifier
+    """Each name is imported when it is first used: the libraries take longer to load than most work takes to do."""
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return globals().setdefault(name, getattr(import_module(f"{__name__}.{_MODULES[name]}"), name))
 
-        return BayesClassifier
-    if name == "to_sql":
-        from leastloss.engines.sql.export import to_sql
 
-        return to_sql
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+def __dir__() -> list[str]:
+    return list({*globals(), *__all__})

@@ -14,8 +14,8 @@ from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
-from threadpoolctl import ThreadpoolController
 
+from leastloss.compiled import KernelCache
 from leastloss.errors import InputError, quoted
 
 Item = TypeVar("Item")
@@ -30,7 +30,9 @@ def kernel(function: Function) -> Function:
 
     Of fast-math only the fused multiply-add is allowed: NaN means missing, and sums keep their order.
     """
-    return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract"})(function))
+    compiled: Any = numba.njit(nogil=True, error_model="numpy", fastmath={"contract"})(function)
+    compiled._cache = KernelCache(function)
+    return cast(Function, compiled)
 
 
 def blocks(stop: int, size: int, first: int = 0) -> list[slice]:
@@ -71,6 +73,8 @@ class _SerialBlas:
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
+        from threadpoolctl import ThreadpoolController
+
         with self._lock:
             if not self._users:
                 self._limit = ThreadpoolController().limit(limits=1, user_api="blas")

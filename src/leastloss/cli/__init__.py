@@ -3,13 +3,12 @@
 import os
 import sys
 from collections.abc import Sequence
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
 from leastloss.cli import deciding, demo, exporting, fitting, reasoning, teaching
-from leastloss.cli.console import BAD_INPUT, complain, progress_bars
+from leastloss.cli.console import BAD_INPUT, announcing_compilation, complain, progress_bars
 from leastloss.errors import InputError
 
 app = typer.Typer(
@@ -41,6 +40,8 @@ for _command in (
 
 def _show_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version
+
         print(f"leastloss {version('leastloss')}")
         raise typer.Exit
 
@@ -55,7 +56,7 @@ def _options(
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit."""
     try:
-        with progress_bars():
+        with announcing_compilation(), progress_bars():
             try:
                 app(arguments, prog_name="leastloss")
             finally:

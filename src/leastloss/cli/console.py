@@ -2,10 +2,13 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING, Any
+
+from numba.core import event
 
 from leastloss import progress
+from leastloss.compiled import can_be_kept
 from leastloss.report.layout import harmless
 
 if TYPE_CHECKING:
@@ -13,6 +16,11 @@ if TYPE_CHECKING:
 
 BAD_INPUT = 2
 SOME_ROWS_UNDECIDED = 3
+COMPILING = "Compiling for this machine, which may take half a minute. Later runs reuse the result."
+COMPILING_EACH_TIME = (
+    "Compiling for this machine, which may take half a minute. To do so only once, set NUMBA_CACHE_DIR to a folder "
+    "that can be written."
+)
 
 
 def say(text: str) -> None:
@@ -29,6 +37,25 @@ def complain(text: str) -> None:
 def note(notes: Iterable[str]) -> None:
     for text in notes:
         complain(f"Note: {text}")
+
+
+class _Announcer(event.Listener):
+    """Numba sends this event for a kernel that is not in the cache, and for one kernel at a time."""
+
+    has_spoken = False
+
+    def on_start(self, _: Any) -> None:
+        if not self.has_spoken:
+            self.has_spoken = True
+            note([COMPILING if can_be_kept() else COMPILING_EACH_TIME])
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+def announcing_compilation() -> AbstractContextManager[object]:
+    listening: AbstractContextManager[object] = event.install_listener("numba:compile", _Announcer())
+    return listening
 
 
 @contextmanager

@@ -12,12 +12,9 @@ from leastloss.errors import InputError
 from leastloss.policy.evaluation import Evaluation
 from leastloss.policy.policy import Policy
 from leastloss.policy.problem import Problem
-from leastloss.policy.survey import survey
-from leastloss.report.comparison import comparison_text
 from leastloss.report.evaluation import evaluation_text
 from leastloss.report.html import check_report_name, page, write_report
 from leastloss.report.layout import as_json
-from leastloss.report.template import template
 from leastloss.tables.table import Reading
 from leastloss.tables.writing import check_output, replacing
 
@@ -33,6 +30,9 @@ def init(
     sheet: Sheet = None,
 ) -> None:
     """Print a commented problem file for a table."""
+    from leastloss.policy.survey import survey
+    from leastloss.report.template import template
+
     found = survey(sources(data), state, Reading(encoding, decimal, dates, sheet))
     say(template(found))
     note(found.notes)
@@ -102,6 +102,8 @@ def compare(
     sheet: Sheet = None,
 ) -> None:
     """Compare the models' held-out losses."""
+    from leastloss.report.comparison import comparison_text
+
     summary = Problem.load(problem).compare(sources(data), reading=Reading(encoding, decimal, dates, sheet))
     say(as_json(summary) if json else comparison_text(summary))
     note(summary.notes)

@@ -15,7 +15,8 @@ from sqlglot import exp
 from leastloss.arrays import Floats, Ints
 from leastloss.errors import quoted
 from leastloss.names import key
-from leastloss.policy.formula import Formula, column_name
+from leastloss.policy.formula import Formula
+from leastloss.policy.grammar import column_name
 from leastloss.policy.interpreter import Interpreter, Sort
 from leastloss.tables.schema import measures
 from leastloss.tables.table import Kind, Table

@@ -14,7 +14,8 @@ from sqlglot import exp
 
 from leastloss.errors import InputError, quoted
 from leastloss.names import key
-from leastloss.policy.formula import Formula, column_name
+from leastloss.policy.formula import Formula
+from leastloss.policy.grammar import column_name
 from leastloss.tables.table import Kind
 
 Sort = Literal["number", "date", "text", "truth"]

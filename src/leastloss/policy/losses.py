@@ -10,7 +10,6 @@ from leastloss.arrays import Floats
 from leastloss.errors import InputError, quoted
 from leastloss.names import find, key
 from leastloss.policy import entries
-from leastloss.policy.calculator import Calculator
 from leastloss.policy.formula import Formula, parse
 from leastloss.policy.notes import Notes
 from leastloss.tables.reading import read_table
@@ -107,6 +106,8 @@ def _amount(value: object, place: str) -> Amount:
         raise
     if formula.columns:
         return entries.amount(value, place) if entries.is_amount(value) else formula  # SQL takes ₩500 for a name
+    from leastloss.policy.calculator import Calculator
+
     (constant,) = Calculator(formula, read_table({"none": [0]}), {}).numbers()
     if not np.isfinite(constant):
         raise InputError(f"{place}: {quoted(value)} has no value. Give a finite number.")
@@ -118,6 +119,8 @@ def _plain(amount: Amount) -> float | str:
 
 
 def _values(formula: Formula, table: Table, kinds: Mapping[str, Kind], notes: Notes) -> Floats:
+    from leastloss.policy.calculator import Calculator
+
     calculator = Calculator(formula, table, kinds)
     values = calculator.numbers()
     for name, kind in calculator.measured.items():

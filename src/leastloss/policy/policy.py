@@ -25,7 +25,7 @@ from leastloss.policy.notes import Notes
 from leastloss.policy.problem import Problem
 from leastloss.policy.showing import Overview, show
 from leastloss.policy.stream import Block, Stream, engine_of, paths_in
-from leastloss.policy.summary import as_html
+from leastloss.policy.summary import displayed
 from leastloss.tables.frames import like
 from leastloss.tables.reading import read_table
 from leastloss.tables.schema import Column
@@ -65,7 +65,7 @@ class Policy:
     """What a `naive` policy keeps in order to learn and forget."""
 
     def _repr_html_(self) -> str | None:
-        return as_html(self)
+        return displayed(self)
 
     @cached_property
     def losses(self) -> Losses:

@@ -7,7 +7,6 @@ import numpy as np
 
 from leastloss.errors import InputError, quoted, suggestion
 from leastloss.names import find, key
-from leastloss.policy.calculator import written_kinds
 from leastloss.policy.deciding import decide_rows
 from leastloss.policy.labelled import case_weights
 from leastloss.policy.notes import Notes
@@ -123,6 +122,8 @@ def with_problem(old: Policy, problem: Problem, table: Table | None, is_changed:
     if problem.prior is not None:
         by_state(problem.prior, old.states, problem.place("[prior]"))
     problem.check_observations([column.name for column in old.columns])
+    from leastloss.policy.calculator import written_kinds
+
     formulas = list(filter(None, (*losses.formulas, problem.baseline_over(losses.actions))))
     kinds = written_kinds(formulas)
     if key(problem.state) in kinds:

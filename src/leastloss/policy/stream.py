@@ -1,9 +1,11 @@
 """The user's rows as blocks of a table, wherever they are."""
 
 import os
+import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
@@ -67,10 +69,12 @@ class Engine(Protocol):
 
 
 ENGINES: list[Engine] = []
-"""The `engines` package adds its own."""
+"""The `engines` package adds its own, once the user has imported a library that it works with."""
 
 
 def engine_of(data: object) -> Engine | None:
+    if "pyspark" in sys.modules:
+        import_module("leastloss.engines.spark")
     return next((engine for engine in ENGINES if engine.holds(data)), None)
 
 

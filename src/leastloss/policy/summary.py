@@ -1,6 +1,7 @@
-"""Summaries are plain records. The `report` package registers how each sort of them reads."""
+"""Summaries are plain records. The `report` package registers how each sort reads, when the first is shown."""
 
 from functools import singledispatch
+from importlib import import_module
 
 
 @singledispatch
@@ -14,11 +15,21 @@ def as_html(summary: object) -> str | None:
     return None
 
 
+def printed(summary: object) -> str:
+    import_module("leastloss.report.every")
+    return as_text(summary)
+
+
+def displayed(summary: object) -> str | None:
+    import_module("leastloss.report.every")
+    return as_html(summary)
+
+
 class Summary:
     """A record that prints as its report."""
 
     def __str__(self) -> str:
-        return as_text(self)
+        return printed(self)
 
     def _repr_html_(self) -> str | None:
-        return as_html(self)
+        return displayed(self)

@@ -9,7 +9,6 @@ from leastloss.arrays import Floats, Ints
 from leastloss.blocks import Additive
 from leastloss.errors import InputError, quoted, suggestion
 from leastloss.names import find
-from leastloss.policy.calculator import Calculator
 from leastloss.policy.interval import Sums
 from leastloss.policy.notes import Notes
 from leastloss.policy.outcomes import Outcomes
@@ -70,6 +69,8 @@ def rivals_of(found: Outcomes, constant: int, baseline: Ints | None) -> dict[str
 def baseline_actions(policy: "Policy", whole: Table, rows: Ints) -> Ints | None:
     if (formula := policy.problem.baseline_over(policy.actions)) is None:
         return None
+    from leastloss.policy.calculator import Calculator
+
     table = whole.take(rows)
     calculator, notes = Calculator(formula, table, policy.formula_kinds), Notes(len(table))
     codes, names = calculator.texts()

@@ -1,0 +1,108 @@
+"""Parsing a formula: an SQL expression over one row, of which only a small part is allowed."""
+
+import re
+from collections.abc import Set
+
+from sqlglot import Dialect, exp
+from sqlglot.errors import ParseError, SqlglotError
+
+from leastloss.errors import InputError, quoted
+
+MOST_CHARACTERS = 20_000
+MOST_LEVELS = 100
+
+_FUNCTIONS = "ABS, CEIL, COALESCE, EXP, FLOOR, GREATEST, IF, LEAST, LN, MOD, NULLIF, POWER, ROUND and SQRT"
+_BINARY = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Pow, exp.And, exp.Or, exp.Nullif, exp.Is)
+_COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE)
+_UNARY = (exp.Paren, exp.Neg, exp.Not, exp.Abs, exp.Sqrt, exp.Exp, exp.Ln, exp.Floor, exp.Ceil)
+# Each allowed node, with the arguments that it may have: a dialect's extras would be silently ignored.
+_ALLOWED: dict[type, Set[str]] = {
+    **dict.fromkeys((*_BINARY, *_COMPARISONS), frozenset({"this", "expression"})),
+    **dict.fromkeys((*_UNARY, exp.Null, exp.Boolean, exp.DataType), frozenset({"this"})),
+    **dict.fromkeys((exp.Least, exp.Greatest), frozenset({"this", "expressions", "ignore_nulls"})),
+    **dict.fromkeys((exp.Coalesce, exp.In), frozenset({"this", "expressions"})),
+    exp.Round: {"this", "decimals"},
+    exp.Between: {"this", "low", "high"},
+    exp.Case: {"this", "ifs", "default"},
+    exp.If: {"this", "true", "false"},
+    exp.Cast: {"this", "to"},
+    exp.Literal: {"this", "is_string"},
+    exp.Column: {"this", "table", "db", "catalog"},
+    exp.Identifier: {"this", "quoted"},
+}
+# Everyday notation that is valid SQL with another meaning.
+_SLIPS = {
+    r"(?<![\w.])[\d.]+\s*%": "is no percentage. Write 0.6 for 60%, or MOD(a, b) for a remainder",
+    r"(?<![\w.])\d{4}([-/])\d\d?\1\d\d?\b": "is arithmetic. Write a date in quotes, as '2024-01-31'",
+    r"(?<![\w.])[1-9]\d{0,2},\d{3}\b": "is two numbers. Leave the comma out, or put a space after it",
+}
+_QUOTED_OR_LISTED = re.compile(r"""'[^']*'|"[^"]*"|\bIN\s*\((?![^)]*,0\d)[^)']*\)""", re.IGNORECASE)
+
+
+def checked_tree(text: str, place: str) -> exp.Expr:
+    tree = _tree(text, place)
+    _check_no_slip(text, place)
+    for node in tree.walk():
+        if node.depth > MOST_LEVELS:
+            raise _too_deep(place)
+        if node.comments:
+            raise InputError(f"{place}: -- and /* start a comment. Remove it, or write a double minus as - -.")
+        if isinstance(node, exp.Predicate) and isinstance(node.parent, (*_COMPARISONS, exp.Between)):
+            raise InputError(f"{place}: comparisons cannot be chained. Write 1 < x AND x < 2, or use BETWEEN.")
+        if not _is_allowed(node):
+            raise InputError(
+                f"{place}: {quoted(node.sql())} is not allowed in a formula. "
+                f"Use arithmetic, comparisons, CASE, {_FUNCTIONS}."
+            )
+    return tree
+
+
+def column_names(tree: exp.Expr) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(column_name(node) for node in tree.find_all(exp.Column, bfs=False)))
+
+
+def column_name(node: exp.Column) -> str:
+    """There is only one table, so a dot is part of the name."""
+    return ".".join(part.name for part in node.parts)
+
+
+def _tree(text: str, place: str) -> exp.Expr:
+    if len(text) > MOST_CHARACTERS:
+        raise InputError(f"{place} is over {MOST_CHARACTERS:,} characters long. Put its values in a column.")
+    near = ""
+    try:
+        trees = Dialect().parse_into(exp.Condition, text)
+        if len(trees) == 1 and trees[0] is not None:
+            return trees[0]
+    except RecursionError:
+        raise _too_deep(place) from None
+    except (SqlglotError, ValueError, IndexError, AttributeError, TypeError) as error:
+        # sqlglot builds some functions before it counts their arguments.
+        if isinstance(error, ParseError) and error.errors and error.errors[0]["highlight"]:
+            near = f" near {quoted(error.errors[0]['highlight'])}"
+    raise InputError(
+        f"{place}: the formula {quoted(text)} cannot be read{near}. Write one SQL expression, such as "
+        "0.6 * amount, with 'text' in single quotes and an unusual \"column name\" in double quotes."
+    )
+
+
+def _check_no_slip(text: str, place: str) -> None:
+    bare = _QUOTED_OR_LISTED.sub(" x ", text)
+    for pattern, complaint in _SLIPS.items():
+        if found := re.search(pattern, bare):
+            raise InputError(f"{place}: in a formula, {quoted(found[0])} {complaint}.")
+
+
+def _too_deep(place: str) -> InputError:
+    return InputError(f"{place}: the formula is nested too deeply. Simplify it, or put its values in a column.")
+
+
+def _is_allowed(node: exp.Expr) -> bool:
+    used = {name for name, value in node.args.items() if value}
+    if type(node) not in _ALLOWED or not used <= _ALLOWED[type(node)]:
+        return False
+    if isinstance(node, exp.Cast):
+        return bool(node.is_type("date") and node.this.is_string)
+    if isinstance(node, exp.DataType):
+        return isinstance(node.parent, exp.Cast)
+    return not isinstance(node, exp.Is) or isinstance(node.expression, exp.Null)
