@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 from numba.core.caching import CompileResultCacheImpl, IndexDataCacheFile, NullCache
-from numba.core.runtime import rtsys
+from numba.core.runtime.nrt import rtsys
 
 
 class KernelCache(NullCache):
@@ -41,14 +41,14 @@ class KernelCache(NullCache):
     def _format(self) -> Any:
         """None if there is nowhere to write."""
         try:
-            return CompileResultCacheImpl(self._function)
+            return CompileResultCacheImpl(self._function)  # type: ignore[no-untyped-call]
         except RuntimeError:
             return None
 
     def _file(self, signature: Any, codegen: Any) -> Any:
         facts = self._sources, signature, codegen.magic_tuple()
         name = f"{self._format.filename_base}.{hashlib.sha256(repr(facts).encode()).hexdigest()[:20]}"
-        return IndexDataCacheFile(self._format.locator.get_cache_path(), name, None)
+        return IndexDataCacheFile(self._format.locator.get_cache_path(), name, None)  # type: ignore[no-untyped-call]
 
 
 def can_be_kept() -> bool:
