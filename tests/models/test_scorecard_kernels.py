@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from scipy.interpolate import RegularGridInterpolator
 from scipy.linalg import block_diag
-from scipy.optimize import minimize
+from scipy.optimize import minimize, nnls
 from scipy.special import log_softmax, softmax
 
-from leastloss.models.scorecard import cuts, pairs, solver
+from leastloss.models.scorecard import cuts, pairs, solver, steps
 from leastloss.models.scorecard.columns import outline
 from leastloss.models.scorecard.curvature import Curvature
 from leastloss.models.scorecard.curves import Curves, Term
@@ -71,7 +71,7 @@ def test_each_table_is_read_by_itself(case):
     np.testing.assert_allclose(found, plain_sum(*case), atol=1e-12)
 
 
-@pytest.mark.parametrize("count", [2, 3, 11])
+@pytest.mark.parametrize("count", [2, 3, 19])
 def test_log_loss_and_its_derivatives(case, count):
     shape, _, cells = case
     rng, q = np.random.default_rng(1), contrasts(count)
@@ -183,6 +183,14 @@ def test_the_solver_finds_the_optimum_that_scipy_finds_unaided(monkeypatch, coun
     best = minimize(objective, np.zeros(len(bounds)), jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-15).x
     expected = softmax(design @ best.reshape(-1, count - 1) @ q.T, axis=1)
     np.testing.assert_allclose(solver.solve(draft).likelihood.posterior.T, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_forces_of_bounds_are_those_of_non_negative_least_squares(seed):
+    rng = np.random.default_rng(seed)
+    root, target = rng.normal(size=(40, 30)).cumsum(axis=1), rng.normal(size=40)
+    found = steps._forces(root.T @ root, -root.T @ target, rng.random(30) < 0.5)
+    np.testing.assert_allclose(found, nnls(root, target)[0], atol=1e-7)
 
 
 def test_the_curvature_of_two_states_is_exact_where_every_curve_is_joint():

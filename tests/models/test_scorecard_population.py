@@ -9,6 +9,7 @@ import pytest
 from scipy.special import expit, log_softmax, softmax
 
 from leastloss.blocks import Local
+from leastloss.models.scorecard import tuning
 from leastloss.models.scorecard.tuning import learn_scorecard
 from leastloss.models.training import Training
 from leastloss.models.trials import Population, Trials
@@ -53,11 +54,12 @@ class Remote(Local):
 
 
 def by_passes(rows, source=Local):
-    """The sample has the states in equal shares."""
+    """The sample has the states in equal shares, and the last block is empty."""
     order = np.arange(len(rows))
     blocks = [rows.weighted(rows.weights * (order // 25_000 == block)) for block in range(3)]
     chosen = np.concatenate([order[rows.states == s][: SAMPLE // rows.state_count] for s in range(rows.state_count)])
     sample = rows.weighted(rows.weights * np.isin(order, chosen))
+    blocks.append(rows.weighted(0 * rows.weights))
     return learn_scorecard(Trials(sample, Population(source(lambda: blocks), rows.counts)), True).part
 
 
@@ -88,3 +90,11 @@ def test_weights_and_monotone_columns_hold():
     assert np.diff(card.evidence(Rows(np.linspace(-4, 4, 500)[None]))[1]).min() >= -1e-12
     posterior = softmax(log_posterior(card, rows, rows), axis=0)
     np.testing.assert_allclose(posterior @ rows.weights, rows.counts, rtol=0.01)
+
+
+def test_held_out_evidence_covers_the_folds_that_the_search_left_out(monkeypatch):
+    monkeypatch.setattr(tuning, "_FEW_CELLS", 0)
+    trials = Trials(simulate(3, 0).sample(4000).weighted(np.ones(4000)))
+    assert tuning._enough(list(trials))[1]
+    evidence = learn_scorecard(trials, True).held_out()
+    assert trials.log_loss(evidence) < 0.8 * trials.log_loss(0 * evidence)

@@ -54,7 +54,8 @@ class _VectorModel(models.PrimitiveModel):
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, vector: _Vector) -> Any:
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.gep(builder.bitcast(data, context.get_value_type(vector).as_pointer()), [arguments[1]])
+    first = builder.gep(data, [builder.mul(arguments[1], ir.IntType(64)(vector.width))])
+    return builder.bitcast(first, context.get_value_type(vector).as_pointer())
 
 
 @_instruction

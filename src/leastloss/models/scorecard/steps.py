@@ -3,12 +3,13 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import lapack
 
-from leastloss.arrays import Floats, Ints
+from leastloss.arrays import Flags, Floats, Ints
 from leastloss.models.scorecard.curvature import Curvature
 
 _MEMORY = 8
+_CHANCES = 3
 
 
 class Inverse(NamedTuple):
@@ -39,21 +40,31 @@ class Inverse(NamedTuple):
 
 
 def best_step(inverse: Inverse, gradient: Floats, point: Floats, signs: Ints) -> Floats:
-    """`signs` are those that the first score's coefficients must keep, or 0.
+    """`signs` are those that the first score's coefficients must keep, or 0."""
+    free: Floats = -inverse(gradient[None])[0]
+    if not len(bounded := np.flatnonzero(signs)):
+        return free
+    inward, pushes = signs[bounded], np.zeros((len(bounded), *point.shape))
+    pushes[np.arange(len(bounded)), 0, bounded] = inward
+    effects, room = inverse(pushes)[:, 0], inward * (point + free)[0, bounded]
+    pressed = (point[0, bounded] == 0) & (inward * gradient[0, bounded] > 0)
+    return np.asarray(free + _forces(effects[:, bounded] * inward, room, pressed) @ effects)
 
-    Each bound that the step would break pushes back with a force of at least 0. The forces solve the dual
-    problem, which is one of non-negative least squares.
+
+def _forces(effects: Floats, room: Floats, held: Flags) -> Floats:
+    """How hard each bound pushes back: never less than 0, and just enough to leave room + forces @ effects ≥ 0.
+
+    A bound is let go if it would have to pull, and held if it would be broken. All such change at once while
+    that lowers their number, and else one at a time, which must end. This is block principal pivoting.
     """
-    step = free = -inverse(gradient[None])[0]
-    held, effects, loose = np.empty(0, int), np.empty((0, *point.shape)), signs.copy()
-    while len(broken := np.flatnonzero(loose * (point[0] + step[0]) < 0)):
-        from scipy.optimize import nnls
-
-        pushes = np.zeros((len(broken), *point.shape))
-        pushes[np.arange(len(broken)), 0, broken], loose[broken] = signs[broken], 0
-        held, effects = np.append(held, broken), np.concatenate([effects, inverse(pushes)])
-        among = effects[:, 0, held] * signs[held]
-        factor = np.linalg.cholesky((among + among.T) / 2 + 1e-12 * among.max() * np.eye(len(held)))
-        excess = solve_triangular(factor, -signs[held] * (point + free)[0, held], lower=True)
-        step = free + np.tensordot(nnls(factor.T, excess, maxiter=30 * len(held))[0], effects, 1)
-    return np.asarray(step)
+    effects = effects + 1e-12 * effects.max() * np.eye(len(room))
+    fewest, chances = len(room) + 1, _CHANCES
+    for _ in range(10 * len(room)):
+        forces = np.zeros(len(room))
+        if held.any():
+            forces[held] = -lapack.dposv(effects[np.ix_(held, held)], room[held])[1]
+        if not len(wrong := np.flatnonzero(np.where(held, forces, room + forces @ effects) < -1e-12)):
+            break
+        fewest, chances = (len(wrong), _CHANCES) if len(wrong) < fewest else (fewest, chances - 1)
+        held[wrong if chances >= 0 else wrong[-1:]] ^= True
+    return forces
