@@ -67,11 +67,11 @@ def _best(empty: Pool, trials: Trials, calibrate: bool) -> Pool:
     """The other parts cannot do without a cell, so a row that lacks one is left to the scorecard."""
     if not len(trials.rows.cells):
         return _scorecard(empty, trials, calibrate)
-    others = [Member(learn_trees(trials), 0.5)]
+    others = [Member(learn_trees(trials), 0.4)]
     if trials.rows.categories.count(0) <= _MOST_NUMBERS_IN_BEST:
         others.append(Member(learn_mixture(trials), 0.02, may_bend=True))
     tables, words = _tables(trials, calibrate), _words(trials)
-    everything = [tables[0]._replace(slope=0.5), *words, *others]
+    everything = [tables[0]._replace(slope=0.7), *words, *others]
     needs: tuple[Need, ...] = ("every cell", "some text") if words else ("every cell",)
     return _pooled(empty, trials, True, everything, [(needs, everything), *_scorecard_plans(tables, words)])
 

@@ -19,15 +19,16 @@ _SETTINGS = {
     "learning_rate": 0.06,
     "num_leaves": 31,
     "min_data_in_leaf": 10,
-    "lambda_l2": 3,
+    "lambda_l2": 1.5,
     "bagging_fraction": 0.7,
     "bagging_freq": 1,
-    "feature_fraction_bynode": 0.4,
     "deterministic": True,
     "force_col_wise": True,
     "verbose": -1,
 }
 _MOST_ROUNDS, _PATIENCE, _ROUNDS_UNTRIED = 600, 25, 50
+_COLUMNS_PER_SPLIT = 1.4  # times the square root of their number
+_ROUNDS_AT_ONCE = 5
 _BINS = 250
 _COLUMN, _LEFT, _RIGHT, _IF_BLANK, _MASK = range(5)
 
@@ -83,17 +84,47 @@ def add_trees(roots: Ints, nodes: Ints, values: Floats, masks: Ints, cells: Floa
 
 
 def learn_trees(trials: Trials) -> Learned:
-    """Each fold finds when to stop, and the trees on all rows grow a little longer than their mean."""
+    """The folds find when to stop, and the trees on all rows grow a little longer.
+
+    Those give half of the evidence. The folds' own give the other half, which steadies it.
+    """
     edges = [
         None if count else _edges(cells) for cells, count in zip(trials.rows.cells, trials.rows.categories, strict=True)
     ]
-    boosters = [_grow(seen, edges, _MOST_ROUNDS, held) for seen, held in trials]
-    rounds = int(1.1 * np.mean([max(each.best_iteration, 1) for each in boosters])) if boosters else _ROUNDS_UNTRIED
-    held_out = [
-        _as_arrays(booster, seen, edges).evidence(held.rows)
-        for booster, (seen, held) in zip(boosters, trials, strict=True)
-    ]
-    return Learned(_as_arrays(_grow(trials.rows, edges, rounds), trials.rows, edges), lambda: trials.joined(held_out))
+    boosters = [_booster(seen, edges, held) for seen, held in trials]
+    rounds = _grow_together(boosters) if boosters else _ROUNDS_UNTRIED
+    folds = [_as_arrays(each, rounds, seen, edges) for each, (seen, _) in zip(boosters, trials, strict=True)]
+    held_out = [trees.evidence(held.rows) for trees, (_, held) in zip(folds, trials, strict=True)]
+    whole, rounds = _booster(trials.rows, edges), int(1.1 * rounds)
+    for _ in range(rounds):
+        whole.update()
+    trees = _as_arrays(whole, rounds, trials.rows, edges)
+    return Learned(_mean([trees, _mean(folds)]) if folds else trees, lambda: trials.joined(held_out))
+
+
+def _grow_together(boosters: Sequence[Any]) -> int:
+    """The number of rounds with least held-out loss. A number for each fold would flatter its held-out evidence."""
+    least, best = np.inf, _ROUNDS_AT_ONCE
+    for rounds in range(_ROUNDS_AT_ONCE, _MOST_ROUNDS + 1, _ROUNDS_AT_ONCE):
+        for booster in [*boosters] * _ROUNDS_AT_ONCE:
+            booster.update()
+        if (loss := sum(booster.eval_valid()[0][2] for booster in boosters)) < least:
+            least, best = loss, rounds
+        if rounds - best >= _PATIENCE:
+            break
+    return best
+
+
+def _mean(each: Sequence[Trees]) -> Trees:
+    """All of their trees, which give the mean of their evidence."""
+    roots, nodes, values, node, mask = [], [], [], 0, 0
+    for trees in each:
+        roots.append(trees.roots + np.array([node, 0]))
+        nodes.append(np.where(trees.nodes < 0, -1, trees.nodes + np.array([0, node, node, node, mask])))
+        values.append(trees.values / np.where(trees.nodes[:, _COLUMN] < 0, len(each), 1))
+        node, mask = node + len(trees.nodes), mask + len(trees.masks)
+    masks, shares = np.concatenate([t.masks for t in each]), np.mean([t.log_shares for t in each], axis=0)
+    return Trees(np.vstack(roots), np.vstack(nodes), np.concatenate(values), masks, shares)
 
 
 Edges = Sequence[Floats | None]
@@ -110,7 +141,7 @@ def _edges(cells: Floats) -> Floats:
     return np.asarray(values[chosen] + 0.499 * (values[chosen + 1] - values[chosen]))
 
 
-def _grow(rows: Training, edges: Edges, rounds: int, held_out: Training | None = None) -> Any:
+def _booster(rows: Training, edges: Edges, held_out: Training | None = None) -> Any:
     import lightgbm
 
     def dataset(some: Training, reference: Any = None) -> Any:
@@ -120,21 +151,20 @@ def _grow(rows: Training, edges: Edges, rounds: int, held_out: Training | None =
         ]
         categories = [j for j, own in enumerate(edges) if own is None]
         return lightgbm.Dataset(
-            np.array(binned).T, some.states, reference, some.weights, categorical_feature=categories
+            np.array(binned).T, some.states, reference, some.weights, categorical_feature=categories, params=settings
         )
 
     states = rows.state_count
     objective = {"objective": "binary"} if states == 2 else {"objective": "multiclass", "num_class": states}
-    settings, training = _SETTINGS | objective | {"num_threads": threads.count()}, dataset(rows)
+    share = min(_COLUMNS_PER_SPLIT / len(edges) ** 0.5, 1)
+    settings = _SETTINGS | objective | {"feature_fraction_bynode": share, "num_threads": threads.count()}
     if len(rows) < 2 * _SETTINGS["min_data_in_leaf"]:
         settings |= {"bagging_freq": 0}
-    if held_out is None:
-        return lightgbm.train(settings, training, rounds)
-    stop = lightgbm.early_stopping(_PATIENCE, verbose=False)
-    return lightgbm.train(settings, training, rounds, [dataset(held_out, training)], callbacks=[stop])
+    booster = lightgbm.Booster(settings, training := dataset(rows))
+    return booster if held_out is None else booster.add_valid(dataset(held_out, training), "held out")
 
 
-def _as_arrays(booster: Any, rows: Training, edges: Edges) -> Trees:
+def _as_arrays(booster: Any, rounds: int, rows: Training, edges: Edges) -> Trees:
     nodes: list[list[int]] = []
     values: list[float] = []
     masks: list[int] = []
@@ -156,7 +186,7 @@ def _as_arrays(booster: Any, rows: Training, edges: Edges) -> Trees:
         nodes[index] = [column, *children, children[not (own is not None and node["default_left"])], mask]
         return index
 
-    trees, states = booster.dump_model()["tree_info"], rows.state_count
+    trees, states = booster.dump_model(rounds)["tree_info"], rows.state_count
     roots = [(add(tree["tree_structure"]), 1 if states == 2 else t % states) for t, tree in enumerate(trees)]
     return Trees(
         np.array(roots, np.int64).reshape(-1, 2),
