@@ -103,6 +103,11 @@ class Curves:
         return values
 
     @cached_property
+    def heights(self) -> Floats:
+        """Each curve's greatest size."""
+        return np.asarray(abs(self.matrix).max(axis=1).toarray().ravel())
+
+    @cached_property
     def _places(self) -> Ints:
         """Per curve: the entry that its positions count from, and which of them it reads."""
         layout = self.shape.layout

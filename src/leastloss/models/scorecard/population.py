@@ -13,6 +13,7 @@ from leastloss.blocks import add
 from leastloss.models.calibration import log_shares
 from leastloss.models.scorecard import kernels
 from leastloss.models.scorecard.curvature import ROWS_PER_CURVE, Bends, Curvature, drawn
+from leastloss.models.scorecard.curves import Curve
 from leastloss.models.scorecard.draft import Draft
 from leastloss.models.scorecard.kernels import Positions
 from leastloss.models.scorecard.likelihood import Located, likelihood
@@ -81,9 +82,9 @@ def fit_population(draft: Draft, population: Population) -> tuple[Draft, Floats]
 def _look(draft: Draft, coefficients: Floats, sums: Sums) -> Look:
     (loss, by_entry, form, some), here, scores = sums, draft.moved(coefficients), coefficients.shape[1]
     codes, traces = map(np.concatenate, zip(*some, strict=True))
-    # Far from its best, as where the sample lacked a category, a curve bends too little to tell how far to go.
-    heights = abs(draft.curves.matrix).max(axis=1).toarray().ravel()
-    least = heights * np.linalg.norm(draft.curves.gather(by_entry)[:, :scores], axis=1) / _LONGEST_STEP
+    # Far from its best, as where the sample lacked a category, a level bends too little to tell how far to go.
+    slopes = np.linalg.norm(draft.curves.gather(by_entry)[:, :scores], axis=1)
+    least = np.where(draft.curves.sorts == Curve.LEVEL, slopes / _LONGEST_STEP, 0)
     bends = Bends(form, by_entry[:, scores], _positions(draft.shape, codes), traces, least)
     return Look(here, loss, by_entry, partial(Curvature.of, here, _MOST_JOINT, bends))
 

@@ -17,9 +17,9 @@ from leastloss.models.scorecard.curves import Curve
 from leastloss.models.scorecard.draft import Draft
 from leastloss.models.scorecard.steps import Inverse, best_step
 
-# The search stops when what is left to gain, as the curvature foretells it, is under this share of the loss, and
-# no one curve has this amount to gain. Without the second, a rare category among many rows would stay unfitted.
-_TOLERANCE, _MOST_LEFT = 3e-4, 1.0
+# The search stops when what is left to gain, as the curvature foretells it, is under this share of the loss, and no
+# one curve has both this much to gain and this far to move. Else a rare category among many rows would stay unfitted.
+_TOLERANCE, _MOST_LEFT, _MOST_MOVE = 3e-4, 1.0, 0.02
 # A rough search stops as well when what is left is under this share of what it has gained, or under this amount.
 _ROUGH_SHARE, _ROUGH_LEFT = 0.01, 0.02
 _MOST_STEPS, _MOST_RETREATS = 200, 20
@@ -46,12 +46,20 @@ def solve(draft: Draft, roughly: bool = False) -> Draft:
 
 def descend(start: Look, look: Callable[[Floats], Look], steps_per_curvature: int, roughly: bool = False) -> Draft:
     first = here = _Place.of(start)
-    for here, gains in islice(_path(first, look, steps_per_curvature), _MOST_STEPS):
+    for here, gains, curvature in islice(_path(first, look, steps_per_curvature), _MOST_STEPS):
         enough = max(_ROUGH_SHARE * (first.loss - here.loss), _ROUGH_LEFT) if roughly else 0
         left = gains.sum()
-        if left < enough or (left < _TOLERANCE * here.loss and min(left, abs(gains).max()) < _MOST_LEFT):
+        if left < enough:
+            break
+        if left < _TOLERANCE * here.loss and (left < _MOST_LEFT or _is_settled(start.draft, gains, curvature)):
             break
     return here.look.draft
+
+
+def _is_settled(draft: Draft, gains: Floats, curvature: Curvature) -> bool:
+    """A move of m at a curve's highest is a step s = m / (spread × height), which gains s² / (2 variance)."""
+    squared_moves = 2 * abs(gains) * curvature.variances[-1] * (draft.spreads * draft.curves.heights) ** 2
+    return bool(((abs(gains) < _MOST_LEFT) | (squared_moves < _MOST_MOVE**2)).all())
 
 
 class _Place(NamedTuple):
@@ -68,7 +76,9 @@ class _Place(NamedTuple):
         return _Place(look, point, look.loss + float(np.vdot(point, point)) / 2, gradient)
 
 
-def _path(here: _Place, look: Callable[[Floats], Look], steps_per_curvature: int) -> Iterator[tuple[_Place, Floats]]:
+def _path(
+    here: _Place, look: Callable[[Floats], Look], steps_per_curvature: int
+) -> Iterator[tuple[_Place, Floats, Curvature]]:
     """Each place after the first, with what each curve seems to have left to gain from there."""
     draft = here.look.draft
     # Every curve of a monotone number rises but for its blank, so their coefficients must have one sign.
@@ -86,7 +96,7 @@ def _path(here: _Place, look: Callable[[Floats], Look], steps_per_curvature: int
         if age % steps_per_curvature == 0:
             inverse = inverse._replace(curvature=there.look.curvature())
         here, step = there, best_step(inverse, there.gradient, there.point, signs)
-        yield here, -(here.gradient * step).sum(axis=0) / 2
+        yield here, -(here.gradient * step).sum(axis=0) / 2, inverse.curvature
 
 
 def _along(step: Floats, here: _Place, go: Callable[[Floats], _Place]) -> _Place | None:
