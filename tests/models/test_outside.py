@@ -140,4 +140,5 @@ def test_compare_pairs_the_models_on_the_rows_that_fit_uses(run):
     models = json.loads(run("compare", "p.toml", "rows.csv", "--json").out)["models"]
     assert (len(models), list(models)[-1]) == (5, "naive")
     assert models["naive"]["excess_interval"][0] > 0
-    assert models["gaussian"]["loss"] == json.loads(run("fit", "p.toml", "rows.csv", "--json").out)["loss"]
+    fitted = json.loads(run("fit", "p.toml", "rows.csv", "--json").out)
+    assert models["gaussian"]["loss"] == pytest.approx(fitted["loss"], rel=1e-12)
