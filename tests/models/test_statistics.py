@@ -44,6 +44,13 @@ def test_quantiles_mix_by_weight():
     np.testing.assert_allclose(found, np.linspace(0, 4, 101), atol=0.04)
 
 
+def test_quantiles_do_not_creep_when_rows_come_one_at_a_time():
+    found, rng = np.linspace(0, 1, 101).tolist(), np.random.default_rng(0)
+    for rows in range(200, 2000):
+        found = mixed(found, [rng.random()] * 101, rows / (rows + 1))
+    np.testing.assert_allclose(found, np.linspace(0, 1, 101), atol=0.12)
+
+
 @pytest.mark.parametrize("rows", [slice(None), slice(None, None, 2), slice(None, None, -1)])
 def test_a_matrix_gives_the_cells_of_any_view(rows):
     array = np.random.default_rng(0).normal(size=(1000, 7))[rows]

@@ -56,19 +56,24 @@ def moments(columns: Sequence[Floats], states: Ints, weights: Floats, count: int
 
 
 def mixed(first: Sequence[float], second: Sequence[float], share: float) -> tuple[float, ...]:
-    """The quantiles of two sets of rows together, where the first has this share of their weight."""
+    """The quantiles of two sets of rows together, where the first has this share of their weight.
+
+    Each step can only pick among the old values. The offset varies, so that this rounding cancels over many steps.
+    """
     if not first or not second:
         return (*first, *second)
     weights = np.repeat([share, 1 - share], [len(first), len(second)])
-    found = _quantiles(np.array([*first, *second]), weights).tolist()
-    return min(first[0], second[0]), *found[1:-1], max(first[-1], second[-1])
+    offset = np.random.default_rng(int(share * 2**53)).random()
+    levels = (np.arange(1, len(_LEVELS) - 1) + offset) / len(_LEVELS)
+    inner = _quantiles(np.array([*first, *second]), weights, levels).tolist()
+    return min(first[0], second[0]), *inner, max(first[-1], second[-1])
 
 
 def _drawn(rows: int) -> Ints | slice:
     return slice(None) if rows <= _MOST_SORTED else np.sort(np.random.default_rng(0).integers(0, rows, _ROWS_DRAWN))
 
 
-def _quantiles(cells: Floats, weights: Floats) -> Floats:
+def _quantiles(cells: Floats, weights: Floats, levels: Floats = _LEVELS) -> Floats:
     present = ~np.isnan(cells)
     if not present.any():
         return np.empty(0)
@@ -77,7 +82,7 @@ def _quantiles(cells: Floats, weights: Floats) -> Floats:
     else:
         order = np.argsort(cells[present])
         ordered, running = cells[present][order], np.cumsum(weights[present][order])
-    return np.asarray(ordered[np.searchsorted(running, _LEVELS * running[-1])])
+    return np.asarray(ordered[np.searchsorted(running, levels * running[-1])])
 
 
 def _around(
