@@ -1,7 +1,7 @@
 """Labelled rows of any number, as a sample that fits in memory and a way to go through them all."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -47,8 +47,8 @@ class Drawn:
     def from_memory(cls, data: Labelled, most: float) -> Self:
         if len(data.truth) <= most:
             return cls(data, data, len(data.truth), data.counts)
-        rates = _rates(np.bincount(data.truth, minlength=len(data.states)), most)
-        return cls(data.take(_chosen(0, data.truth, rates)), data, len(data.truth), data.counts)
+        lottery = _Lottery.of(np.bincount(data.truth, minlength=len(data.states)), data.counts, most)
+        return cls(lottery.reweighted(data.take(lottery.chosen(0, data))), data, len(data.truth), data.counts)
 
     @property
     def blocks(self) -> Blocks[Labelled]:
@@ -93,7 +93,9 @@ def _drawn(problem: Problem, stream: Stream, states: Sequence[str] | None, most:
     if isinstance(everything, Labelled) and rows.sum() <= most:
         sample = everything
     else:
-        sample = labelling(Table.joined(stream.blocks.total(partial(_excerpts, labelling, _rates(rows, most)))))
+        lottery = _Lottery.of(rows, counts, most)
+        excerpts = stream.blocks.total(partial(_excerpts, labelling, lottery))
+        sample = lottery.reweighted(labelling(Table.joined(excerpts)))
     notes = (*absent_roles(problem, head), *census.notes, *[_SCALED] * (census.scale > 1))
     return Drawn(sample, everything, int(rows.sum()), counts, census.scale, notes, census.reading)
 
@@ -135,21 +137,38 @@ def _size(texts: pl.Series) -> float:
     return 1 + float((np.minimum(lengths, 200) + np.minimum(lengths, MOST_CHARACTERS) / 8).sum()) / max(len(texts), 1)
 
 
-def _rates(rows: Ints, most: float) -> Floats:
-    """Each state gives as many rows as any other, or all that it has: evidence does not depend on their shares."""
-    ordered = np.sort(rows)
-    each = ((most - np.cumsum(ordered) + ordered) / np.arange(len(rows), 0, -1)).max()
-    return np.asarray(np.minimum(each / np.maximum(rows, 1), 1) if rows.sum() > most else np.ones(len(rows)))
+@dataclass(frozen=True)
+class _Lottery:
+    """Each state gives as many rows as any other, or all that it has: evidence does not depend on their shares.
+
+    A row that weighs more than its state's mean is that much likelier to be drawn, since a few may hold most cases.
+    """
+
+    rates: Floats
+    mean_weights: Floats
+
+    @classmethod
+    def of(cls, rows: Ints, counts: Floats, most: float) -> Self:
+        ordered, sizes = np.sort(rows), np.maximum(rows, 1)
+        each = ((most - np.cumsum(ordered) + ordered) / np.arange(len(rows), 0, -1)).max()
+        rates = np.minimum(each / sizes, 1) if rows.sum() > most else np.ones(len(rows))
+        return cls(rates, np.where(rows > 0, counts / sizes, 1))
+
+    def chosen(self, first: int, data: Labelled) -> Ints:
+        """By a hash of the row's number. A state of -1 is never chosen."""
+        draws = scrambled(np.arange(first + 1, first + 1 + len(data.truth))).view(np.uint64) >> np.uint64(11)
+        return np.flatnonzero((draws < self._chances(data) * 2.0**53) & (data.truth >= 0))
+
+    def reweighted(self, sample: Labelled) -> Labelled:
+        """So that every case of a state has had the same chance."""
+        return replace(sample, weights=sample.weights * (self.rates[sample.truth] / self._chances(sample)))
+
+    def _chances(self, data: Labelled) -> Floats:
+        return np.minimum(self.rates[data.truth] * np.maximum(data.weights / self.mean_weights[data.truth], 1), 1)
 
 
-def _chosen(first: int, truth: Ints, rates: Floats) -> Ints:
-    """By a hash of the row's number. A state of -1 is never chosen."""
-    draws = scrambled(np.arange(first + 1, first + 1 + len(truth))).view(np.uint64) >> np.uint64(11)
-    return np.flatnonzero(draws < np.append(rates * 2.0**53, 0)[truth])
-
-
-def _excerpts(labelling: Labelling, rates: Floats, block: Block) -> list[Table]:
-    return [block.table.excerpt(_chosen(block.first, labelling.every_row(block.table).truth, rates))]
+def _excerpts(labelling: Labelling, lottery: _Lottery, block: Block) -> list[Table]:
+    return [block.table.excerpt(lottery.chosen(block.first, labelling.every_row(block.table)))]
 
 
 def _state_column(problem: Problem, table: Table, states: Sequence[str]) -> str:
