@@ -28,7 +28,7 @@ from leastloss.names import key
 from leastloss.policy import entries
 from leastloss.policy.census import MOST_STATES, weight_scale
 from leastloss.policy.deciding import Decisions, decide_rows
-from leastloss.policy.labelled import Labelled
+from leastloss.policy.labelled import MOST_WEIGHT, Labelled
 from leastloss.policy.material import constant_columns, described, fit_all, scored
 from leastloss.policy.notes import Notes
 from leastloss.policy.sampling import Drawn, most_rows
@@ -78,10 +78,15 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @available_if(lambda self: key(self.model) == "naive")  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from more rows. New classes count at once, and the calibration stays as the first rows left it."""
+        """Learn from more rows. New classes count at once, and the calibration stays as the first rows left it.
+
+        If the first weights average less than 1 they are scaled to average 1, and later ones are scaled alike.
+        """
         if not self.__sklearn_is_fitted__():
             return self._fit(*self._labelled(X, y, sample_weight, classes, reset=True))
-        known = self.classes_ if classes is None else np.union1d(self.classes_, classes)
+        if self.model_.name != "naive":
+            raise InputError(f'This was fitted as {quoted(self.model_.name)}, not as "naive". Call fit, or clone it.')
+        known = self.classes_ if classes is None else _union(self.classes_, classes)
         data, classes = self._labelled(X, y, sample_weight, known, reset=False)
         old = replace(self._statistics, states=tuple(data.states[j] for j in np.searchsorted(classes, self.classes_)))
         statistics = old + data.statistics(outline_of(old, data.table, {}))
@@ -121,17 +126,20 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _labelled(self, X: Any, y: Any, sample_weight: Any, known: Any, reset: bool) -> tuple[Labelled, Any]:
         """The rows that have any weight, and their classes together with the known ones."""
-        y, table = column_or_1d(validate_data(self, y=y, reset=False)), self._table(X, reset)
+        # An estimator that knows the names of X would warn that they are missing from a check of y alone.
+        y, table = column_or_1d(validate_data(BayesClassifier(), y=y)), self._table(X, reset)
         check_consistent_length(range(len(table)), y)
         weights = _check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
         if sample_weight is not None:
+            if weights.max() > MOST_WEIGHT:
+                raise InputError(f"sample_weight reaches {weights.max():g}. Give counts of at most {MOST_WEIGHT:,.0f}.")
             kept = np.flatnonzero(weights)
             table, y, weights = table.take(kept), y[kept], weights[kept]
         if reset:
             self._scale = 1.0 if sample_weight is None else weight_scale(len(weights), weights.sum())
         classes, truth = _codes(y)
         if known is not None:
-            own, classes = classes, np.union1d(classes, known)
+            own, classes = classes, _union(classes, known)
             truth = np.searchsorted(classes, own)[truth]
         if len(classes) > MOST_STATES:
             raise InputError(f"y has {len(classes):,} classes. Give at most {MOST_STATES:,}, or put them into bands.")
@@ -204,6 +212,17 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         loss = self.loss if isinstance(self.loss, Loss) else Loss(self.loss)
         places = by_state({action: place for place, action in enumerate(loss.actions)}, classes, "loss")
         return np.argsort(places), loss.table(classes)[:, :, None].copy()
+
+
+def _union(classes: Any, others: Any) -> Any:
+    """NumPy would turn numbers into text."""
+    both = [*np.ravel(classes).tolist(), *np.ravel(others).tolist()]
+    if len(examples := {isinstance(each, str): each for each in both}) > 1:
+        raise InputError(
+            f"The classes mix numbers and text, such as {examples[False]} and {quoted(examples[True])}. "
+            "Give them all in one way."
+        )
+    return np.union1d(classes, others)
 
 
 def _codes(y: Any) -> tuple[Any, Ints]:

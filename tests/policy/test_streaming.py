@@ -124,6 +124,50 @@ def test_words_are_learned_from_all_rows(streamed):
     assert (policy.decide(rows).action == rows.s).mean() > 0.97
 
 
+def measured(count, seed=0):
+    rng = np.random.default_rng(seed)
+    is_bad = rng.random(count) < 0.15
+    return pd.DataFrame({"x": rng.normal(1.5 * is_bad), "s": np.where(is_bad, "bad", "good")})
+
+
+@pytest.mark.parametrize(("count", "most"), [(8000, 600), (25_000, 25_000)], ids=["sample", "one fold"])
+def test_a_lone_flag_does_not_upset_the_calibration_wherever_it_falls(monkeypatch, count, most):
+    monkeypatch.setattr(sampling, "MOST_ROWS", most)
+    rows = measured(count)
+    for row in rows.index[rows.s == "good"][:8]:
+        policy = ll.Problem("s", model="naive").fit(rows.assign(flag=(rows.index == row) * 1), evaluate=False)
+        assert chances(policy, rows[:2000].assign(flag=0)).mean() == pytest.approx(0.15, abs=0.03)
+
+
+@pytest.mark.parametrize("model", ["naive", "scorecard"])
+def test_words_counted_from_all_rows_give_the_rare_state_its_rate(streamed, model):
+    rng = np.random.default_rng(0)
+    is_bad, words = rng.random(15_000) < 0.05, rng.zipf(1.3, (15_000, 8)) % 5000
+    words += 7 * (is_bad[:, None] & (rng.random(words.shape) < 0.25))
+    texts = [" ".join(chr(0xAC00 + w) + chr(0xAC00 + w * 7 % 5000) for w in line) for line in words]
+    rows = pd.DataFrame({"text": texts, "s": np.where(is_bad, "bad", "good")})
+    policy = ll.Problem("s", model=model, columns={"text": "text"}).fit(streamed(rows[:12_000]), evaluate=False)
+    assert chances(policy, rows[12_000:]).mean() == pytest.approx(0.05, abs=0.015)
+
+
+@pytest.mark.parametrize("role", ["group", "time", "text"])
+def test_copies_outside_the_sample_do_not_vouch_for_those_held_out(streamed, role):
+    rows = measured(2000).assign(case=range(2000), name=lambda rows: [chr(0xAC00 + i) for i in rows.case])
+    keys = {"columns": {"name": "text"}, "ignore": "case"} if role == "text" else {role: "case"}
+    problem = ll.Problem("s", **{"model": "naive", "columns": {"name": "category"}} | keys)
+    policy, later = problem.fit(streamed(pd.concat([rows] * 6)), evaluate=False), measured(2000, 1).assign(name="new")
+    exact = 1 / (1 + 0.85 / 0.15 * np.exp(1.125 - 1.5 * later.x))
+    assert np.abs(chances(policy, later) - exact).mean() < 0.04
+
+
+def test_the_sample_does_not_miss_the_few_rows_that_weigh_most(streamed):
+    rows = measured(8000).assign(n=1)
+    rows.loc[rows.index[rows.s == "good"][:3], ["x", "n"]] = 3.0, 1000
+    problem = ll.Problem("s", model="naive", weight="n", baseline="IF(x > 2, 'bad', 'good')")
+    expected = np.average((rows.x > 2) != (rows.s == "bad"), weights=rows.n)
+    assert problem.fit(streamed(rows)).evaluation.baselines["baseline"] == pytest.approx(expected, abs=0.03)
+
+
 def test_scores_reflect_the_shares_of_all_rows(rows, streamed, monkeypatch):
     monkeypatch.setattr(sampling, "_SAMPLE_ONLY", 1)
     policy = ll.Problem("risk", scores={"bad": "truth"}, calibrate=False).fit(streamed(rows))

@@ -90,6 +90,20 @@ def test_a_row_learned_again_changes_nothing_and_another_state_corrects_it(base,
     assert_alike(policy.learn(corrected[1:2]).learn(corrected), fit(corrected), base)
 
 
+def test_an_id_is_the_same_when_it_is_written_as_a_float(base, tmp_path):
+    base.assign(id=[1.0, 2, 3, 4]).to_csv(tmp_path / "again.csv", index=False)
+    assert fit(base.assign(id=[1, 2, 3, 4])).learn(tmp_path / "again.csv").counts.tolist() == [2, 2]
+
+
+def test_merging_without_ids_knows_each_fit_and_its_weights(base, tmp_path):
+    a, b, c = (fit(base.assign(n=n), id=None, ignore="id", weight="n") for n in (3, 2, 1))
+    a.merge(b).save(tmp_path / "p")
+    both = ll.Policy.load(tmp_path / "p")
+    assert both.merge(c).counts.tolist() == [12, 12]
+    with pytest.raises(ll.InputError, match="fitted on the same rows"):
+        both.merge(b)
+
+
 def test_a_row_is_forgotten_without_its_state(base):
     assert_alike(fit(base).forget(base[:1].drop(columns="s")), fit(base[1:]), base)
 
@@ -158,6 +172,22 @@ def test_the_calibration_stays_and_a_refit_falls_due(make_loans, loan_keys):
         taught.learn(rows[700:])
 
 
+@pytest.mark.parametrize("cells", [{"flag": 1}, {"debt": 1e4}])
+def test_one_row_that_shifts_every_posterior_makes_a_refit_due(make_loans, loan_keys, cells):
+    rows = make_loans(601).assign(flag=0)
+    policy = ll.Problem(**loan_keys, model="naive").fit(rows[:600], evaluate=False)
+    with pytest.warns(UserWarning, match=f"refit is due.*spread of '{next(iter(cells))}'"):
+        policy.learn(rows[600:].assign(**cells))
+
+
+def test_a_problem_without_a_capacity_drops_the_price_and_needs_no_refit(make_loans, loan_keys):
+    rows, keys = make_loans(601), loan_keys | {"model": "naive"}
+    policy = ll.Problem(**keys, review={"cost": 0.01, "capacity": 0.05}).fit(rows[:600])
+    with warnings.catch_warnings(action="error"):
+        taught = policy.learn(rows[600:], problem=ll.Problem(**keys, review={"cost": 0.01}))
+    assert policy.review_price > taught.review_price == 0
+
+
 def test_the_commands(run, base):
     for name, rows in {"ab": base[::2], "cd": base[1::2], "all": base}.items():
         fit(rows).save(f"{name}.policy")
@@ -190,6 +220,7 @@ def test_commands_that_update_one_file_at_once_lose_nothing(base, tmp_path):
     assert ll.Policy.load(path).counts.tolist() == [8, 8]
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("size", [1, 2, 5])
 def test_partial_fit_is_one_fit(size):
     X = pd.DataFrame({"x": [0.0, 2, 10, 12, -1e6, 30], "kind": list("aabbca")})
@@ -199,6 +230,21 @@ def test_partial_fit_is_one_fit(size):
     expected = ll.BayesClassifier("naive", calibrate=False).fit(X, y)
     np.testing.assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-9)
     assert model.classes_.tolist() == ["A", "a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("model", "more", "message"),
+    [
+        ("naive", {"y": ["a", "b"]}, "mix numbers and text"),
+        ("naive", {"y": [0, 1], "classes": ["0", "1"]}, "mix numbers and text"),
+        ("naive", {"y": [0, 1], "sample_weight": [1e307, 1e307]}, "counts of at most"),
+        ("gaussian", {"y": [0, 1]}, "fitted as 'gaussian'"),
+    ],
+)
+def test_partial_fit_refuses_what_would_go_wrong(model, more, message):
+    fitted = ll.BayesClassifier(model, calibrate=False).fit([[0.0], [2], [10], [12]], [0, 0, 1, 1])
+    with pytest.raises(ll.InputError, match=message):
+        fitted.set_params(model="naive").partial_fit([[1.0], [11]], **more)
 
 
 def test_a_class_that_is_named_and_not_yet_seen_has_no_chance():

@@ -1,11 +1,12 @@
 """The parts that follow from statistics alone, and the naive model that is made of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from leastloss.arrays import Ints, picked
 from leastloss.models.calibration import Calibration
+from leastloss.models.model import Part
 from leastloss.models.naive import Naive
 from leastloss.models.pool import Need, Pool, Stage, plans
 from leastloss.models.statistics import Statistics
@@ -29,6 +30,13 @@ def token_tables(statistics: Statistics, columns: Sequence[Column]) -> list[Toke
 def text_parts(statistics: Statistics, columns: Sequence[Column], damped: bool) -> list[TokenCounts]:
     tables = enumerate(token_tables(statistics, columns))
     return [TokenCounts(text, table, len(statistics.states), damped) for text, table in tables]
+
+
+def recounted(part: Part, columns: Sequence[Column], statistics: Callable[[], Statistics]) -> Part:
+    """The same part from other statistics, if it is one that follows from them."""
+    if isinstance(part, TokenCounts):
+        return text_parts(statistics(), columns, part.damped)[part.text]
+    return (isinstance(part, Naive) and cells_part(statistics(), columns)) or part
 
 
 def naive_model(statistics: Statistics, earlier: tuple[Pool, Sequence[str]] | None = None) -> Pool:

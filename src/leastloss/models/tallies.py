@@ -84,7 +84,7 @@ class Tally:
         """Of the same states. Quantiles cannot be taken away, and then stay as they are."""
         blanks = combined(self.blanks, other.blanks, sign)
         if self.kind != other.kind:
-            return self._with_other_kind(other, blanks)
+            return self._with_other_kind(other, blanks, sign)
         if self.tokens and other.tokens:
             return replace(self, blanks=blanks, tokens=self.tokens.plus(other.tokens, sign, len(blanks)))
         if self.sums is None or other.sums is None:
@@ -95,6 +95,13 @@ class Tally:
             quantiles = mixed(quantiles, other.quantiles, (self.sums[0].total() / sums[0].total())[0])
         return replace(self, blanks=blanks, sums=sums, quantiles=quantiles)
 
+    def less(self, other: Self) -> Self:
+        """Without some of its rows, but still with all its categories."""
+        if self.frequencies is None:
+            return self.plus(other, -1)
+        frequencies = combined(self.frequencies, other._frequencies_of(self._keys), -1)
+        return replace(self, blanks=combined(self.blanks, other.blanks, -1), frequencies=frequencies)
+
     def fits(self, states: int) -> bool:
         if self.blanks.shape != (states,) or [self.sums, self.tokens].count(None) + (self.frequencies is None) != 2:
             return False
@@ -104,9 +111,9 @@ class Tally:
             return self.tokens is not None and self.tokens.fits(states)
         return self.sums is not None and self.sums.fits((3, states))
 
-    def _with_other_kind(self, other: Self, blanks: Floats) -> Self:
+    def _with_other_kind(self, other: Self, blanks: Floats, sign: int) -> Self:
         """A column that has only been blank has no kind yet."""
-        kept, dropped = (other, self) if self.is_blank else (self, other)
+        kept, dropped = (self, other) if other.is_blank else (other, self)
         if not dropped.is_blank:
             raise InputError(
                 f"Column {quoted(self.name)} is a {self.kind} in some rows and a {other.kind} in others. "
@@ -114,7 +121,6 @@ class Tally:
             )
         if kept.tokens is None:
             return replace(kept, blanks=blanks)
-        sign = 1 if blanks.sum() >= kept.blanks.sum() else -1
         states = np.flatnonzero(dropped.blanks)
         texts = replace(Texts.blanks(len(states)), blank_is_token=True)
         more = TokenTable.counted(texts, states, dropped.blanks[states])

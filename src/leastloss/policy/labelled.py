@@ -70,6 +70,13 @@ class Labelled:
         by_state = tuple((hashes[self.truth == state],) for state in range(len(self.states)))
         return Statistics(self.states, self.counts, found, by_state)
 
+    def cases(self, columns: Sequence[Column]) -> Ints:
+        """A hash that the rows of a group share, or else the copies of a text; 0 for a row that is on its own."""
+        if self.group is not None:
+            return digests.of_keys(self.table, self.group)
+        texts = [self.table.texts(column.name) for column in columns if column.kind == "text"]
+        return digests.of_copies(texts, len(self.truth))
+
     def _read(self, column: Column) -> tuple[Column, Floats | Texts]:
         if column.kind == "text":
             return column, self._text(column.name, True)
@@ -127,9 +134,9 @@ class Labelling:
         return Labelled(table, self.states, truth, weights * self.scale, self.group)
 
 
-def times(table: Table, name: str, kind: str | None) -> Floats:
+def times(table: Table, name: str, kind: str) -> Floats:
     remedy = "The time column needs a date or a number in every row."
-    values = sound_measures(table, name, "number" if (kind or table.kind(name)) == "number" else "date", remedy)
+    values = sound_measures(table, name, "number" if kind == "number" else "date", remedy)
     refuse(table, name, np.isnan(values), f"is blank. {remedy}")
     return values
 

@@ -11,6 +11,7 @@ from leastloss.models.statistics import Statistics
 from leastloss.models.training import Training
 from leastloss.models.trials import Population, Trials
 from leastloss.policy.labelled import Labelled
+from leastloss.policy.remainders import AmongAll, Clock
 from leastloss.policy.sampling import Drawn
 from leastloss.tables.learning import NEVER_CHANGES, Wishes, as_scores, outline_columns
 from leastloss.tables.schema import Column
@@ -47,16 +48,19 @@ def constant_columns(statistics: Statistics) -> dict[str, str]:
     return {tally.name: NEVER_CHANGES for tally in statistics.tallies if tally.name not in varying}
 
 
-def fit_all(model: Any, calibrate: bool, drawn: Drawn, sample: Training, statistics: Statistics) -> Pool:
+def fit_all(
+    model: Any, calibrate: bool, drawn: Drawn, sample: Training, statistics: Statistics, clock: Clock | None = None
+) -> Pool:
     from leastloss.models.recipes import fit_model  # deciding does without SciPy's optimisers
 
     if not drawn.is_sampled:
-        return fit_model(model, Trials(sample, None, statistics), calibrate)
+        is_counted = model == "naive"
+        trials = AmongAll(sample, None, statistics, drawn, clock) if is_counted else Trials(sample, None, statistics)
+        return fit_model(model, trials, calibrate)
     if not takes_passes(model):
         return fit_model(model, Trials(sample, None, statistics if model == "scores" else None), calibrate)
-    return fit_model(
-        model, Trials(sample, Population(_blocks(drawn, sample.columns), drawn.counts), statistics), calibrate
-    )
+    population = Population(_blocks(drawn, sample.columns), drawn.counts)
+    return fit_model(model, AmongAll(sample, population, statistics, drawn, clock), calibrate)
 
 
 def sampling_note(model: Any, calibrate: bool, drawn: Drawn) -> str | None:

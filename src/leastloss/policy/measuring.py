@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from leastloss.arrays import Floats
+from leastloss.arrays import Floats, Ints
 from leastloss.models.folds import Units
 from leastloss.models.training import Training
 from leastloss.policy.evaluation import Evaluation, evaluation
@@ -16,7 +16,6 @@ from leastloss.policy.outcomes import HeldOut, case_shares, held_out_outcomes, o
 from leastloss.policy.sampling import draw_to_evaluate
 from leastloss.policy.stream import Stream
 from leastloss.policy.totals import Totals, baseline_actions, rivals_of
-from leastloss.tables import digests
 
 if TYPE_CHECKING:
     from leastloss.policy.policy import Policy
@@ -62,18 +61,12 @@ def _totals(policy: "Policy", constant: int, data: Labelled) -> tuple[Totals, Fl
     """With the weight of each state that has no action, and the first such row."""
     training, held_out, losses, notes = _weighed(policy, replace(data, group=None))
     ones = np.ones(len(policy.states))
-    found = outcomes(policy, training, held_out, losses, notes, "given", _units(data, training), ones)
+    found = outcomes(policy, training, held_out, losses, notes, "given", _units(data.cases(policy.columns)), ones)
     totals = Totals.of(found, rivals_of(found, constant, baseline_actions(policy, data.table, found.rows)))
     undecided = np.bincount(data.truth, data.weights * notes.stopped, len(ones)).astype(float)
     return totals, undecided, Some.stopped(data.table, notes)
 
 
-def _units(data: Labelled, training: Training) -> Units:
+def _units(hashes: Ints) -> Units:
     """A group, or a text with its copies, falls in one bucket. Buckets are as independent as those are."""
-    if data.group is not None:
-        hashes = digests.of_keys(data.table, data.group)
-    else:
-        hashes = sum(
-            (digests.of_texts(each.strings) for each in training.rows.texts), np.zeros(len(training), np.int64)
-        )
     return Units(np.where(hashes == 0, _BUCKETS, hashes % _BUCKETS), np.arange(_BUCKETS + 1) < _BUCKETS)

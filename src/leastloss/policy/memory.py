@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from leastloss.arrays import Flags, Ints
 from leastloss.models.statistics import Statistics
+from leastloss.tables.digests import among
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +19,8 @@ class Memory:
     """The weight of the rows that the calibration and the price of review come from."""
     changed: float
     """The weight of the rows learned, corrected or forgotten since."""
+    fits: tuple[str, ...]
+    """A mark of the rows of each fit that has been merged into it, its own included."""
 
 
 class Matches(NamedTuple):
@@ -33,21 +35,21 @@ class Matches(NamedTuple):
 def matches(statistics: Statistics, hashes: Ints) -> Matches:
     """`hashes` are the digests of rows that all differ."""
     near = [
-        (piece[_among(piece[:, 0], hashes[:, 0])], state)
+        (piece[among(piece[:, 0], hashes[:, 0])], state)
         for state, pieces in enumerate(statistics.digests or ())
         for piece in pieces
     ]
     known = np.concatenate([hashes[:0], *(piece for piece, _ in near)])
     states = np.repeat([state for _, state in near], [len(piece) for piece, _ in near]).astype(int)
-    is_same, order = _among(known[:, 1], hashes[:, 1]), np.argsort(hashes[:, 1])
+    is_same, order = among(known[:, 1], hashes[:, 1]), np.argsort(hashes[:, 1])
     rows = order[np.searchsorted(hashes[order, 1], known[is_same, 1])]
-    return Matches(rows, states[is_same], _among(hashes[:, 0], known[:, 0]))
+    return Matches(rows, states[is_same], among(hashes[:, 0], known[:, 0]))
 
 
 def without(statistics: Statistics, hashes: Ints) -> Statistics:
     """With these digests taken out."""
     kept = (
-        np.concatenate([hashes[:0], *(piece[~_among(piece[:, 1], hashes[:, 1])] for piece in pieces)])
+        np.concatenate([hashes[:0], *(piece[~among(piece[:, 1], hashes[:, 1])] for piece in pieces)])
         for pieces in statistics.digests or ()
     )
     return replace(statistics, digests=tuple((each,) for each in kept))
@@ -59,9 +61,4 @@ def shared_ids(first: Statistics, second: Statistics) -> int:
         np.concatenate([np.empty(0, np.int64), *(piece[:, 0] for pieces in each.digests or () for piece in pieces)])
         for each in (first, second)
     )
-    return int(_among(theirs[theirs != 0], ours).sum())
-
-
-def _among(values: Ints, others: Ints) -> Flags:
-    """By hashing, where NumPy's `isin` would sort."""
-    return pl.Series(values).is_in(pl.Series(others).implode()).to_numpy()
+    return int(among(theirs[theirs != 0], ours).sum())

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -19,13 +20,14 @@ from leastloss.names import find, key
 from leastloss.policy import entries
 from leastloss.policy.calculator import Calculator
 from leastloss.policy.formula import Formula
-from leastloss.policy.labelled import Labelled, times
+from leastloss.policy.labelled import times
 from leastloss.policy.material import described, fit_all, sampling_note, scored
 from leastloss.policy.memory import Memory
 from leastloss.policy.notes import Notes, Some
 from leastloss.policy.outcomes import HeldOut, Method, Outcomes, held_out_outcomes
 from leastloss.policy.policy import Policy
 from leastloss.policy.problem import Problem
+from leastloss.policy.remainders import Clock
 from leastloss.policy.sampling import Drawn, draw, evidence_names
 from leastloss.policy.stream import Stream
 from leastloss.tables.learning import LOOKS_LIKE_AN_ID, Wishes
@@ -49,6 +51,7 @@ class Study:
     """Of the sample."""
     formula_kinds: dict[str, Kind]
     left_out: tuple[str, ...]
+    clock: Clock | None
 
     @classmethod
     def of(cls, problem: Problem, drawn: Drawn, model: Any) -> Self:
@@ -56,10 +59,11 @@ class Study:
         if problem.prior is not None:
             by_state(problem.prior, data.states, problem.place("[prior]"))
         stated = {data.table.find(name) or name: kind for name, kind in problem.columns.items()}
-        kinds, formula_notes = _formula_kinds(problem, data, stated)
+        kinds, formula_notes = _formula_kinds(problem, drawn, stated)
         statistics, columns, left_out = _evidence_columns(problem, model, drawn, stated)
         time = problem.time and data.table.find(problem.time)
-        training = data.training(columns, times(data.table, time, stated.get(time)) if time else None)
+        clock = partial(times, name=time, kind=stated.get(time) or data.table.kind(time)) if time else None
+        training = data.training(columns, clock(data.table) if clock else None)
         notes = [_left_out_note(name, left_out[name]) for name in sorted(left_out, key=key)]
         if model == "scores" and columns[0].limits is None:
             taken = "raw scores" if problem.calibrate else "log odds"
@@ -68,7 +72,7 @@ class Study:
             )
         notes += [] if columns else ["No column gives evidence, so every row gets the prior."]
         drawn = replace(drawn, notes=(*drawn.notes, *notes, *formula_notes, *_scarcity_notes(statistics)))
-        return cls(problem, model, drawn, statistics, training, kinds, tuple(left_out))
+        return cls(problem, model, drawn, statistics, training, kinds, tuple(left_out), clock)
 
     @property
     def sampling(self) -> str | None:
@@ -88,13 +92,15 @@ class Study:
         from leastloss.models.recipes import fit_model  # deciding does without SciPy's optimisers
 
         if fold is None:
-            return fit_all(self.model, self.problem.calibrate, self.drawn, self.training, self.statistics)
+            return fit_all(self.model, self.problem.calibrate, self.drawn, self.training, self.statistics, self.clock)
         is_skewed = self.model == "scores" and self.drawn.is_sampled  # scores reflect the shares in all rows
         statistics = replace(self.statistics, counts=self.drawn.counts) if is_skewed else None
         return fit_model(self.model, Trials(self.training.less(fold), None, statistics), self.problem.calibrate)
 
     def policy(self, model: Pool) -> Policy:
         can_learn, rows = self.model == "naive" and not self.problem.tests, float(self.statistics.counts.sum())
+        digest = self.training.digest()
+        mark = " ".join([digest, *(f"{count:.9g}" for count in self.statistics.counts)])  # weights may differ alone
         return Policy(
             problem=self.problem,
             states=self.statistics.states,
@@ -102,11 +108,11 @@ class Study:
             columns=self.training.columns,
             model=model,
             formula_kinds=self.formula_kinds,
-            digest=self.training.digest(),
+            digest=digest,
             notes=(*self.drawn.notes, *filter(None, [self.sampling])),
             left_out=self.left_out,
             decimal_comma=self.drawn.sample.table.has_decimal_comma,
-            memory=Memory(self.statistics, self.drawn.scale, rows, 0.0) if can_learn else None,
+            memory=Memory(self.statistics, self.drawn.scale, rows, 0.0, (mark,)) if can_learn else None,
         )
 
     def outcomes(self, policy: Policy, held_out: Sequence[Floats], models: Sequence[Pool]) -> tuple[Outcomes, Some]:
@@ -202,8 +208,9 @@ def _check_present(table: Table, name: str, place: str, hint: str = "") -> None:
         raise InputError(f"{place}: {table.source} has no column {quoted(name)}. {suggestion(name, table.names)}{hint}")
 
 
-def _formula_kinds(problem: Problem, data: Labelled, stated: dict[str, Kind]) -> tuple[dict[str, Kind], list[str]]:
+def _formula_kinds(problem: Problem, drawn: Drawn, stated: dict[str, Kind]) -> tuple[dict[str, Kind], list[str]]:
     """The kind of each column that a formula reads. Formulas are tried now, before the long work."""
+    data, row = drawn.sample, "row of the sample" if drawn.is_sampled else "row"
     losses, table = problem.losses_over(data.states), data.table
     losses.grid(data.states)
     if problem.review:
@@ -220,7 +227,7 @@ def _formula_kinds(problem: Problem, data: Labelled, stated: dict[str, Kind]) ->
         for name, kind in calculator.measured.items():
             sound_measures(table, name, kind, f"Correct or empty the cell: {formula.place} needs it.")
         notes += [
-            f"{formula.place} compares {quoted(name)} with {quoted(text)}, which no row holds. "
+            f"{formula.place} compares {quoted(name)} with {quoted(text)}, which no {row} holds. "
             f"{suggestion(text, table.categories(name).labels)}"
             for name, text in calculator.unmatched
         ]

@@ -17,6 +17,8 @@ from leastloss.tables import digests
 from leastloss.tables.schema import Column, refuse
 from leastloss.tables.table import Kind, Table
 
+_EXACTLY = "A weight counts as a cell, and numbers must agree to the last digit."
+
 
 @dataclass(frozen=True)
 class Changes(Additive):
@@ -51,7 +53,8 @@ def learn(statistics: Statistics, problem: Problem, scale: float, table: Table) 
         data.table,
         problem.id,
         is_new & (found.has_known_id | _repeats(hashes[:, 0])),
-        "is also the id of a row with other cells. Forget that row first, or give each row an id of its own.",
+        "is also the id of a row with other cells. Forget that row first, or give each row an id of its own. "
+        + _EXACTLY,
     )
     differs = _named(statistics.states, found.states) != _named(data.states, data.truth)[found.rows]
     is_wrong = np.isin(found.rows, found.rows[differs])
@@ -74,9 +77,8 @@ def forget(
     data, hashes = _distinct(data, problem.id, outline)
     known = matches(before, hashes)
     is_unknown = ~np.isin(np.arange(len(hashes)), known.rows)
-    refuse(
-        data.table, problem.id, is_unknown & known.has_known_id, "was learned with other cells. Give the row as it was."
-    )
+    has_changed = is_unknown & known.has_known_id
+    refuse(data.table, problem.id, has_changed, f"was learned with other cells. Give the row as it was. {_EXACTLY}")
     refuse(data.table, problem.id, is_unknown, "was not learned, or has been forgotten already. Take the row out.")
     _check_states(before, problem, data.table, known)
     gone = _as_learned(statistics, data, matches(statistics, hashes))

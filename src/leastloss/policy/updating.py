@@ -7,8 +7,12 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from leastloss.arrays import Floats
 from leastloss.errors import InputError, counted, listed, quoted
 from leastloss.models.counted import naive_model
+from leastloss.models.naive import Naive
 from leastloss.models.pool import Pool
 from leastloss.models.statistics import Statistics
 from leastloss.names import find, key
@@ -27,6 +31,8 @@ from leastloss.tables.table import Reading, Table
 
 REFIT_FROM = 0.25
 """The share of the fitted rows that may change before a refit is due."""
+_MOST_STRETCH = 2.0
+"""How many times wider a column may become in one state, against another, before a refit is due."""
 
 
 @dataclass(frozen=True)
@@ -75,21 +81,23 @@ def merge(policies: Sequence[Policy]) -> tuple[Policy, Update]:
     """The calibration and the price of review are those that were fitted on most rows."""
     first, *others = sorted(policies, key=lambda policy: -_memory(policy, "merge").fitted)
     memory = _memory(first, "merge")
-    statistics, changed = memory.statistics, 0.0
+    statistics, fits, changed = memory.statistics, memory.fits, 0.0
     for other in others:
         theirs = _check_alike(first, other)
-        if shared := shared_ids(statistics, theirs):
+        if shared := shared_ids(statistics, theirs.statistics):
             raise InputError(
                 f"{other.problem.source} shares {counted(shared, 'row')} with another of the policies, and they would "
                 "count twice. Forget them in one, or learn that one's own rows instead."
             )
-        if statistics.digests is None and [policy.digest for policy in policies].count(other.digest) > 1:
+        if statistics.digests is None and not set(fits).isdisjoint(theirs.fits):
             raise InputError(
                 f"{other.problem.source} and another of the policies were fitted on the same rows, which would "
                 "count twice. Learn that one's later rows instead."
             )
-        statistics, changed = statistics + theirs, changed + float(theirs.counts.sum())
-    first = replace(first, decimal_comma=any(policy.decimal_comma for policy in policies))
+        statistics, fits = statistics + theirs.statistics, fits + theirs.fits
+        changed += float(theirs.statistics.counts.sum())
+    decimal_comma = any(policy.decimal_comma for policy in policies)
+    first = replace(first, decimal_comma=decimal_comma, memory=replace(memory, fits=fits))
     return _updated(first, first.problem, statistics, Changes(round(changed), weight=changed), [])
 
 
@@ -124,10 +132,9 @@ def _each_block(
     return statistics, changes
 
 
-def _check_alike(first: Policy, other: Policy) -> Statistics:
+def _check_alike(first: Policy, other: Policy) -> Memory:
     ours, theirs, names = _memory(first, "merge"), _memory(other, "merge"), (first.problem.source, other.problem.source)
-    keys = first.problem.to_keys(), other.problem.to_keys()
-    if differing := [name for name in keys[0] | keys[1] if plain(keys[0].get(name)) != plain(keys[1].get(name))]:
+    if differing := _differing(first.problem, other.problem):
         raise InputError(f"{listed(names)} differ in {listed(differing)}. Fit or revise both from one problem file.")
     if ours.scale != theirs.scale:
         raise InputError(f"{listed(names)} have weights that are not counts. Fit one policy on all their rows.")
@@ -136,7 +143,12 @@ def _check_alike(first: Policy, other: Policy) -> Statistics:
         raise InputError(
             f"Only one of {listed(names)} reads {listed(lone)}. Name that under ignore or [columns], and fit again."
         )
-    return theirs.statistics
+    return theirs
+
+
+def _differing(first: Problem, second: Problem) -> list[str]:
+    ours, theirs = first.to_keys(), second.to_keys()
+    return [name for name in ours | theirs if plain(ours.get(name)) != plain(theirs.get(name))]
 
 
 def _updated(
@@ -147,7 +159,8 @@ def _updated(
     new_states = tuple(state for state in statistics.states if not find(state, old.states))
     _check_states(problem, statistics.states)
     model = naive_model(statistics, (old.model, old.states) if problem.calibrate else None)
-    is_upset = bool(new_states) or len(model.parts) > len(old.model.parts) or problem is not old.problem
+    has_price, revised = problem.capacity is not None, _differing(old.problem, problem)
+    is_upset = bool(new_states) or len(model.parts) > len(old.model.parts) or (has_price and bool(revised))
     changed = old.memory.changed + max(changes.weight, old.memory.fitted * is_upset)
     never_read = [name for name in old.left_out if not find(name, (tally.name for tally in statistics.tallies))]
     new = replace(
@@ -157,11 +170,13 @@ def _updated(
         columns=model.columns,
         model=model,
         left_out=(*never_read, *constant_columns(statistics)),
+        review_price=old.review_price if has_price else 0.0,
         memory=replace(old.memory, statistics=statistics, changed=changed),
     )
-    is_changed = changed > old.memory.changed
+    is_changed = changes.weight > 0 or problem.to_keys() != old.problem.to_keys()
     new = with_problem(new, problem, None, is_changed=True) if is_changed else old
-    is_due = (problem.calibrate or problem.capacity is not None) and changed > REFIT_FROM * old.memory.fitted
+    stretched = _stretched(old.model, model) if old.states == new.states else []
+    is_due = (problem.calibrate or has_price) and (bool(stretched) or changed > REFIT_FROM * old.memory.fitted)
     return new, Update(
         learned=changes.learned,
         corrected=changes.corrected,
@@ -170,7 +185,7 @@ def _updated(
         counts=dict(zip(new.states, new.counts.tolist(), strict=True)),
         new_states=new_states,
         refit_due=is_due,
-        notes=(*notes, *[_refit_note(problem)] * is_due),
+        notes=(*notes, *[_refit_note(problem, stretched)] * is_due),
     )
 
 
@@ -188,6 +203,26 @@ def _check_states(problem: Problem, states: Sequence[str]) -> None:
         )
 
 
-def _refit_note(problem: Problem) -> str:
+def _stretched(old: Pool, new: Pool) -> list[str]:
+    """The columns whose spread has changed so unevenly, as one far value can make it, that all posteriors shift."""
+    before, after = _log_scales(old), _log_scales(new)
+    return [name for name in before | after if np.ptp(after.get(name, 0) - before.get(name, 0)) > np.log(_MOST_STRETCH)]
+
+
+def _log_scales(model: Pool) -> dict[str, Floats]:
+    """Of each normal column, by state."""
+    return {
+        model.columns[j].name: np.log(scales)
+        for part in model.parts
+        if isinstance(part, Naive)
+        for j, scales in zip(part.units.columns, part.students[1].T, strict=True)
+    }
+
+
+def _refit_note(problem: Problem, stretched: Sequence[str]) -> str:
     stale = " and ".join(["calibration"] * problem.calibrate + ["price of review"] * (problem.capacity is not None))
-    return f"A refit is due: much has changed since the policy's {stale} was fitted. Run fit on a fair sample of cases."
+    spread = f" The spread of {listed(stretched)} has changed so much that all posteriors shift: look for a slip."
+    return (
+        f"A refit is due: much has changed since the policy's {stale} was fitted.{spread * bool(stretched)} "
+        "Run fit on a fair sample of cases."
+    )

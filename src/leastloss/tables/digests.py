@@ -5,11 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from leastloss.arrays import Floats, Ints
+from leastloss.arrays import Flags, Floats, Ints
 from leastloss.names import key
 from leastloss.tables.schema import Column
 from leastloss.tables.table import Table
 from leastloss.threads import kernel
+
+_WHOLE_FLOAT = r"^\s*(-?[0-9]+)[.,]0{1,2}\s*$"  # a data frame writes the id 1 as 1.0 if any other is blank
 
 
 def scrambled(values: Ints) -> Ints:
@@ -33,9 +35,19 @@ def of_keys(table: Table, name: str) -> Ints:
     return of_texts(pl.Series([*map(key, labels), ""], dtype=pl.String))[codes]
 
 
+def of_copies(texts: Sequence[pl.Series], rows: int) -> Ints:
+    """Of all a row's texts together; 0 if it has none."""
+    return sum(map(of_texts, texts), np.zeros(rows, np.int64))
+
+
+def among(values: Ints, others: Ints) -> Flags:
+    """By hashing, where NumPy's `isin` would sort."""
+    return pl.Series(values).is_in(pl.Series(others).implode()).to_numpy()
+
+
 def of_rows(table: Table, id_column: str, columns: Sequence[Column], weights: Floats) -> Ints:
     """Rows by two hashes: of the id, and of the id, cells and weight together, in any order of columns."""
-    ids = of_texts(table.texts(id_column))
+    ids = of_texts(table.texts(id_column).str.replace(_WHOLE_FLOAT, "${1}"))
     total, salts = (
         scrambled(ids + _of_numbers(weights)),
         of_texts(pl.Series([key(c.name) for c in columns], dtype=pl.String)),

@@ -1,0 +1,98 @@
+"""Calibrating the parts that are counted from all rows, where only some rows are ever held out.
+
+How far such a part leans to a state depends on how many rows each state has, and on the rarest values. So one
+that is fitted on the sample is no guide, and each fold is judged by the statistics of all the other rows.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from leastloss.arrays import Floats, Ints
+from leastloss.models.counted import recounted
+from leastloss.models.folds import FOLDS
+from leastloss.models.model import Part
+from leastloss.models.statistics import Statistics
+from leastloss.models.tallies import tallies
+from leastloss.models.training import Training
+from leastloss.models.trials import Population, Trials
+from leastloss.policy.labelled import Labelled
+from leastloss.policy.sampling import Drawn
+from leastloss.tables import digests
+from leastloss.tables.schema import Column
+from leastloss.tables.table import Table
+
+Clock = Callable[[Table], Floats]
+"""Gives each row's time."""
+_ROWS_PER_NUMBER = 50  # with so many of each state, a row's own pull on the means is worth under 0.05 in log odds
+
+
+class AmongAll(Trials):
+    """Without a population, the rows are all that there are, and only a few folds of them need this care."""
+
+    def __init__(
+        self, rows: Training, population: Population | None, statistics: Statistics, drawn: Drawn, clock: Clock | None
+    ) -> None:
+        super().__init__(rows, population, statistics)
+        self._whole, self._drawn, self._clock = statistics, drawn, clock
+
+    def evidence(self, fit: Callable[[Training], Part]) -> Floats:
+        if self.population is None and (len(self) == FOLDS or not self._keeps_numbers):
+            return super().evidence(fit)
+
+        def of_fold(fold: int, seen: Training, held: Training) -> Floats:
+            return recounted(fit(seen), held.columns, lambda: self._remainders[fold]).evidence(held.rows)
+
+        return self.joined([of_fold(fold, *trial) for fold, trial in enumerate(self)])
+
+    @cached_property
+    def _keeps_numbers(self) -> bool:
+        """One far value changes every row's evidence, so the model that judges its fold must not lack it."""
+        return bool(0 < self.rows.categories.count(0) * _ROWS_PER_NUMBER <= self._whole.counts.min())
+
+    @cached_property
+    def _remainders(self) -> list[Statistics]:
+        """A fold takes along the rest of its groups, the copies of its texts, and all later rows. That takes a pass."""
+        states, folds = self._whole.states, [held for _, held in self]
+        if self.population is None:
+            return [self._less(_statistics(states, held)) for held in folds]
+        cases = list(map(self._cases, folds))
+        starts = [np.inf if held.times is None else held.times.min() for held in folds]
+        gone = [
+            _statistics(states, held.weighted(held.weights * ((own == 0) & (held.times is None))))
+            for held, own in zip(folds, cases, strict=True)
+        ]
+        if self._clock or any(own.any() for own in cases):
+            work = partial(_kin, self.rows.columns, [np.unique(own[own != 0]) for own in cases], starts, self._clock)
+            gone = [a + b for a, b in zip(gone, self._drawn.blocks.total(work), strict=True)]
+        return list(map(self._less, gone))
+
+    def _cases(self, held: Training) -> Ints:
+        if held.groups is None or self.rows.groups is None:
+            return digests.of_copies([each.strings for each in held.rows.texts], len(held))
+        by_group = np.zeros(self.rows.groups.max() + 1, np.int64)
+        by_group[self.rows.groups] = self._drawn.sample.cases(held.columns)
+        return by_group[held.groups]
+
+    def _less(self, gone: Statistics) -> Statistics:
+        pairs = ((self._whole.tally(tally.name), tally) for tally in gone.tallies)
+        left = (whole if whole.sums and self._keeps_numbers else whole.less(own) for whole, own in pairs)
+        return replace(self._whole, tallies=tuple(left))
+
+
+def _kin(
+    columns: Sequence[Column], cases: Sequence[Ints], starts: Sequence[float], clock: Clock | None, data: Labelled
+) -> tuple[Statistics, ...]:
+    """By fold: of the block's rows that are of its cases, or no earlier than its start."""
+    own, times = data.cases(columns), clock(data.table) if clock else np.zeros(len(data.truth))
+    return tuple(
+        data.take(np.flatnonzero(digests.among(own, held) | (times >= start))).statistics(columns)
+        for held, start in zip(cases, starts, strict=True)
+    )
+
+
+def _statistics(states: tuple[str, ...], rows: Training) -> Statistics:
+    found = tallies(rows.columns, [*rows.cells, *rows.rows.texts], rows.states, rows.weights, rows.state_count)
+    return Statistics(states, rows.counts, found)
