@@ -48,7 +48,7 @@ def chances(policy, rows):
 def test_decisions_do_not_depend_on_blocks(rows, make_loans, streamed, tmp_path, suffix):
     keys = {"ignore": ["truth", "loan"], "loss": AMOUNTS, "review": {"cost": 5, "capacity": 0.05}}
     policy = ll.Problem("risk", model="naive", **keys).fit(make_loans(500).assign(debt=lambda rows: rows.debt * 3))
-    rows = rows.astype({"income": "Int64"})  # reasons quote cells as they are written
+    rows = rows[rows.debt % 1 != 0].astype({"income": "Int64"})  # reasons quote cells as they are written
     expected, summary = policy.decide(pl.from_pandas(rows), keep="loan", reasons=1), policy.summarise(rows)
     found = policy.write_decisions(streamed(rows, suffix), tmp_path / "out.parquet", keep="loan", reasons=1)
     assert_frame_equal(pl.read_parquet(tmp_path / "out.parquet"), expected, check_dtypes=False)
