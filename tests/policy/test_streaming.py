@@ -139,6 +139,13 @@ def test_a_lone_flag_does_not_upset_the_calibration_wherever_it_falls(monkeypatc
         assert chances(policy, rows[:2000].assign(flag=0)).mean() == pytest.approx(0.15, abs=0.03)
 
 
+def test_nor_does_it_upset_the_held_out_figures():
+    rows = measured(30_000)
+    for row in rows.index[rows.s == "good"][:8]:
+        policy = ll.Problem("s", model="naive").fit(rows.assign(flag=(rows.index == row) * 1))
+        assert policy.evaluation.loss == pytest.approx(0.12, abs=0.015)
+
+
 @pytest.mark.parametrize("model", ["naive", "scorecard"])
 def test_words_counted_from_all_rows_give_the_rare_state_its_rate(streamed, model):
     rng = np.random.default_rng(0)

@@ -57,11 +57,11 @@ class AmongAll(Trials):
         """A fold takes along the rest of its groups, the copies of its texts, and all later rows. That takes a pass."""
         states, folds = self._whole.states, [held for _, held in self]
         if self.population is None:
-            return [self._less(_statistics(states, held)) for held in folds]
+            return [self._less(tallied(states, held)) for held in folds]
         cases = list(map(self._cases, folds))
         starts = [np.inf if held.times is None else held.times.min() for held in folds]
         gone = [
-            _statistics(states, held.weighted(held.weights * ((own == 0) & (held.times is None))))
+            tallied(states, held.weighted(held.weights * ((own == 0) & (held.times is None))))
             for held, own in zip(folds, cases, strict=True)
         ]
         if self._clock or any(own.any() for own in cases):
@@ -93,6 +93,6 @@ def _kin(
     )
 
 
-def _statistics(states: tuple[str, ...], rows: Training) -> Statistics:
+def tallied(states: tuple[str, ...], rows: Training) -> Statistics:
     found = tallies(rows.columns, [*rows.cells, *rows.rows.texts], rows.states, rows.weights, rows.state_count)
     return Statistics(states, rows.counts, found)

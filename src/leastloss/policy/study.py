@@ -27,7 +27,7 @@ from leastloss.policy.notes import Notes, Some
 from leastloss.policy.outcomes import HeldOut, Method, Outcomes, held_out_outcomes
 from leastloss.policy.policy import Policy
 from leastloss.policy.problem import Problem
-from leastloss.policy.remainders import Clock
+from leastloss.policy.remainders import AmongAll, Clock, tallied
 from leastloss.policy.sampling import Drawn, draw, evidence_names
 from leastloss.policy.stream import Stream
 from leastloss.tables.learning import LOOKS_LIKE_AN_ID, Wishes
@@ -93,9 +93,13 @@ class Study:
 
         if fold is None:
             return fit_all(self.model, self.problem.calibrate, self.drawn, self.training, self.statistics, self.clock)
+        rest = self.training.less(fold)
+        if self.model == "naive":
+            trials = AmongAll(rest, None, tallied(self.statistics.states, rest), self.drawn, self.clock)
+            return fit_model(self.model, trials, self.problem.calibrate)
         is_skewed = self.model == "scores" and self.drawn.is_sampled  # scores reflect the shares in all rows
         statistics = replace(self.statistics, counts=self.drawn.counts) if is_skewed else None
-        return fit_model(self.model, Trials(self.training.less(fold), None, statistics), self.problem.calibrate)
+        return fit_model(self.model, Trials(rest, None, statistics), self.problem.calibrate)
 
     def policy(self, model: Pool) -> Policy:
         can_learn, rows = self.model == "naive" and not self.problem.tests, float(self.statistics.counts.sum())
