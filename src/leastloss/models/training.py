@@ -70,6 +70,7 @@ class Training:
     def digest(self) -> str:
         """The same for the same rows in any order, and of no use in recovering them."""
         hashed = hashlib.sha256()
-        for column in (*self.cells, self.states, *(each.strings.str.len_bytes() for each in self.rows.texts)):
+        lengths = (each.strings.str.len_bytes() for each in self.rows.texts)
+        for column in (*self.cells, self.states, self.weights, *lengths):
             hashed.update(np.nan_to_num(np.sort(column) + 0.0, nan=np.inf).tobytes())
         return hashed.hexdigest()

@@ -100,6 +100,8 @@ class Census:
 
 def weight_scale(rows: int, weight: float) -> float:
     """Weights that average less than 1 are shares. As counts, they would leave the model all but unfitted."""
+    if weight < rows * 1e-300:
+        raise InputError("The weights are all but 0. A weight counts rows, so give ones that average 1 or more.")
     return max(float(rows / weight), 1.0) if rows else 1.0
 
 
