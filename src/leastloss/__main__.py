@@ -6,8 +6,10 @@ import gc
 def run() -> None:
     """The libraries make many objects and no garbage. Searching them, at the start and the end, only costs time."""
     gc.disable()
-    from leastloss.cli import main
-
+    try:
+        from leastloss.cli import main
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
     gc.freeze()
     gc.enable()
     try:

@@ -26,9 +26,10 @@ from leastloss.models.pool import Pool
 from leastloss.models.statistics import Statistics
 from leastloss.names import key
 from leastloss.policy import entries
-from leastloss.policy.census import MOST_STATES, weight_scale
+from leastloss.policy.census import weight_scale
 from leastloss.policy.deciding import Decisions, decide_rows
 from leastloss.policy.labelled import MOST_WEIGHT, Labelled
+from leastloss.policy.limits import MOST_STATES
 from leastloss.policy.material import constant_columns, described, fit_all, scored
 from leastloss.policy.notes import Notes
 from leastloss.policy.sampling import Drawn, most_rows

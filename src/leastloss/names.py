@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 _WHOLE_FLOAT = re.compile(r"^(-?\d+)[.,]0{1,2}$")
 _TRUTHS = {"true": "1", "false": "0"}
@@ -13,7 +14,12 @@ def key(name: object) -> str:
 
     A spreadsheet or a data frame turns 1 into 1.0 or true, so those are one name too. 007 stays 007.
     """
-    plain = _WHOLE_FLOAT.sub(r"\1", unicodedata.normalize("NFKC", str(name)).strip().casefold())
+    return _key(str(name))
+
+
+@lru_cache(maxsize=4096)  # a table of losses has every state's name once per action
+def _key(text: str) -> str:
+    plain = _WHOLE_FLOAT.sub(r"\1", unicodedata.normalize("NFKC", text).strip().casefold())
     return _TRUTHS.get(plain, plain)
 
 

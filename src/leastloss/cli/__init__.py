@@ -9,6 +9,7 @@ import typer
 
 from leastloss.cli import deciding, demo, exporting, fitting, reasoning, teaching
 from leastloss.cli.console import BAD_INPUT, announcing_compilation, complain, progress_bars
+from leastloss.cli.stopping import stopping_cleanly
 from leastloss.errors import InputError
 
 app = typer.Typer(
@@ -56,7 +57,7 @@ def _options(
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit."""
     try:
-        with announcing_compilation(), progress_bars():
+        with stopping_cleanly(), announcing_compilation(), progress_bars():
             try:
                 app(arguments, prog_name="leastloss")
             finally:
@@ -64,6 +65,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except InputError as error:
         complain(f"Error: {error}")
         sys.exit(BAD_INPUT)
+    except MemoryError:
+        complain("Error: the memory ran out. Close other programs, or give fewer rows, columns or states at a time.")
+        sys.exit(1)
     except OSError as error:
         # Files report their own faults, so this is standard output. Python would flush it again on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -73,7 +73,7 @@ def revise(
     if problem is None and prior_from is None and on is None:
         raise InputError("There is nothing to revise. Give a changed problem file, or --prior-from DATA.")
     if output is not None:
-        check_output(output, filter(None, (problem, on, prior_from, policy if policy.endswith(".toml") else None)))
+        check_output(output, filter(None, (problem, on, prior_from, policy if file.is_problem_file(policy) else None)))
     changed = None if problem is None else Problem.load(problem)
     reading = Reading(encoding, decimal, dates, sheet)
     with file.locked(policy) if os.path.realpath(output or "") == os.path.realpath(policy) else nullcontext():

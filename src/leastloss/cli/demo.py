@@ -13,7 +13,7 @@ from leastloss.errors import InputError
 from leastloss.policy.policy import Policy
 from leastloss.policy.problem import Problem
 from leastloss.report.html import write_report
-from leastloss.report.layout import as_json, percent, table
+from leastloss.report.layout import as_json, harmless, percent, table
 from leastloss.tables.writing import replacing, write_table
 
 _APPLICANTS = 6
@@ -40,14 +40,14 @@ def demo(
         say(as_json(fitted.evaluation))
         note([where])
         return
-    say(f"{_CREDIT}\n\n$ cat credit.toml\n{problem}")
+    say("\n".join([_CREDIT, "", "$ cat credit.toml", *map(harmless, problem.split("\n"))]))
     say(f"$ leastloss fit credit.toml loans.csv -o credit.policy\n{fitted.evaluation}\n")
     say("$ leastloss decide credit.policy applicants.csv -o decisions.csv")
     shown = decisions.drop("note").head(_APPLICANTS)
     say("\n".join(table([shown.columns, *(list(map(_cell, shown.columns, row)) for row in shown.rows())], (0, 1))))
     say("\nThe applicants are the first few loans, less their outcomes.")
-    say(f"The files are in {output}." if output else "To keep the files and try changes: leastloss demo -o FOLDER")
-    say(where)
+    kept = f"The files are in {output}." if output else "To keep the files and try changes: leastloss demo -o FOLDER"
+    say(f"{harmless(kept)}\n{harmless(where)}")
 
 
 def _write_report(policy: Policy, path: Path) -> str:

@@ -92,7 +92,7 @@ class Pool:
         sizes = (len(self.parts),), (len(self.parts),), (self.state_count,)
         maps = [(c.slopes, c.bends, c.shift) for c in (stage.calibration for stage in self.stages)]
         return all(part.fits(self.columns, self.state_count) for part in self.parts) and all(
-            tuple(array.shape for array in arrays) == sizes for arrays in maps
+            tuple(array.shape for array in arrays) == sizes and arrays[0].any() for arrays in maps
         )
 
     def _raw(self, rows: Rows, calibration: Calibration) -> list[Floats | None]:

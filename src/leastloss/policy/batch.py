@@ -14,6 +14,7 @@ from leastloss.errors import InputError, quoted
 from leastloss.names import find
 from leastloss.policy.account import Account, BatchSummary
 from leastloss.policy.deciding import Decisions
+from leastloss.policy.limits import FLOATS_AT_ONCE
 from leastloss.policy.notes import Notes
 from leastloss.policy.queue import Queue, waiting
 from leastloss.policy.reasons import explain
@@ -54,6 +55,14 @@ def decisions(policy: "Policy", block: Block, keep: Sequence[str], reasons: int,
     return pl.DataFrame([*copied, *own])
 
 
+def frame(policy: "Policy", whole: Stream, keep: Sequence[str], reasons: int) -> pl.DataFrame:
+    """Of rows in memory. Where each has a large table of losses, they are taken some at a time."""
+    stream = whole.split(policy.losses.rows_at_once(len(policy.states))) if policy.losses.formulas else whole
+    decided = partial(decisions, policy, keep=keep, reasons=reasons, queue=_queue(policy, stream))
+    first, *others = stream.blocks.total(lambda block: [decided(block)])
+    return pl.concat([first, *others]) if others else first
+
+
 def write(policy: "Policy", stream: Stream, keep: Sequence[str], reasons: int, output: AnyPath | None) -> BatchSummary:
     """A block at a time. A limit on review takes one more pass, to find which rows get its places."""
     blocks = stream.in_order("Call decide, and write the frame that it gives.")
@@ -92,7 +101,8 @@ def _advice(
     sound, tests = np.flatnonzero(~notes.stopped), policy.problem.tests
     ordered, texts = np.full(len(table), -1), np.full((reasons, len(table)), None, object)
     every = Rows.read(table, policy.columns)
-    for block in progress.steps("Explaining", threads.blocks(len(sound), _BLOCK_ROWS)):
+    size = min(max(FLOATS_AT_ONCE // losses[:, :, :1].size, 1), _BLOCK_ROWS) if len(sound) else 1
+    for block in progress.steps("Explaining", threads.blocks(len(sound), size)):
         own = sound[block]
         rows, posterior = every.take(own), decided.posterior.take(own, axis=1)
         tables = of_rows(losses, own)

@@ -8,13 +8,12 @@ from typing import Self
 import numpy as np
 
 from leastloss.errors import InputError, counted, listed, quoted, suggestion
-from leastloss.names import find, key
+from leastloss.names import key
 from leastloss.policy.labelled import case_weights
+from leastloss.policy.limits import MOST_STATES
 from leastloss.policy.notes import Some
 from leastloss.policy.problem import Problem
 from leastloss.tables.table import Table
-
-MOST_STATES = 1000
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ class Census:
         if len(labels) > max(20, self.rows.total() / 2):
             raise self._too_many()
         for place, state in problem.named_states():
-            if not find(state, labels):
+            if key(state) not in self.labels:
                 raise InputError(
                     f"{place}: {self.place} has no row of the state {quoted(state)}. {suggestion(state, labels)}"
                 )

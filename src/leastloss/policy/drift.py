@@ -57,7 +57,7 @@ def _blanks(column: Column, blanks: float, rows: float) -> str | None:
 
 def _values(column: Column, counts: Floats, rows: float) -> str | None:
     """The set of values whose share has moved most: a category, the unseen ones, or those up to some number."""
-    if rows < 1 or column.blank_share >= 1:
+    if rows < 1 or column.blank_share >= 1 or not (column.categories or column.quantiles):
         return None
     if column.kind == "category":
         before = np.append(column.shares, 0) / (1 - column.blank_share)

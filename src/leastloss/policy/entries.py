@@ -1,7 +1,8 @@
 """Checking the entries of a problem, as people type them."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +12,9 @@ from leastloss.tables.cells import tidy
 from leastloss.tables.reading import read_table
 from leastloss.tables.table import Reading
 from leastloss.theory.belief import named, number
+
+# Telling these at a glance spares starting Polars' threads, so a process may fork once it has opened a policy.
+_NO_AMOUNT = re.compile(r"[*<>=]| \+ |^[^\d/]*(/|$)|/\D*$")
 
 
 def name(value: object, place: str) -> str:
@@ -48,6 +52,14 @@ def choice(value: object, valid: Collection[str], place: str, what: str) -> str:
     return found
 
 
+def check_among(values: Iterable[str], valid: Collection[str], place: str, what: str) -> None:
+    """As `choice`, for many values."""
+    known = set(map(key, valid))
+    for value in values:
+        if key(value) not in known:
+            choice(value, valid, place, what)
+
+
 def flag(value: object, place: str) -> bool:
     return choice(value, ("true", "false"), place, "true or false") == "true"
 
@@ -62,7 +74,7 @@ def is_amount(value: object) -> bool:
 
 def amount(value: object, place: str, low: float = -math.inf, high: float = math.inf) -> float:
     """A number, which may be written as in a table's cell, or as a fraction: "5%", "1,000", "1/3"."""
-    if isinstance(value, str):
+    if isinstance(value, str) and not _NO_AMOUNT.search(value):
         top, slash, bottom = value.partition("/")
         with suppress(InputError, ZeroDivisionError):
             value = _cell(top) / (_cell(bottom) if slash else 1)

@@ -14,6 +14,7 @@ from typing import Any, cast
 import msgspec
 import numpy as np
 
+from leastloss.arrays import Floats, Ints
 from leastloss.errors import InputError
 from leastloss.models.catalogue import PARTS
 from leastloss.models.pool import Pool, Stage
@@ -21,12 +22,15 @@ from leastloss.policy.evaluation import Evaluation
 from leastloss.policy.memory import Memory
 from leastloss.policy.policy import Policy
 from leastloss.policy.problem import Problem
+from leastloss.policy.soundness import is_sound
 from leastloss.tables.schema import Column
 from leastloss.tables.table import Kind
 from leastloss.tables.writing import replacing
 
 FORMAT = 1
 MOST_BYTES = 2**30
+MOST_INDEX_BYTES = 2**28
+"""Text takes several times its size once it is read."""
 _INDEX = "policy.json"
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -36,6 +40,8 @@ _DAMAGE = (
     LookupError,
     ValueError,
     TypeError,
+    AttributeError,
+    ArithmeticError,
     RuntimeError,
 )
 
@@ -104,9 +110,9 @@ def save(policy: Policy, path: str | os.PathLike[str]) -> None:
     shared = {name: getattr(policy, name) for name in _Index.__annotations__}
     shared.update(problem=policy.problem.to_keys(), counts=policy.counts.tolist(), model=_packed(policy))
     text = msgspec.json.format(msgspec.json.encode(_Index(FORMAT, **shared), enc_hook=stored), indent=1)
-    if len(text) + sum(8 * array.size for _, array in members.values()) > MOST_BYTES:
+    if excess := _excess(len(text), len(text) + sum(8 * array.size for _, array in members.values())):
         raise InputError(
-            f"The policy would take over {MOST_BYTES:,} bytes. Take the id out of the problem, so that it keeps no "
+            f"The policy would take {excess}. Take the id out of the problem, so that it keeps no "
             "digest of each row; or fit it on fewer texts or categories."
         )
     is_shared = os.path.exists(_lock_path(path))  # noqa: PTH110 (Path.exists raises on a name that is too long)
@@ -115,6 +121,12 @@ def save(policy: Policy, path: str | os.PathLike[str]) -> None:
         for name, array in members.values():
             contents = array.astype(f"<{array.dtype.kind}8", copy=False).tobytes()
             archive.writestr(zipfile.ZipInfo(name), contents, zipfile.ZIP_DEFLATED, compresslevel=1)
+
+
+def _excess(index_bytes: int, all_bytes: int) -> str | None:
+    if all_bytes > MOST_BYTES:
+        return f"over {MOST_BYTES:,} bytes"
+    return f"over {MOST_INDEX_BYTES:,} bytes of text" if index_bytes > MOST_INDEX_BYTES else None
 
 
 def _packed(policy: Policy) -> _Model | None:
@@ -134,10 +146,13 @@ def _packed(policy: Policy) -> _Model | None:
 def load(path: str | os.PathLike[str]) -> Policy:
     source = os.fspath(path)
     try:
-        if _is_problem_file(source):
+        if is_problem_file(source):
             return Problem.load(source).policy()
         with zipfile.ZipFile(path) as archive:
-            return _unpack(archive, source)
+            policy = _unpack(archive, source)
+        if not is_sound(policy):
+            raise ValueError("the parts do not fit each other")
+        return policy
     except InputError:
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
@@ -148,34 +163,52 @@ def load(path: str | os.PathLike[str]) -> Policy:
         ) from None
 
 
-def _is_problem_file(path: str) -> bool:
+def is_problem_file(path: str) -> bool:
     """By its name, or else by having lines of keys where a policy file has a zip's signature."""
     if Path(path).suffix.lower() == ".toml":
         return True
-    with Path(path).open("rb") as file:
-        start = file.read(4096)
+    try:
+        with Path(path).open("rb") as file:
+            start = file.read(4096)
+    except (OSError, ValueError):
+        return False
     return b"\0" not in start and re.search(rb"(?im)^\s*(\[prior\]|state\s*=)", start) is not None
 
 
+def _read(archive: zipfile.ZipFile, name: str) -> bytes:
+    """No more is unpacked than the header owns up to. Of other methods of packing, zipfile cannot promise that."""
+    if (member := archive.getinfo(name)).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError("a member is not deflated")
+    with archive.open(member) as file:
+        return file.read(member.file_size)
+
+
 def _unpack(archive: zipfile.ZipFile, source: str) -> Policy:
-    if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
-        raise InputError(f"{source} unpacks to over {MOST_BYTES:,} bytes, which no policy does. Fit it again.")
-    text = archive.read(_INDEX)
+    if excess := _excess(archive.getinfo(_INDEX).file_size, sum(member.file_size for member in archive.infolist())):
+        raise InputError(f"{source} unpacks to {excess}, which no policy does. Fit it again.")
+    text = _read(archive, _INDEX)
     if (found := msgspec.json.decode(text, type=_Header).format) != FORMAT:
         raise InputError(f"{source} has format {found}, and this leastloss reads format {FORMAT}. Upgrade leastloss.")
 
     @cache
-    def member(name: str, *shape: int) -> Any:
+    def member(name: str) -> Any:
         dtype = {"f8": "<f8", "i8": "<i8"}[name[-2:]]
-        values = np.frombuffer(archive.read(name), dtype).reshape(shape).astype(dtype[1:])
+        values = np.frombuffer(_read(archive, name), dtype).astype(dtype[1:])
         if not np.isfinite(values).all():
             raise ValueError("an array is not finite")
         return values
 
-    def array(_: type, stored: dict[str, Any]) -> Any:
-        if "hex" not in stored:
-            return member(stored["member"], *stored["shape"])
-        return np.array([int(text, 16) for text in stored["hex"]], object).reshape(stored["shape"])
+    @cache  # so that an array that was shared is still one, and is saved once
+    def shaped(name: str, *shape: int) -> Any:
+        return member(name).reshape(shape)
+
+    def array(wanted: object, stored: dict[str, Any]) -> Any:
+        """A kernel would be compiled anew for another type of number, and might then index by a float."""
+        if wanted not in (Floats, Ints):
+            return np.array([int(text, 16) for text in stored["hex"]], object).reshape(stored["shape"])
+        if stored["member"].endswith("f8") != (wanted == Floats):
+            raise ValueError("an array is of another type")
+        return shaped(stored["member"], *stored["shape"])
 
     index = msgspec.json.decode(text, type=_Index)
     problem = Problem.from_keys(index.problem, source)
@@ -184,11 +217,7 @@ def _unpack(archive: zipfile.ZipFile, source: str) -> Policy:
     parts = tuple(msgspec.convert(part, PARTS[part["sort"]], dec_hook=array) for part in index.model.parts)
     stages = msgspec.convert(index.model.stages, tuple[Stage, ...], dec_hook=array)
     model = Pool(problem.model, index.columns, len(index.states), parts, stages, index.model.eases)
-    if not model.fits() or len(index.counts) != len(index.states) or min(index.counts) <= 0:
-        raise ValueError("the parts do not fit each other")
-    memory = index.memory and msgspec.convert(index.memory, Memory, dec_hook=array)
-    if memory and not (memory.statistics.fits() and memory.statistics.states == index.states):
-        raise ValueError("the statistics do not fit")
+    memory = None if index.memory is None else msgspec.convert(index.memory, Memory, dec_hook=array)
     shared = {name: getattr(index, name) for name in _Index.__annotations__}
     shared.update(problem=problem, model=model, counts=np.array(index.counts), memory=memory)
     return Policy(**shared)

@@ -1,5 +1,6 @@
 """Parsing a formula: an SQL expression over one row, of which only a small part is allowed."""
 
+import logging
 import re
 from collections.abc import Set
 
@@ -69,7 +70,8 @@ def column_name(node: exp.Column) -> str:
 def _tree(text: str, place: str) -> exp.Expr:
     if len(text) > MOST_CHARACTERS:
         raise InputError(f"{place} is over {MOST_CHARACTERS:,} characters long. Put its values in a column.")
-    near = ""
+    near, log = "", logging.getLogger("sqlglot")
+    log.addFilter(_muted)  # it would repeat on the terminal, unescaped, what it takes for a statement
     try:
         trees = Dialect().parse_into(exp.Condition, text)
         if len(trees) == 1 and trees[0] is not None:
@@ -80,10 +82,16 @@ def _tree(text: str, place: str) -> exp.Expr:
         # sqlglot builds some functions before it counts their arguments.
         if isinstance(error, ParseError) and error.errors and error.errors[0]["highlight"]:
             near = f" near {quoted(error.errors[0]['highlight'])}"
+    finally:
+        log.removeFilter(_muted)
     raise InputError(
         f"{place}: the formula {quoted(text)} cannot be read{near}. Write one SQL expression, such as "
         "0.6 * amount, with 'text' in single quotes and an unusual \"column name\" in double quotes."
     )
+
+
+def _muted(record: logging.LogRecord) -> bool:
+    return False
 
 
 def _check_no_slip(text: str, place: str) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from leastloss.arrays import Floats
 from leastloss.errors import InputError, listed, quoted, suggestion
 from leastloss.names import find, key
-from leastloss.policy import entries
+from leastloss.policy import entries, limits
 from leastloss.tables.schema import Column
 from leastloss.theory.belief import by_state, distribution
 from leastloss.theory.observables import Curves, Normals, Observable, Outcomes
@@ -70,6 +70,7 @@ def _outcomes(name: str, written: list[dict[str, Any]], places: list[str]) -> Re
     labels: dict[str, str] = {}
     plain, tables = [], []
     for entry, place in zip(written, places, strict=True):
+        limits.check(len(entry), limits.MOST_OUTCOMES, place, "outcomes", "Join the rare ones, or state a family.")
         if find("mean", entry) and find("sd", entry):
             raise InputError(f'{place} has no family. Add family = "normal".')
         plain.append({outcome: entries.amount(p, f"{place}.{outcome}") for outcome, p in entry.items()})
@@ -83,9 +84,10 @@ def _outcomes(name: str, written: list[dict[str, Any]], places: list[str]) -> Re
 def _check_no_misspelling(written: list[dict[str, Any]], places: list[str], labels: dict[str, str]) -> None:
     """A misspelt outcome would prove its state. So one state's table must list every outcome."""
     fullest = max(written, key=len)
+    known = set(map(key, fullest))
     for entry, place in zip(written, places, strict=True):
         for outcome in entry if len(fullest) < len(labels) else ():
-            if not find(outcome, fullest):
+            if key(outcome) not in known:
                 raise InputError(
                     f"{place}: the outcome {quoted(outcome)} is not in the other states' tables. "
                     f"{suggestion(outcome, fullest)} If it is meant, list it there with probability 0."
@@ -118,7 +120,7 @@ def _distribution(entry: dict[str, Any], place: str) -> tuple[Any, dict[str, Any
         parameters = {name: (name, 0 if name == "scale" else -np.inf, np.inf) for name in names}
     values = {}
     for name, value in _parameters(given, list(parameters), optional, place).items():
-        values[name] = entries.amount(value, f"{place}.{name}", *parameters[name][1:])
+        values[name] = _sized(entries.amount(value, f"{place}.{name}", *parameters[name][1:]), f"{place}.{name}")
     try:
         frozen = maker(**{parameters[name][0]: value for name, value in values.items()})
         valid = not np.isnan(frozen.support()).any()
@@ -128,6 +130,15 @@ def _distribution(entry: dict[str, Any], place: str) -> tuple[Any, dict[str, Any
         stated = ", ".join(f"{name} = {value:g}" for name, value in values.items())
         raise InputError(f"{place}: no {family} has {stated}. A spread or shape must be above 0, and n whole.")
     return frozen, {"family": family, **values}
+
+
+def _sized(value: float, place: str) -> float:
+    if value and not 1 / limits.LARGEST_AMOUNT <= abs(value) <= limits.LARGEST_AMOUNT:
+        raise InputError(
+            f"{place} is {value:g}, and the limits on its size are {1 / limits.LARGEST_AMOUNT:g} and "
+            f"{limits.LARGEST_AMOUNT:g}. Measure in another unit."
+        )
+    return value
 
 
 def _parameters(given: dict[str, Any], valid: list[str], optional: Sequence[str], place: str) -> dict[str, Any]:
@@ -147,10 +158,11 @@ def _normals(name: str, written: list[dict[str, Any]], places: list[str]) -> Rea
         given = _parameters(entry, ["family", "columns", "mean", "cov"], ["family"], place)
         entries.choice(given.get("family", "normal"), _NORMAL, f"{place}.family", "a family for several columns")
         columns = entries.names(given["columns"], f"{place}.columns")
+        limits.check(len(columns), limits.MOST_JOINT_COLUMNS, place, "columns", "State independent groups apart.")
         order = order or columns
         if sorted(map(key, columns)) != sorted({key(column) for column in order}) or not order:
             raise InputError(f"{place}.columns is {listed(columns)}. Name the same distinct columns in every state.")
-        at = [[key(each) for each in columns].index(key(column)) for column in order]
+        at = list(map(list(map(key, columns)).index, map(key, order)))
         mean = _array(given["mean"], (len(at),), f"{place}.mean")[at]
         covariance = _covariance(_array(given["cov"], (len(at),) * 2, f"{place}.cov"), f"{place}.cov")[np.ix_(at, at)]
         plain.append({"family": "normal", "columns": order, "mean": mean.tolist(), "cov": covariance.tolist()})
@@ -163,7 +175,7 @@ def _array(value: object, shape: tuple[int, ...], place: str) -> Floats:
     if cells.shape != shape:
         wanted = f"{shape[0]} lists of {shape[0]} numbers" if len(shape) == 2 else f"a list of {shape[0]} numbers"
         raise InputError(f"{place} is {quoted(value)}. Give {wanted}, one per column.")
-    return np.array([entries.amount(cell, place) for cell in cells.ravel()]).reshape(shape)
+    return np.array([_sized(entries.amount(cell, place), place) for cell in cells.ravel()]).reshape(shape)
 
 
 def _covariance(matrix: Floats, place: str) -> Floats:

@@ -1,23 +1,22 @@
 """A problem's losses, which may differ from row to row."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from typing import Any, Self
 
 import numpy as np
 
 from leastloss.arrays import Floats
-from leastloss.errors import InputError, quoted
+from leastloss.errors import InputError, counted, quoted
 from leastloss.names import find, key
-from leastloss.policy import entries
+from leastloss.policy import entries, limits
 from leastloss.policy.formula import Formula, parse
 from leastloss.policy.notes import Notes
 from leastloss.tables.reading import read_table
 from leastloss.tables.schema import measures
 from leastloss.tables.table import Kind, Table
 from leastloss.theory.belief import by_state, is_named
-
-MOST_ACTIONS = 1000
 
 Amount = float | Formula
 Written = float | str | dict[str, float | str]
@@ -30,16 +29,31 @@ class Losses:
     amounts: dict[str, Amount | dict[str, Amount]]
     sign: int
     place: str
+    has_review: bool = False
+    _grids: dict[tuple[str, ...], list[list[Amount]]] = field(
+        default_factory=dict, init=False, compare=False, repr=False
+    )
 
     @classmethod
     def parse(cls, written: object, sign: int, place: str) -> Self:
         actions = entries.section(written, place)
-        if not 2 <= len(actions) <= MOST_ACTIONS:
+        if len(actions) < 2:
             raise InputError(
-                f"{place} has {len(actions):,} of the 2 to {MOST_ACTIONS:,} actions that a choice needs. "
+                f"{place} has {counted(len(actions), 'action')}, and a choice needs two or more. "
                 "Give one line per action, such as approve = { good = 0, bad = 5 }."
             )
+        limits.check(len(actions), limits.MOST_ACTIONS, place, "actions", "Join those that cost much the same.")
+        texts = sum(isinstance(value, str) for entry in actions.values() for value in _values_of(entry))
+        remedy = "Write plain numbers without quotes, or join some actions."
+        limits.check(texts, limits.MOST_FORMULAS, place, "formulas", remedy)
         return cls({action: _entry(entry, f"{place} {action}") for action, entry in actions.items()}, sign, place)
+
+    @staticmethod
+    @lru_cache(maxsize=1)
+    def zero_one(states: tuple[str, ...], place: str) -> "Losses":
+        """The actions are the states, and each error costs 1."""
+        errors: dict[str, Amount] = dict.fromkeys(states, 1.0)
+        return Losses({action: {**errors, action: 0.0} for action in states}, 1, place)
 
     @property
     def actions(self) -> tuple[str, ...]:
@@ -53,40 +67,55 @@ class Losses:
             for action, entry in self.amounts.items()
         }
 
-    @property
+    @cached_property
     def states(self) -> tuple[str, ...]:
         """Every state that an action names."""
         named = [state for entry in self.amounts.values() if isinstance(entry, dict) for state in entry]
         return tuple({key(state): state for state in reversed(named)}.values())[::-1]
 
-    @property
-    def formulas(self) -> Iterator[Formula]:
-        for entry in self.amounts.values():
-            for amount in entry.values() if isinstance(entry, dict) else [entry]:
-                if isinstance(amount, Formula):
-                    yield amount
+    @cached_property
+    def formulas(self) -> tuple[Formula, ...]:
+        amounts = (amount for entry in self.amounts.values() for amount in _values_of(entry))
+        return tuple(dict.fromkeys(amount for amount in amounts if isinstance(amount, Formula)))
+
+    def rows_at_once(self, states: int) -> int:
+        """So that neither their posteriors nor their losses fill the memory."""
+        return max(limits.FLOATS_AT_ONCE // (states * (len(self.amounts) if self.formulas else 1)), 1)
 
     def with_review(self, cost: float) -> Self:
         """With review as the last action, at its cost alone."""
         if find("review", self.amounts):
             raise InputError(f"{self.place} has an action named review, and [review] adds another. Rename that one.")
-        return replace(self, amounts=self.amounts | {"review": self.sign * cost})
+        return replace(self, amounts=self.amounts | {"review": self.sign * cost}, has_review=True)
 
     def grid(self, states: Sequence[str]) -> list[list[Amount]]:
         """Actions by states."""
-        return [
-            by_state(entry, states, f"{self.place} {action}") if isinstance(entry, dict) else [entry] * len(states)
-            for action, entry in self.amounts.items()
-        ]
+        if (own := tuple(states)) not in self._grids:
+            if self.formulas:
+                count = (len(self.amounts) - self.has_review) * len(own)
+                remedy = "Give numbers in place of the formulas, or join some actions or states."
+                limits.check(count, limits.MOST_FORMULAS, f"{self.place}, with formulas,", "actions × states", remedy)
+            self._grids[own] = [
+                by_state(entry, own, f"{self.place} {action}") if isinstance(entry, dict) else [entry] * len(own)
+                for action, entry in self.amounts.items()
+            ]
+        return self._grids[own]
 
     def tables(self, states: Sequence[str], table: Table, kinds: Mapping[str, Kind], notes: Notes) -> Floats:
         """Losses as actions by states by rows; by 1 if no formula needs a row. NaN where there is no value."""
-        values = {formula: _values(formula, table, kinds, notes) for formula in dict.fromkeys(self.formulas)}
-        losses = np.empty((len(self.amounts), len(states), len(table) if values else 1))
-        for line, amounts in zip(losses, self.grid(states), strict=True):
+        grid = self.grid(states)
+        if not self.formulas:
+            return np.asarray(self.sign * np.array(grid, float)[:, :, None])
+        values = {formula: _values(formula, table, kinds, notes) for formula in self.formulas}
+        losses = np.empty((len(self.amounts), len(states), len(table)))
+        for line, amounts in zip(losses, grid, strict=True):
             for cell, amount in zip(line, amounts, strict=True):
                 cell[:] = self.sign * (values[amount] if isinstance(amount, Formula) else amount)
         return losses
+
+
+def _values_of(entry: Any) -> Iterable[Any]:
+    return entry.values() if isinstance(entry, dict) else [entry]
 
 
 def _entry(entry: object, place: str) -> Amount | dict[str, Amount]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 import numpy as np
@@ -13,11 +13,12 @@ from leastloss.models.folds import Units, units
 from leastloss.models.model import Model
 from leastloss.models.training import Training
 from leastloss.policy.interval import Sample, Sums
+from leastloss.policy.limits import check_losses
 from leastloss.policy.notes import Notes
 from leastloss.policy.pathway import Seen, play
 from leastloss.policy.sampling import Drawn
-from leastloss.theory.kernels import choose, of_rows
-from leastloss.theory.review import Choices, Reviewer, act, price, with_review
+from leastloss.theory.kernels import TIE, choose, of_rows
+from leastloss.theory.review import Choices, Reviewer, act, price, review_losses
 
 if TYPE_CHECKING:
     from leastloss.policy.policy import Policy
@@ -77,7 +78,8 @@ class Outcomes:
 
     def by_state(self, actions: Ints) -> Floats:
         """States by rows: what each row would lose by these actions, averaged over a reviewer's errors."""
-        return np.asarray(np.take_along_axis(self._full_tables, actions[None, None], axis=0)[0])
+        losses: Floats = np.take_along_axis(self.tables, actions[None, None], axis=0)[0]
+        return losses if self.reviewer is None else np.where(actions == len(self._acting), self._reviewed, losses)
 
     def mean_loss(self, losses: Floats | None = None) -> float:
         """Of the policy, or of a rule with these losses by state."""
@@ -113,8 +115,11 @@ class Outcomes:
 
     def likeliest(self) -> Ints:
         """The action that would be best if each row's likeliest state were certain."""
-        states = np.eye(len(self.seen.posterior))
-        return choose(states[:, choose(self.seen.posterior, 1 - states[:, :, None])[0]].copy(), self._acting)[0]
+        posterior, certain = self.seen.posterior, np.eye(len(self.seen.posterior))
+        states = (posterior >= posterior.max(axis=0) * (1 - 2 * TIE)).argmax(axis=0)
+        if self.tables.shape[2] == 1:
+            return np.asarray(choose(certain, self._acting)[0][states])
+        return choose(certain.take(states, axis=1), self._acting)[0]
 
     def ordering(self, everything: bool) -> Self:
         """The same policy, if it ordered every test or none."""
@@ -140,10 +145,9 @@ class Outcomes:
         return self.tables if self.reviewer is None else np.ascontiguousarray(self.tables[:-1])
 
     @cached_property
-    def _full_tables(self) -> Floats:
-        if self.reviewer is None:
-            return self.tables
-        return with_review(self.seen.posterior, self.tables, self.reviewer.accuracy)
+    def _reviewed(self) -> Floats:
+        assert self.reviewer is not None
+        return review_losses(self.seen.posterior, self.tables, self.reviewer.accuracy)
 
     @cached_property
     def extremes(self) -> tuple[Floats, Floats]:
@@ -152,12 +156,11 @@ class Outcomes:
         An action that the policy never took counts only as far as the range of those that it did take, so
         that one priced out of reach does not swamp the interval.
         """
-        tables = self._full_tables
-        taken, spent = tables[np.unique(self.choices.actions)], self.spent if len(self.test_costs) else 0
-        return (
-            np.maximum(tables.min(axis=0), taken.min(axis=(0, 1))) + spent,
-            np.minimum(tables.max(axis=0), taken.max(axis=(0, 1))) + spent,
-        )
+        every = [*self._acting, *([] if self.reviewer is None else [self._reviewed])]
+        taken, spent = [every[a] for a in np.unique(self.choices.actions)], self.spent if len(self.test_costs) else 0
+        least = reduce(np.minimum, (each.min(axis=0) for each in taken))
+        most = reduce(np.maximum, (each.max(axis=0) for each in taken))
+        return np.maximum(reduce(np.minimum, every), least) + spent, np.minimum(reduce(np.maximum, every), most) + spent
 
 
 def held_out_outcomes(
@@ -195,12 +198,13 @@ def outcomes(
     played = [_played(policy, fold, training, own, losses) for fold, own in [p for p in parts if len(p[1])] or parts]
     rows, weights = np.concatenate([own for _, own in parts]), np.concatenate([f.weights[own] for f, own in parts])
     seen = Seen(*(np.ascontiguousarray(np.concatenate(each, axis=1)) for each in zip(*played, strict=True)))
-    is_stated = policy.problem.prior is not None
+    is_stated, tables = policy.problem.prior is not None, of_rows(losses, rows)
+    check_losses(tables, policy.losses.place)
     return Outcomes(
         rows=rows,
         seen=seen,
         test_costs=np.array([test.cost for test in policy.problem.tests.values()][: len(seen.ordered)]),
-        tables=of_rows(losses, rows),
+        tables=tables,
         reviewer=policy.reviewer,
         sample=Sample(training.states[rows], weights, Units(cases.codes[rows], cases.whole), shares, is_stated),
         method=method,

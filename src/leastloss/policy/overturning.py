@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
+from leastloss import threads
 from leastloss.arrays import Floats, Ints
 from leastloss.policy.outcomes import Outcomes
 from leastloss.theory.kernels import of_rows
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 RANGE = 10
 """An amount, or the odds of a state, is tried from this many times less to this many times more."""
 _MOST_LISTED = 12
+_TERMS_AT_ONCE = 1_000_000
 
 Kind = Literal["loss", "prior", "review_cost", "review_accuracy", "test_cost"]
 
@@ -124,9 +126,11 @@ def _booked(found: Outcomes, rows: Ints, actions: Ints, chances: Floats | float)
 def _plans(found: Outcomes, rows: Ints, accuracy: float) -> Ints:
     """Verdicts by rows: the action that follows each, as in `theory.review.losses_after`."""
     acting, posterior = found.tables[:-1], found.seen.posterior[:, rows]
-    terms = of_rows(acting, rows) * posterior
-    error = (1 - accuracy) / (len(posterior) - 1)
-    return np.asarray((error * terms.sum(axis=1, keepdims=True) + (accuracy - error) * terms).argmin(axis=0))
+    error, plans = (1 - accuracy) / (len(posterior) - 1), np.empty(posterior.shape, int)
+    for some in threads.blocks(len(rows), max(_TERMS_AT_ONCE // acting[:, :, 0].size, 1)):
+        terms = of_rows(acting, rows[some]) * posterior[:, some]
+        plans[:, some] = (error * terms.sum(axis=1, keepdims=True) + (accuracy - error) * terms).argmin(axis=0)
+    return plans
 
 
 def _loss_lines(

@@ -24,7 +24,7 @@ from leastloss.policy.memory import Memory
 from leastloss.policy.notes import Notes
 from leastloss.policy.problem import Problem
 from leastloss.policy.showing import Overview, show
-from leastloss.policy.stream import Block, Stream, engine_of, paths_in
+from leastloss.policy.stream import Stream, engine_of, paths_in
 from leastloss.policy.summary import displayed
 from leastloss.tables.frames import like
 from leastloss.tables.reading import read_table
@@ -107,7 +107,7 @@ class Policy:
         kept = entries.names(keep, "keep")
         if engine := engine_of(data):
             return engine.decide(self, data, kept, reasons, reading or Reading())
-        return like(data, batch.decisions(self, Block(0, self.read(data, reading)), kept, reasons, None))
+        return like(data, batch.frame(self, Stream.whole(self.read(data, reading)), kept, reasons))
 
     def write_decisions(
         self,
@@ -193,7 +193,7 @@ class Policy:
         """The same, as blocks."""
         stream = Stream.of(data, self.expected, reading or Reading(), self.problem.state)
         self._check_absent_results(stream.head)
-        return stream.map(self.prepare)
+        return stream.map(self.prepare).split(self.losses.rows_at_once(len(self.states)))
 
     @property
     def expected(self) -> list[str]:

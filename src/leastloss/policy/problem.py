@@ -2,8 +2,6 @@
 
 import inspect
 import os
-import re
-import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,11 +9,12 @@ from leastloss.errors import InputError, quoted
 from leastloss.models.catalogue import MODELS
 from leastloss.models.outside import is_classifier
 from leastloss.names import find, key
-from leastloss.policy import entries, sections
+from leastloss.policy import entries, limits, sections
 from leastloss.policy.formula import Formula, parse
 from leastloss.policy.likelihoods import Statement, statement
 from leastloss.policy.losses import Losses
-from leastloss.tables.reading import read_text
+from leastloss.policy.toml import read_keys
+from leastloss.tables.cells import printable
 from leastloss.tables.table import Reading
 from leastloss.theory.belief import named
 from leastloss.theory.loss import Loss
@@ -55,7 +54,7 @@ class Problem:
         calibrate: bool = True,
         source: str = "the problem",
     ) -> None:
-        self.source = source
+        self.source = source = printable(source)
         self.is_stated = likelihood is not None or (state is None and prior is not None)
         """It needs no rows and no fit."""
         if state is None and not self.is_stated:
@@ -74,6 +73,7 @@ class Problem:
         self.scores = sections.names(scores, self.place("[scores]"))
         self.likelihoods = self._likelihoods(likelihood)
         self.repeats = sections.chances(repeats, self.place("[repeats]"))
+        self._copy_chances = {key(name): chance for name, chance in self.repeats.items()}
         panels = {key(name): [column.name for column in each.columns] for name, each in self.likelihoods.items()}
         self.tests = sections.tests(tests, source, panels)
         self.model = self._model(model)
@@ -85,14 +85,7 @@ class Problem:
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """The problem in a TOML file."""
         source = os.fspath(path)
-        try:
-            written = tomllib.loads(re.sub("\r\n?", "\n", read_text(source)).replace("\u00a0", " "))
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise InputError(
-                f"{source} is not a problem file in TOML: {error}. Each line is key = value, and text, "
-                'formulas, percentages and keys with other than English letters go in "quotes".'
-            ) from None
-        return cls.from_keys(written, source)
+        return cls.from_keys(read_keys(source), source)
 
     @classmethod
     def from_keys(cls, written: Mapping[str, Any], source: str) -> Self:
@@ -160,7 +153,7 @@ class Problem:
 
     def losses_over(self, states: Sequence[str]) -> Losses:
         """The stated losses; or else the actions are the states, and each error costs 1."""
-        return self.losses or Losses.parse(Loss.zero_one(sorted(states, key=key)).entries, 1, self.place("[loss]"))
+        return self.losses or Losses.zero_one(tuple(sorted(states, key=key)), self.place("[loss]"))
 
     def baseline_over(self, actions: Sequence[str]) -> Formula | None:
         """Today's rule as a formula. The bare name of an action means always taking it."""
@@ -172,17 +165,17 @@ class Problem:
 
     def copy_chance(self, name: str) -> float:
         """That a repeat of this observation merely copies the first result."""
-        return self.repeats.get(find(name, self.repeats) or "", 0.0)
+        return self._copy_chances.get(key(name), 0.0)
 
     def check_observations(self, columns: Sequence[str]) -> None:
         """Refuse a test or a repeat of anything but these columns."""
         for name, test in self.tests.items():
-            for column in test.reveals:
-                entries.choice(column, columns, self.place(f"[tests.{name}] reveals"), "an observation")
+            entries.check_among(test.reveals, columns, self.place(f"[tests.{name}] reveals"), "an observation")
         joint = {key(c.name) for each in self.likelihoods.values() if len(each.columns) > 1 for c in each.columns}
         single = [column for column in columns if key(column) not in joint]
-        for name in self.repeats:
-            entries.choice(name, single, self.place("[repeats]"), "an observation with a likelihood of its own")
+        entries.check_among(
+            self.repeats, single, self.place("[repeats]"), "an observation with a likelihood of its own"
+        )
 
     def named_columns(self) -> Iterator[tuple[str, str]]:
         """Each column that a key names outright, with the key's place."""
@@ -214,10 +207,10 @@ class Problem:
                 f"{self.source} needs a [prior] with the rate of each of two or more states. "
                 "Likelihoods alone do not say what to believe."
             )
-        return {
-            name: statement(name, section, list(self.prior or ()), self.place(f"[likelihood.{name}]"))
-            for name, section in entries.section(likelihood, self.place("[likelihood]")).items()
-        }
+        states, given = list(self.prior or ()), entries.section(likelihood, self.place("[likelihood]"))
+        remedy = "Leave out those that tell least."
+        limits.check(len(given) * len(states), limits.MOST_LIKELIHOODS, self.source, "likelihoods × states", remedy)
+        return {name: statement(name, own, states, self.place(f"[likelihood.{name}]")) for name, own in given.items()}
 
     def _model(self, model: Any) -> Any:
         """A name or a classifier; None if the likelihoods are stated."""

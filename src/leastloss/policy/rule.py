@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 _MOST_TABLES_TRIED = 50
 _MOST_TABLES_WITH_REVIEW = 5000
+_MOST_COMPARISONS = 50_000_000  # of two actions in one table
+_MOST_ENTRIES, _ENTRIES_TO_START = 10_000_000, 2000  # of all linear programmes; and what setting up one is worth
 
 
 @dataclass(frozen=True)
@@ -55,17 +57,13 @@ def rule(policy: "Policy", tables: Floats | None) -> Rule:
     if tables is None:
         return written
     if len(policy.states) > 2:
-        tried = _some(tables, _MOST_TABLES_TRIED)[: len(losses.actions)].transpose(2, 0, 1)
-        surely = set(np.unique(tables[: len(losses.actions)].argmin(axis=0)))
-        never = [
-            a for i, a in enumerate(losses.actions) if i not in surely and not any(can_be_best(t, i) for t in tried)
-        ]
-        return replace(written, varies=tables.shape[2] > 1, never_best=tuple(never))
+        never = tuple(losses.actions[action] for action in _never_best(tables[: len(losses.actions)]))
+        return replace(written, varies=tables.shape[2] > 1, never_best=never)
     fixed = policy.fixed(_some(tables, _MOST_TABLES_WITH_REVIEW) if review else tables)
     names = [policy.actions[label] for label in fixed.labels]
     # People speak of the chance of the rarer state: of default, disease or spam.
     rare = int(policy.prior.probabilities[1] <= policy.prior.probabilities[0])
-    low, high = spans(fixed.priced[:, [1 - rare, rare]])
+    low, high = spans(_some(fixed.priced, _MOST_COMPARISONS // len(names) ** 2)[:, [1 - rare, rare]])
     used = high > low
     edges = np.where(used, high, 0)[:, used.sum(axis=0) > 1]
     ever = {name for name, rows in zip(names, used, strict=True) if rows.any()}
@@ -81,6 +79,15 @@ def rule(policy: "Policy", tables: Floats | None) -> Rule:
         varies=edges.size > 0 and bool(np.ptp(edges, axis=1).max() > 1e-9),
         never_best=tuple(action for action in policy.actions if action not in ever),
     )
+
+
+def _never_best(tables: Floats) -> list[int]:
+    """None are named where the actions are too many to try."""
+    tried = _some(tables, _MOST_TABLES_TRIED).transpose(2, 0, 1)
+    doubtful = np.setdiff1d(np.arange(len(tables)), tables.argmin(axis=0)).tolist()
+    if len(doubtful) * (tried.size + len(tried) * _ENTRIES_TO_START) > _MOST_ENTRIES:
+        return []
+    return [action for action in doubtful if not any(can_be_best(table, action) for table in tried)]
 
 
 def _some(tables: Floats, most: int) -> Floats:

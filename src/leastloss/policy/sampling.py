@@ -87,6 +87,7 @@ def _drawn(problem: Problem, stream: Stream, states: Sequence[str] | None, most:
         raise InputError(f"{head.source} has no row with a state in column {quoted(column)}. Add such rows.")
     group = problem.group if problem.group and head.find(problem.group) else None
     labelling = Labelling(column, tuple(states or census.states(problem)), weight, census.scale, group)
+    most = min(most, max(problem.losses_over(labelling.states).rows_at_once(len(labelling.states)), _FEWEST_ROWS))
     rows = np.array([census.rows[key(state)] for state in labelling.states])
     counts = np.array([census.weights[key(state)] for state in labelling.states], float) * census.scale
     everything = labelling(head) if stream.is_whole else stream.blocks.map(lambda block: labelling(block.table))

@@ -5,7 +5,7 @@ from typing import NamedTuple, cast, get_args
 
 from leastloss.errors import InputError, quoted
 from leastloss.names import key
-from leastloss.policy import entries
+from leastloss.policy import entries, limits
 from leastloss.tables.table import Kind
 from leastloss.theory.belief import distribution
 
@@ -28,6 +28,7 @@ class Review(NamedTuple):
 
 def prior(section: object, place: str) -> dict[str, float]:
     rates = chances(section, place)
+    limits.check(len(rates), limits.MOST_STATES, place, "states", "Join those that call for the same action.")
     distribution(rates, place)
     return rates
 
@@ -54,13 +55,14 @@ def review(section: object, place: str) -> Review:
         for name in Review._fields[1:]
         if given.get(name) is not None
     }
-    return Review(entries.amount(given["cost"], f"{place} cost", 0), **shares)
+    return Review(entries.amount(given["cost"], f"{place} cost", 0, limits.LARGEST_AMOUNT), **shares)
 
 
 def tests(section: object, source: str, panels: Mapping[str, Sequence[str]]) -> dict[str, Test]:
     """`panels` has the columns of each stated likelihood, by its key: a test that names one reveals them all."""
-    found = {}
-    for name, own in entries.section(section, f"{source}, [tests]").items():
+    found, every = {}, entries.section(section, f"{source}, [tests]")
+    limits.check(len(every), limits.MOST_TESTS, source, "tests", "Join those that are ordered together.")
+    for name, own in every.items():
         place = f"{source}, [tests.{name}]"
         if key(name) == STOP:
             raise InputError(f"{place}: that is the advice when no test pays. Give the test another name.")
@@ -69,5 +71,5 @@ def tests(section: object, source: str, panels: Mapping[str, Sequence[str]]) -> 
         columns = [column for each in reveals for column in panels.get(key(each), [each])]
         if not columns or len(set(map(key, columns))) < len(columns):
             raise InputError(f"{place} reveals is {quoted(list(reveals))}. Name one or more observations, once each.")
-        found[name] = Test(tuple(columns), entries.amount(given["cost"], f"{place} cost", 0))
+        found[name] = Test(tuple(columns), entries.amount(given["cost"], f"{place} cost", 0, limits.LARGEST_AMOUNT))
     return found

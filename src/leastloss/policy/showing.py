@@ -11,6 +11,7 @@ from leastloss.names import find, key
 from leastloss.policy import entries
 from leastloss.policy.case import Case, as_rows
 from leastloss.policy.contents import Component, EvidenceTable, components, evidence_tables
+from leastloss.policy.limits import check_losses
 from leastloss.policy.rivals import Record, Region, Rivals
 from leastloss.policy.rule import Rule, rule
 from leastloss.policy.summary import Summary
@@ -87,6 +88,7 @@ def observed_columns(policy: "Policy", by: Sequence[str] | str) -> list[int]:
 
 
 def _figures(policy: "Policy", table: Floats, columns: list[int], cut: object) -> dict[str, Any]:
+    check_losses(table, policy.losses.place)
     read_back, rivals = rule(policy, table[:, :, None]), Rivals(policy, table, columns)
     if cut is not None and rivals.along is None:
         raise InputError("A cut needs one observation that is a number. Choose it with --by COLUMN.")

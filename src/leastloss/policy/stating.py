@@ -1,12 +1,14 @@
 """From a problem that states its likelihoods to a policy, with no rows and no fit."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
 from leastloss.errors import InputError, quoted
 from leastloss.models.stated import Part, Stated
-from leastloss.names import find, key
+from leastloss.names import key
+from leastloss.policy import limits
 from leastloss.policy.calculator import written_kinds
 from leastloss.policy.policy import Policy
 from leastloss.policy.problem import Problem
@@ -15,7 +17,8 @@ from leastloss.tables.schema import Column
 from leastloss.theory.kernels import posteriors
 from leastloss.theory.review import act, price
 
-_DRAWS = 20_000  # per state
+_MOST_DRAWS = 20_000  # per state
+_MOST_LOSSES = 1_000_000_000  # that are weighed, over all draws
 
 
 def stated_policy(problem: Problem) -> Policy:
@@ -26,15 +29,16 @@ def stated_policy(problem: Problem) -> Policy:
         )
     states, parts = tuple(problem.prior), []
     columns: list[Column] = []
+    tested = set(map(key, problem.tested))
     for name, statement in problem.likelihoods.items():
         own = range(len(columns), len(columns) + len(statement.columns))
         parts.append(Part(statement.observable, tuple(own), problem.copy_chance(name)))
         columns += statement.columns
-        for column in statement.columns:
-            if sum(key(other.name) == key(column.name) for other in columns) > 1:
-                raise InputError(f"{problem.source}: two likelihoods are of {quoted(column.name)}. Keep one.")
+    for name, count in Counter(key(column.name) for column in columns).items():
+        if count > 1:
+            raise InputError(f"{problem.source}: two likelihoods are of {quoted(name)}. Keep one.")
     problem.check_observations([column.name for column in columns])
-    columns = [replace(column, is_tested=bool(find(column.name, problem.tested))) for column in columns]
+    columns = [replace(column, is_tested=key(column.name) in tested) for column in columns]
     losses = problem.losses_over(states)
     losses.grid(states)
     kinds = written_kinds(filter(None, (*losses.formulas, problem.baseline_over(losses.actions))))
@@ -49,11 +53,14 @@ def stated_policy(problem: Problem) -> Policy:
 def _review_price(policy: Policy, model: Stated, capacity: float) -> float:
     """From cases drawn by a fixed seed. Where losses differ by row there are none, and only a batch's trim holds."""
     rng, states = np.random.default_rng(0), range(len(policy.states))
+    floats = len(states) * max(len(states) * max((len(p.columns) for p in model.parts), default=1), len(policy.columns))
+    losses = len(states) ** 2 * len(policy.actions)
+    draws = max(min(limits.FLOATS_AT_ONCE // floats, _MOST_LOSSES // losses, _MOST_DRAWS), 1)
     blocks = [
-        np.vstack([np.empty((0, _DRAWS)), *(p.observable.draw(s, _DRAWS, rng) for p in model.parts)]) for s in states
+        np.vstack([np.empty((0, draws)), *(p.observable.draw(s, draws, rng) for p in model.parts)]) for s in states
     ]
     posterior = posteriors(model.evidence(Rows(np.hstack(blocks))), policy.prior.logs.copy(), -np.inf)
     gains = act(
         posterior, np.array(policy.losses.grid(policy.states), float)[:, :, None] * policy.losses.sign, policy.reviewer
     ).gains
-    return price(np.nan_to_num(gains), np.repeat(policy.prior.probabilities, _DRAWS), capacity)
+    return price(np.nan_to_num(gains), np.repeat(policy.prior.probabilities, draws), capacity)

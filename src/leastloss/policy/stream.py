@@ -9,7 +9,9 @@ from importlib import import_module
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
-from leastloss import progress
+import numpy as np
+
+from leastloss import progress, threads
 from leastloss.blocks import Blocks, Local
 from leastloss.errors import InputError
 from leastloss.tables.reading import Source, read_blocks
@@ -51,6 +53,12 @@ class Stream:
             return Stream.whole(head)
         return Stream(self.blocks.map(lambda block: Block(block.first, change(block.table))), head, False)
 
+    def split(self, most_rows: int) -> "Stream":
+        """With no more than this many rows in a block. A cluster sizes its own."""
+        if not isinstance(blocks := self.blocks, Local) or (self.is_whole and len(self.head) <= most_rows):
+            return self
+        return Stream(Local(lambda: (p for block in blocks.each() for p in _parts(block, most_rows))), self.head, False)
+
     def in_order(self, remedy: str) -> Local[Block]:
         """For work in which each block depends on those before it."""
         if not isinstance(self.blocks, Local):
@@ -83,6 +91,14 @@ def paths_in(data: object) -> list[str | os.PathLike[str]]:
     items = data.values() if isinstance(data, Mapping) else data if type(data) in (list, tuple) else [data]
     paths = (item.path if isinstance(item, Source) else item for item in cast(Iterable[object], items))
     return [path for path in paths if isinstance(path, str | os.PathLike)]
+
+
+def _parts(block: Block, most_rows: int) -> Iterator[Block]:
+    if len(block.table) <= most_rows:
+        yield block
+        return
+    for part in threads.blocks(len(block.table), most_rows):
+        yield Block(block.first + part.start, block.table.take(np.arange(part.start, part.stop)))
 
 
 def _numbered(tables: Iterable[Table]) -> Iterator[Block]:

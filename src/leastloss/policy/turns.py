@@ -1,5 +1,6 @@
 """At what belief one case's action would change."""
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,8 @@ if TYPE_CHECKING:
     from leastloss.policy.policy import Policy
 
 _MOST_STATES = 8
-_ROUNDS, _PROBES = 6, 500
+_PRECISION = 1e-16
+_MOST_PROBES, _FEWEST_PROBES, _LOSSES_PER_ROUND = 500, 16, 5_000_000
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,11 @@ class Turn:
 def turns(policy: "Policy", belief: Belief, table: Floats, action: int) -> tuple[Turn, ...]:
     """For the likeliest few states, the nearest turn first."""
     now, found = belief.probabilities[:, None], []
+    probes = min(max(_LOSSES_PER_ROUND // table.size, _FEWEST_PROBES), _MOST_PROBES)
     for state in np.argsort(-belief.probabilities, kind="stable")[:_MOST_STATES].tolist():
         low, high, towards = 0.0, 1.0, np.eye(len(now))[:, [state]] - now
-        for _ in range(_ROUNDS):
-            steps = np.linspace(low, high, _PROBES)
+        for _ in range(math.ceil(math.log(_PRECISION, 1 / (probes - 1)))):
+            steps = np.linspace(low, high, probes)
             actions = act(now + towards * steps, table[:, :, None].copy(), policy.reviewer).actions
             if not (first := int((actions != action).argmax())):
                 break

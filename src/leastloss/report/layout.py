@@ -10,7 +10,7 @@ import numpy as np
 from rich.cells import cell_len
 
 WIDTH = 100
-_CONTROL_CHARACTER = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_CONTROL_CHARACTER = re.compile("[\0-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def harmless(text: str) -> str:
@@ -89,4 +89,6 @@ def percent(share: float) -> str:
 
 
 def as_json(summary: object) -> str:
-    return msgspec.json.format(msgspec.json.encode(summary, enc_hook=dict), indent=2).decode()
+    """JSON allows some characters that a terminal obeys. They are escaped too, which a reader of JSON undoes."""
+    text = msgspec.json.format(msgspec.json.encode(summary, enc_hook=dict), indent=2).decode()
+    return _CONTROL_CHARACTER.sub(lambda found: "\n" if found[0] == "\n" else f"\\u{ord(found[0]):04x}", text)

@@ -42,8 +42,7 @@ def _is_naming_the_state(rule: Rule) -> bool:
     return not rule.gains and all(
         isinstance(entry, dict)
         and len(entry) == len(rule.amounts)
-        and all(loss == (key(state) != key(action)) for state, loss in entry.items())
-        and 0 in entry.values()
+        and [(key(state), loss) for state, loss in entry.items() if loss != 1] == [(key(action), 0)]
         for action, entry in rule.amounts.items()
     )
 

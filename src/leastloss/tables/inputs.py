@@ -14,6 +14,7 @@ from typing import BinaryIO
 
 from leastloss.errors import InputError
 from leastloss.tables import limits
+from leastloss.tables.cells import printable
 
 PIECE_BYTES = 1_000_000
 
@@ -25,7 +26,7 @@ class Input:
 
     def __init__(self, path: str) -> None:
         self.is_piped = path == "-"
-        self.source = "standard input" if self.is_piped else path
+        self.source = "standard input" if self.is_piped else printable(path)
         self._kept: Path | bytes = Path(path)
         with self._explaining():
             if self.is_piped:

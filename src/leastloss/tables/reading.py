@@ -12,7 +12,8 @@ import polars as pl
 from leastloss.errors import InputError, quoted
 from leastloss.names import key
 from leastloss.tables import limits
-from leastloss.tables.cells import tidy
+from leastloss.tables.cells import printable, tidy
+from leastloss.tables.forks import check_not_forked
 from leastloss.tables.formats import File, files_at
 from leastloss.tables.frames import frame_sheet, lazy_pieces
 from leastloss.tables.inputs import Input
@@ -55,9 +56,14 @@ def read_blocks(
     return _tables(data, expected, reading, state_column, limits.BLOCK_BYTES)
 
 
-def read_text(path: str) -> str:
-    """A text file's contents, in any encoding that a table may have."""
-    return checked(path, b"".join(Text(Input(path), None).pieces()))
+def read_text(path: str, most_bytes: int) -> str | None:
+    """A text file's contents, in any encoding that a table may have; None if it is larger than this."""
+    contents = bytearray()
+    for piece in Text(Input(path), None).pieces():
+        contents += piece
+        if len(contents) > most_bytes:
+            return None
+    return checked(path, bytes(contents))
 
 
 class _Blocks:
@@ -92,6 +98,7 @@ class _Blocks:
 def _tables(
     data: object, expected: Collection[str], reading: Reading, state_column: str | None, size: int
 ) -> Iterable[Table]:
+    check_not_forked()
     if isinstance(data, Table):
         return [data]
     if isinstance(data, pl.LazyFrame) and size < sys.maxsize:
@@ -104,7 +111,7 @@ def _tables(
         for path, item in zip(paths, items, strict=True)
         for file in files_at(path, expected, reading, size)
     ]
-    sources = ["standard input" if path == "-" else path for path in paths]
+    sources = ["standard input" if path == "-" else printable(path) for path in paths]
     return _Blocks(partial(_sheets, files, state_column), sources, size)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -17,8 +16,6 @@ from leastloss.tables.kinds import Inference, Kind
 from leastloss.tables.sheet import Parsed, Sheet
 
 __all__ = ["Categories", "Heading", "Kind", "Parsed", "Reading", "Table"]
-
-_key = lru_cache(maxsize=4096, typed=True)(key)
 
 
 @dataclass(frozen=True)
@@ -69,7 +66,7 @@ class Table:
 
     def find(self, name: str) -> str | None:
         """The source's spelling of this column's name, if it has the column."""
-        return self._heading.spellings.get(_key(name))
+        return self._heading.spellings.get(key(name))
 
     def place(self, row: int) -> str:
         """Where the row stands in its source, such as "loans.csv, line 14"."""
@@ -180,7 +177,7 @@ class Table:
         return Table([replace(sheet, notes=notes)], None, replace(self._heading, sources=sources))
 
     def _spelling(self, sheet: Sheet, name: str) -> str:
-        if (spelling := sheet.spellings.get(_key(name))) is None:
+        if (spelling := sheet.spellings.get(key(name))) is None:
             raise InputError(f"{self.source} has no column {quoted(name)}. {suggestion(name, self.names)}")
         return spelling
 

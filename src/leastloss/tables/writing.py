@@ -23,7 +23,7 @@ _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _BLOCK_ROWS = 100_000
 _FORMULA = r"^[=+\-@\t\r]"
 _NUMBER = r"^[-+]?(?:[0-9][0-9,]*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?%?$"
-_CONTROL_CHARACTER = r"[\p{Cc}\u202a-\u202e\u2066-\u2069]"
+_CONTROL_CHARACTER = r"[\p{Cc}\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]"
 
 
 @contextmanager
@@ -52,7 +52,8 @@ def check_output(path: AnyPath, inputs: Iterable[AnyPath]) -> None:
         if not target.parent.is_dir():
             raise InputError(f"{path} cannot be written: its folder does not exist. Create the folder first.")
         for source in inputs:
-            if target.is_file() and Path(source).exists() and target.samefile(source):
+            read = Path("/dev/stdin" if os.fspath(source) == "-" else source)  # the shell may have opened a file there
+            if target.is_file() and read.exists() and target.samefile(read):
                 raise InputError(f"{path} would overwrite the input {source}. Choose another name.")
             if os.fspath(source) != "-" and Path(source).is_dir() and any(map(Path(source).samefile, target.parents)):
                 raise InputError(

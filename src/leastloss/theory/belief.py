@@ -107,12 +107,19 @@ def log(probabilities: Floats) -> Floats:
 
 def number(value: object, place: str, low: float = -math.inf, high: float = math.inf) -> float:
     """The value as a finite float within the bounds."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not abs(float(value)) < math.inf:
+    if isinstance(value, bool) or not isinstance(value, Real) or not _is_finite(value):
         raise InputError(f"{place} is {quoted(value)}. Give a finite number.")
     if not low <= float(value) <= high:
         bounds = f"of {low:g} or more" if high == math.inf else f"from {low:g} to {high:g}"
         raise InputError(f"{place} is {float(value):g}. Give a number {bounds}.")
     return float(value)
+
+
+def _is_finite(value: Real) -> bool:
+    try:
+        return math.isfinite(value)
+    except OverflowError:  # a whole number of hundreds of digits
+        return False
 
 
 def distribution(probabilities: Mapping[Any, float], place: str) -> Floats:
@@ -146,6 +153,8 @@ def named(entries: Any, place: str) -> dict[Any, Any]:
 
 def by_state(entries: Mapping[Any, Value], states: Sequence[Any], place: str) -> list[Value]:
     """One entry per state, in the states' order. They are matched by name, never by position."""
+    if isinstance(entries, dict) and list(entries) == list(states):
+        return list(entries.values())
     entries = named(entries, place)
     known = {key(state) for state in states}
     for name in entries:

@@ -38,18 +38,21 @@ def verdicts(states: int, accuracy: float) -> Floats:
 def with_review(posterior: Floats, tables: Floats, accuracy: float) -> Floats:
     """The tables, whose last action held only the cost of review, with the losses that follow it added."""
     full = np.empty((len(tables), *posterior.shape))
-    full[:] = tables
-    full[-1] += losses_after(posterior, np.ascontiguousarray(tables[:-1]), accuracy)
+    full[:-1], full[-1] = tables[:-1], review_losses(posterior, tables, accuracy)
     return full
+
+
+def review_losses(posterior: Floats, tables: Floats, accuracy: float) -> Floats:
+    """States by rows: the cost of review, which is the tables' last action, and the losses that follow it."""
+    return np.asarray(tables[-1] + losses_after(posterior, np.ascontiguousarray(tables[:-1]), accuracy))
 
 
 def act(posterior: Floats, tables: Floats, reviewer: Reviewer | None) -> Choices:
     """Each row's action. With a reviewer, the last action is review, and its losses are its cost alone."""
     if reviewer is None:
         return Choices(*choose(posterior, tables), np.zeros(posterior.shape[1]))
-    acting = np.ascontiguousarray(tables[:-1])
-    actions, least, margins = choose(posterior, acting)
-    terms = (tables[-1] + losses_after(posterior, acting, reviewer.accuracy)) * posterior
+    actions, least, margins = choose(posterior, np.ascontiguousarray(tables[:-1]))
+    terms = review_losses(posterior, tables, reviewer.accuracy) * posterior
     gains = least - terms.sum(axis=0)
     gains[np.abs(gains) <= TIE * np.abs(terms).sum(axis=0)] = 0
     reviewed, unsound = gains > reviewer.price, ~np.isfinite(gains)

@@ -15,15 +15,14 @@ def spans(losses: Floats) -> tuple[Floats, Floats]:
     Action a beats b where (1 - p) d₀ + p d₁ < 0, with d = loss(a) - loss(b): on one side of d₀ / (d₀ - d₁).
     """
     low, high = np.zeros_like(losses[:, 0]), np.ones_like(losses[:, 0])
-    for a, own in enumerate(losses):
-        for b, other in enumerate(losses):
-            first, second = own - other
-            with np.errstate(divide="ignore", invalid="ignore"):
-                crossing = first / (first - second)
-            low[a] = np.where(second < first, np.maximum(low[a], crossing), low[a])
-            high[a] = np.where(second > first, np.minimum(high[a], crossing), high[a])
-            beaten = (first == second) & ((first > 0) | ((first == 0) & (b < a)))
-            high[a] = np.where(beaten, 0, high[a])
+    for b, other in enumerate(losses):
+        first, second = (losses - other).transpose(1, 0, 2)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            crossing = first / (first - second)
+        low = np.where(second < first, np.maximum(low, crossing), low)
+        high = np.where(second > first, np.minimum(high, crossing), high)
+        is_later = np.arange(len(losses))[:, None] > b
+        high = np.where((first == second) & ((first > 0) | ((first == 0) & is_later)), 0, high)
     return low, np.where(high - low > TIE, high, low)
 
 

@@ -14,6 +14,8 @@ from leastloss.models.units import Units
 from leastloss.tables.rows import Rows
 from leastloss.tables.schema import Column
 
+_FARTHEST_MEAN = 1e30  # in standard units, so that no square overflows
+
 
 @dataclass(frozen=True, eq=False)
 class Components:
@@ -74,6 +76,7 @@ class Mixture:
                 == ((count := each.shares.size,), (count, size), (count, size, size), (count, self.levels.starts[-1]))
                 and count > 0
                 and (each.shares > 0).all()
+                and (np.abs(each.means) < _FARTHEST_MEAN).all()
                 and (np.linalg.eigvalsh(each.covariances) > 0).all()
                 for each in self.states
             )

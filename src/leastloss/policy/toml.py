@@ -1,0 +1,47 @@
+"""From a problem file, as an editor or a word processor saved it, to its keys."""
+
+import re
+import tomllib
+from typing import Any
+
+from leastloss.errors import InputError, quoted
+from leastloss.policy.limits import LARGEST_PROBLEM
+from leastloss.tables.reading import read_text
+
+# What a line that TOML refuses may hold, and the remedy. The first that fits is given.
+_SLIPS = {
+    "^```": "Take out the lines of backticks that came with the copied text.",
+    "[“”‘’„＂]": 'Replace its curly quotes with straight ones: ".',
+    r"^\s*[^\s\"'=#]*[^\0-\x7f][^\"'=]*[=\]]|[{,]\s*[^\0-\x7f][^\"'=]*=": (
+        'A name with other than English letters goes in "quotes".'
+    ),
+    r"=\s*[-+]?[\d.]+\s*%": 'A percentage goes in quotes, as "5%".',
+    r"=\s*[-+]?\d+,\d": "Write a number with a decimal point and no commas, as 1234.5.",
+    r"=\s*[-+]?\.\d": "Write a 0 before the point, as 0.5.",
+    r"=\s*(True|False|TRUE|FALSE)\b": "Write true and false in small letters.",
+    "": 'Each line is key = value, and text, formulas and names with spaces go in "quotes".',
+}
+
+
+def read_keys(path: str) -> dict[str, Any]:
+    if (saved := read_text(path, LARGEST_PROBLEM)) is None:
+        raise InputError(
+            f"{path} is not a problem file: it is larger than the limit of {LARGEST_PROBLEM // 10**6} MB. "
+            "Name the problem before the data."
+        )
+    text = re.sub("\r\n?", "\n", saved).replace("\u00a0", " ")
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise InputError(f"{path} is not a problem file: its brackets are nested too deeply. Remove some.") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not a problem file in TOML: {error}. {_remedy(text, str(error))}") from None
+
+
+def _remedy(text: str, complaint: str) -> str:
+    number, lines = re.search(r"at line (\d+), column \d+\)$", complaint), text.rstrip().split("\n")
+    line = lines[min(int(number[1]), len(lines)) - 1 if number else -1][:200]
+    if complaint.startswith(("Cannot", "Duplicate")):
+        return f"The line is {quoted(line)}. Give each key and each section once."
+    remedy = next(remedy for slip, remedy in _SLIPS.items() if re.search(slip, line))
+    return f"The line is {quoted(line)}. {remedy}" if number else remedy
