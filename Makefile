@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SCALE ?= 1
-SIMULATED := default_decide naive_dense gaussian_dense mixture_step ask command_line first_run scale
+SIMULATED := default_decide naive_dense gaussian_dense mixture_step ask command_line first_run scale growth
 
 .PHONY: demo test test-spark lint bench clean
 
