@@ -16,14 +16,17 @@ def stopping_cleanly() -> Iterator[None]:
 
     def stop(number: int, _: object) -> None:
         received.append(number)
+        sys.unraisablehook = lambda _: None  # while compiling, this may be raised in a callback, and be printed there
         raise KeyboardInterrupt
 
     is_main = threading.current_thread() is threading.main_thread()
     heeded = [each for each in _SIGNALS if is_main and signal.getsignal(each) not in (signal.SIG_IGN, None)]
     before = {each: signal.signal(each, stop) for each in heeded}
+    hook = sys.unraisablehook
     try:
         yield
     finally:
+        sys.unraisablehook = hook
         for each, handler in before.items():
             signal.signal(each, handler)
         if received:  # compiled code may have turned the interruption into any other error
