@@ -80,9 +80,9 @@ def formulas_on_many_rows():
 
 
 def review_among_many_states():
-    """A table of losses for each row would take 2 GB."""
-    rows = {"s": names(250) * 16}
-    return f"loses {stated(prior=uniform(250), review={'cost': 0.25}).evaluate(rows).loss:.2f}"
+    """A table of losses for each row would take 1.6 GB."""
+    rows = {"s": names(100) * 200}
+    return f"loses {stated(prior=uniform(100), review={'cost': 0.25}).evaluate(rows).loss:.2f}"
 
 
 def most_states_and_actions():
@@ -93,6 +93,10 @@ CASES = {
     "problem file": (large_problem, "limit of 20 MB"),
     "stated states": (lambda: stated(prior=uniform(1001)), "1,001 states, and the limit is 1,000"),
     "states in the data": (lambda: fit({"s": names(1001) * 3}), "at most 1,000 states"),
+    "states in a scorecard": (
+        lambda: fit({"s": names(1000) * 3, "x": np.arange(3000) / 7}, model="scorecard"),
+        "1,000 states, and a scorecard's tables can be of at most 256",
+    ),
     "actions": (lambda: stated(loss=uniform(1001)), "1,001 actions, and the limit is 1,000"),
     "formulas by states": (
         lambda: stated(prior=uniform(1000), loss=dict.fromkeys(names(1000), 1) | {"s0": "x"}),

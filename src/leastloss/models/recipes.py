@@ -10,6 +10,7 @@ import numpy as np
 from leastloss import threads
 from leastloss.arrays import Floats
 from leastloss.blocks import Local
+from leastloss.errors import InputError
 from leastloss.models import counted, outside, scores
 from leastloss.models.calibration import Calibration, Trust, calibration
 from leastloss.models.mixture.gaussian import learn_gaussian
@@ -22,6 +23,8 @@ from leastloss.models.text.weights import fit_token_weights, token_weights
 from leastloss.models.trees import learn_trees
 from leastloss.models.trials import Learned, Trials, refitting
 
+MOST_STATES_IN_TABLES = 256
+"""A kernel holds all of a row's scores in one vector, and wider ones take too long to compile."""
 _SLOPE_SD, _SHIFT_SD = 0.5, 0.5
 _MOST_NUMBERS_IN_BEST = 100  # for its mixture, which beyond that costs much and adds little
 
@@ -41,6 +44,11 @@ def fit_model(model: Any, trials: Trials, calibrate: bool) -> Pool:
     empty = Pool(model if isinstance(model, str) else type(model).__name__, rows.columns, rows.state_count, (), ())
     if not rows.columns:
         return empty
+    if model in ("scorecard", "best") and len(rows.cells) and rows.state_count > MOST_STATES_IN_TABLES:
+        raise InputError(
+            f"There are {rows.state_count:,} states, and a scorecard's tables can be of at most "
+            f'{MOST_STATES_IN_TABLES}. Join some, or use the model "naive".'
+        )
     recipe = _RECIPES[model] if isinstance(model, str) else partial(_outside, model)
     with threads.serial_blas():
         pool = recipe(empty, trials, calibrate)
