@@ -97,12 +97,12 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Any:
         """The class of least expected loss."""
-        actions = self._decide(X).actions
+        actions = self._decide(X, acts=True).actions
         return self.classes_[self._losses[0]].take(actions)
 
     def predict_proba(self, X: Any) -> Floats:
         """The posterior, as rows by `classes_`."""
-        return self._decide(X).posterior.T
+        return self._decide(X, acts=False).posterior.T
 
     def predict_log_proba(self, X: Any) -> Floats:
         return log(self.predict_proba(X))
@@ -115,11 +115,13 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
 
-    def _decide(self, X: Any) -> Decisions:
+    def _decide(self, X: Any, acts: bool) -> Decisions:
         check_is_fitted(self)
         table = self._table(X, reset=False)
         notes = Notes(len(table))
-        decided = decide_rows(table, self.model_.columns, self.model_, self.prior_, self._losses[1], notes)
+        decided = decide_rows(
+            table, self.model_.columns, self.model_, self.prior_, self._losses[1] if acts else None, notes
+        )
         if notes.stopped.any():
             row, reason = notes.first_stop
             raise InputError(f"{table.place(row)}: {reason}. Correct the cell, or make it NaN.")

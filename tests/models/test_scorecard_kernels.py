@@ -14,7 +14,7 @@ from leastloss.models.scorecard.columns import outline
 from leastloss.models.scorecard.curvature import Curvature
 from leastloss.models.scorecard.curves import Curves, Term
 from leastloss.models.scorecard.draft import Draft
-from leastloss.models.scorecard.lanes import widened
+from leastloss.lanes import widened
 from leastloss.models.scorecard.likelihood import Located, contrasts, likelihood
 from leastloss.models.scorecard.population import Binned
 from leastloss.models.scorecard.scorecard import Scorecard

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,12 +30,18 @@ class Calibration:
 
     def __call__(self, evidence: Sequence[Floats | None]) -> Floats:
         """A part whose slope and bend are 0 may be None."""
+        if self._changes_nothing and evidence[0] is not None:
+            return evidence[0]
         terms = (
             slope * each if not bend else slope * (even := _even(each)) + bend * _bent(even)
             for slope, bend, each in zip(self.slopes, self.bends, evidence, strict=True)
             if each is not None
         )
         return sum(terms, self.shift[:, None])
+
+    @cached_property
+    def _changes_nothing(self) -> bool:
+        return self.slopes.tolist() == [1] and not (self.bends.any() or self.shift.any())
 
 
 class Trust(NamedTuple):

@@ -12,11 +12,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from leastloss.arrays import Floats, Ints
+from leastloss.lanes import filled, lanes_for, load, positive, store
 from leastloss.models.units import FARTHEST, Units
 from leastloss.threads import kernel
 
 _LARGEST_LOG = 700.0  # of a product that is still a float
-_TILE = 512
+_LANES = lanes_for(_WIDTH := 32)  # rows whose products are kept in registers
+_TILE = 4  # vectors, whose cells stay in the nearest cache
 _MOST_PRODUCTS = 2**18
 _STIRLING_FROM = 1000.0
 
@@ -29,9 +31,8 @@ class Students(NamedTuple):
     per_unit: Floats
     """z = (cell - origin) × this"""
     centres: Floats
-    """Columns by states, as are the next two."""
     narrowness: Floats
-    """1 / (ν σ²)"""
+    """√u = narrowness × z - centre. These and the heights are columns by states."""
     heights: Floats
     starts: Ints
     powers: Floats
@@ -50,8 +51,8 @@ class Students(NamedTuple):
             units.columns[order],
             units.centres[order],
             1 / units.spreads[order],
-            centres,
-            1 / widths,
+            centres / np.sqrt(widths),
+            1 / np.sqrt(widths),
             heights,
             np.array([*starts, len(order)]),
             (freedoms[starts] + 1) / 2,
@@ -93,30 +94,33 @@ def products(
     cells: Floats,
     total: Floats,
 ) -> Floats:
-    """Π (1 + u) - 1, as groups by states by rows. The heights of blank cells are taken out of `total`."""
+    """Π (1 + u) - 1, as groups by states by rows and some spare. The heights of blanks are taken out of `total`."""
     states, rows = total.shape
-    found, standard = np.zeros((len(starts) - 1, states, rows)), np.empty(_TILE)
-    for start in range(0, rows, _TILE):
+    vectors = -(-rows // _WIDTH)
+    found = np.empty((len(starts) - 1, states, vectors * _WIDTH))
+    standard = np.zeros((starts[-1] - starts[0], min(vectors, _TILE) * _WIDTH))
+    for start in range(0, rows, _TILE * _WIDTH):
+        size = min(_TILE * _WIDTH, rows - start)
+        for j in range(starts[0], starts[-1]):
+            column, line, origin, factor, blanks = columns[j], j - starts[0], origins[j], per_unit[j], 0
+            for i in range(size):
+                z = (cells[np.uint64(column), np.uint64(start + i)] - origin) * factor
+                standard[np.uint64(line), i] = -FARTHEST if z < -FARTHEST else FARTHEST if z > FARTHEST else z
+                blanks += np.isnan(z)
+            for s in range(states if blanks else 0):
+                for i in range(size):
+                    total[s, start + i] -= heights[j, s] * np.isnan(standard[line, i])
         for group in range(len(found)):
-            for j in range(starts[group], starts[group + 1]):
-                line, origin, factor, blanks = cells[columns[j], start : start + _TILE], origins[j], per_unit[j], 0
-                for i in range(len(line)):
-                    z = (line[i] - origin) * factor
-                    standard[i] = -FARTHEST if z < -FARTHEST else FARTHEST if z > FARTHEST else z
-                    blanks += np.isnan(z)
-                for s in range(states):
-                    _multiply(standard, centres[j, s], narrowness[j, s], found[group, s, start : start + _TILE])
-                    for i in range(len(line) if blanks else 0):
-                        total[s, start + i] -= heights[j, s] * np.isnan(line[i])
+            for s in range(states):
+                for vector in range(-(-size // _WIDTH)):
+                    excess = filled(0.0, _LANES)
+                    for j in range(starts[group], starts[group + 1]):
+                        values = load(standard, (j - starts[0]) * min(vectors, _TILE) + vector, _LANES)
+                        root = narrowness[j, s] * values - filled(centres[j, s], _LANES)
+                        u = positive(root * root)  # a blank is NaN
+                        excess = u * excess + (excess + u)
+                    store(found, (group * states + s) * vectors + start // _WIDTH + vector, excess)
     return found
-
-
-@kernel
-def _multiply(standard: Floats, centre: float, narrowness: float, excess: Floats) -> None:
-    for i in range(len(excess)):
-        u = (standard[i] - centre) ** 2 * narrowness
-        u = u if u > 0 else 0.0  # a blank is NaN
-        excess[i] += u * excess[i] + u
 
 
 @kernel

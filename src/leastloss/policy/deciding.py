@@ -17,8 +17,8 @@ from leastloss.theory.belief import log
 from leastloss.theory.kernels import choose, of_rows, posteriors
 from leastloss.theory.review import Reviewer, act
 
-# A block's cells stay in the processor's cache from one kernel to the next. A power of two would crowd its sets.
-_BLOCK_ROWS = 4104
+# Smaller blocks would stay in a nearer cache, but threads would then wait more for the interpreter.
+_BLOCK_CELLS, _FEWEST_ROWS, _MOST_ROWS = 500_000, 1024, 16_384
 _TEXT_BLOCK_ROWS = 512
 _BLOCKS_PER_STEP = 64
 
@@ -39,31 +39,36 @@ def decide_rows(
     columns: Sequence[Column],
     model: Model,
     prior: Floats,
-    losses: Floats,
+    losses: Floats | None,
     notes: Notes,
     reviewer: Reviewer | None = None,
 ) -> Decisions:
-    """`losses` is actions by states by rows, or by 1. What there is to say of any row goes to `notes`."""
+    """`losses` is actions by states by rows, or by 1; without them, only the posterior is wanted.
+
+    What there is to say of any row goes to `notes`.
+    """
     rows, log_prior, texts = len(table), log(prior), read_texts(table, columns)
     plain = columns[: len(columns) - len(texts)]
     parsed, usual = [column.read(table) for column in plain], screen(plain)
     values = [each.values for each in parsed]
     matrix, blank_is_odd = Matrix(values), np.array([not column.blank_is_evidence for column in plain], bool)
-    decided = Decisions(np.empty((len(prior), rows)), np.empty(rows, np.int32), *np.zeros((3, rows)))
+    decided = Decisions(np.empty((len(prior), rows)), np.zeros(rows, np.int32), *np.zeros((3, rows)))
 
     def decide_block(block: slice) -> Flags:
         odd = odd_columns(cells := matrix.by_column(block), usual)
         some = Rows(cells, tuple(each.part(block) for each in texts), is_complete=not (texts or odd.any()))
         decided.posterior[:, block] = posterior = posteriors(model.evidence(some), log_prior, model.least_log_odds)
-        own = of_rows(losses, block)
-        # Without review the gains stay 0, and their memory is never touched.
-        for whole, part in zip(
-            decided[1:], act(posterior, own, reviewer) if reviewer else choose(posterior, own), strict=False
-        ):
-            whole[block] = part
+        if losses is not None:
+            own = of_rows(losses, block)
+            chosen = act(posterior, own, reviewer) if reviewer else choose(posterior, own)
+            # Without review the gains stay 0, and their memory is never touched.
+            for whole, part in zip(decided[1:], chosen, strict=False):
+                whole[block] = part
         return np.asarray(odd[0] | (odd[1] & blank_is_odd))
 
-    blocks = threads.blocks(rows, _TEXT_BLOCK_ROWS if texts else _BLOCK_ROWS)
+    # An odd multiple of 8 keeps the columns on whole cache lines, and out of each other's sets.
+    size = min(max(_BLOCK_CELLS // (len(plain) + len(prior)), _FEWEST_ROWS), _MOST_ROWS) // 16 * 16 + 8
+    blocks = threads.blocks(rows, _TEXT_BLOCK_ROWS if texts else size)
     odd = np.array([len(each.unreadable) > 0 or c.kind == "count" for each, c in zip(parsed, plain, strict=True)], bool)
     for step in progress.steps("Deciding", threads.blocks(len(blocks), _BLOCKS_PER_STEP)):
         odd |= np.any(threads.run(decide_block, blocks[step]), axis=0)
@@ -73,7 +78,8 @@ def decide_rows(
         notes.add(np.flatnonzero(each.blank & (not column.blank_is_evidence)), f"{column.name} is blank: no evidence")
     if damage := table.row_notes():
         notes.add(np.array([row for row, _ in damage]), [text for _, text in damage])
-    notes.stop(np.flatnonzero((decided.actions < 0) & ~notes.stopped), "the row is impossible under every state")
+    if losses is not None and decided.actions.min(initial=0) < 0:
+        notes.stop(np.flatnonzero((decided.actions < 0) & ~notes.stopped), "the row is impossible under every state")
     if notes.stopped.any():
         for whole in decided:
             whole[..., notes.stopped] = -1 if whole is decided.actions else np.nan

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leastloss.arrays import Flags, Floats, Ints
-from leastloss.models.scorecard.lanes import Lanes, count_up_to, load, store
+from leastloss.lanes import Lanes, count_up_to, load, store
 from leastloss.threads import kernel
 
 COARSE = 6

@@ -12,8 +12,8 @@ from scipy.linalg import helmert
 
 from leastloss import threads
 from leastloss.arrays import Floats, Ints
+from leastloss.lanes import Lanes, lanes_for, load, store, widened, zeros
 from leastloss.models.scorecard import kernels
-from leastloss.models.scorecard.lanes import Lanes, lanes_for, load, store, widened, zeros
 from leastloss.models.scorecard.shape import Shape
 from leastloss.threads import kernel
 

@@ -8,8 +8,8 @@ from typing import ClassVar
 import numpy as np
 
 from leastloss.arrays import Floats
+from leastloss.lanes import widened
 from leastloss.models.scorecard import kernels
-from leastloss.models.scorecard.lanes import widened
 from leastloss.models.scorecard.shape import Axis, Shape
 from leastloss.models.scorecard.unknowns import Unknowns
 from leastloss.tables.rows import Rows

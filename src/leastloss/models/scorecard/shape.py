@@ -8,9 +8,9 @@ import numpy as np
 
 from leastloss import threads
 from leastloss.arrays import Floats, Ints
+from leastloss.lanes import lanes_for, widened, zeros
 from leastloss.models.scorecard import kernels
 from leastloss.models.scorecard.kernels import Positions
-from leastloss.models.scorecard.lanes import lanes_for, widened, zeros
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
-"""A line of an array as one value, so that a kernel treats all of a row's scores in one instruction.
+"""A line of an array as one value, so that a kernel can keep it in registers and treat it in one instruction.
 
-Numba vectorises only long loops, and a row has few scores. Kernels `load` and `store` vectors, add and subtract
-them, and multiply them by a float on the left. The width is the length of a tuple, `lanes`, so a kernel is
+Numba vectorises only long loops, and a row has few scores. Kernels `load` and `store` vectors, add, subtract and
+multiply them, also by a float on the left. The width is the length of a tuple, `lanes`, so a kernel is
 compiled once for each width that it meets. Nothing here checks bounds.
 """
 
@@ -90,6 +90,28 @@ def count_up_to(_: Any, vector: Any, value: Any) -> Any:
     return types.int64(vector, types.float64), code
 
 
+@_instruction
+def filled(_: Any, value: Any, lanes: Any) -> Any:
+    """This float in every lane."""
+    vector = _Vector(len(lanes))
+
+    def code(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _spread(builder, arguments[0], context.get_value_type(vector)(None))
+
+    return vector(types.float64, lanes), code
+
+
+@_instruction
+def positive(_: Any, vector: Any) -> Any:
+    """where(vector > 0, vector, 0), which turns NaN into 0."""
+
+    def code(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        zero = arguments[0].type(None)
+        return builder.select(builder.fcmp_ordered(">", arguments[0], zero), arguments[0], zero)
+
+    return vector(vector), code
+
+
 def _spread(builder: Any, value: Any, like: Any) -> Any:
     """A float in every lane."""
     vector = ir.Constant(like.type, None)
@@ -115,4 +137,5 @@ def _define(operation: Any, instruction: str, left: Any) -> None:
 
 _define(operator.add, "fadd", _Vector)
 _define(operator.sub, "fsub", _Vector)
+_define(operator.mul, "fmul", _Vector)
 _define(operator.mul, "fmul", types.float64)
