@@ -26,6 +26,7 @@ from leastloss.models.trials import Learned, Trials, refitting
 MOST_STATES_IN_TABLES = 256
 """A kernel holds all of a row's scores in one vector, and wider ones take too long to compile."""
 _SLOPE_SD, _SHIFT_SD = 0.5, 0.5
+_SHIFT_SD_OF_FITTED = 0.15  # tables and trees fit the states' shares themselves
 _MOST_NUMBERS_IN_BEST = 100  # for its mixture, which beyond that costs much and adds little
 
 
@@ -75,13 +76,14 @@ def _best(empty: Pool, trials: Trials, calibrate: bool) -> Pool:
     """The other parts cannot do without a cell, so a row that lacks one is left to the scorecard."""
     if not len(trials.rows.cells):
         return _scorecard(empty, trials, calibrate)
-    others = [Member(learn_trees(trials), 0.4)]
+    others = [Member(learn_trees(trials), 0.4, may_bend=True)]
     if trials.rows.categories.count(0) <= _MOST_NUMBERS_IN_BEST:
         others.append(Member(learn_mixture(trials), 0.02, may_bend=True))
     tables, words = _tables(trials, calibrate), _words(trials)
-    everything = [tables[0]._replace(slope=0.7), *words, *others]
+    everything = [tables[0]._replace(slope=0.7, may_bend=True), *words, *others]
     needs: tuple[Need, ...] = ("every cell", "some text") if words else ("every cell",)
-    return _pooled(empty, trials, True, everything, [(needs, everything), *_scorecard_plans(tables, words)])
+    stages = [(needs, everything), *_scorecard_plans(tables, words)]
+    return _pooled(empty, trials, True, everything, stages, _SHIFT_SD if words else _SHIFT_SD_OF_FITTED)
 
 
 def _naive(empty: Pool, trials: Trials, calibrate: bool) -> Pool:
@@ -153,14 +155,21 @@ def _scorecard_plans(tables: Sequence[Member], words: Sequence[Member]) -> list[
     return [*(plan for plan in plans(tables, words) if plan[0] != ("some cell",)), *([((), tables)] if tables else [])]
 
 
-def _pooled(empty: Pool, trials: Trials, calibrate: bool, members: Sequence[Member], stages: Sequence[Plan]) -> Pool:
+def _pooled(
+    empty: Pool,
+    trials: Trials,
+    calibrate: bool,
+    members: Sequence[Member],
+    stages: Sequence[Plan],
+    shift_sd: float = _SHIFT_SD,
+) -> Pool:
     parts = [member.learned.part for member in members]
     held_out: dict[int, Floats] = {}
 
     def stage(needs: tuple[Need, ...], used: Sequence[Member]) -> Stage:
         places = [parts.index(member.learned.part) for member in used]
         trust = Trust(
-            [m.slope for m in used], _SLOPE_SD, _SHIFT_SD, [m.may_bend for m in used], [m.may_subtract for m in used]
+            [m.slope for m in used], _SLOPE_SD, shift_sd, [m.may_bend for m in used], [m.may_subtract for m in used]
         )
         found = trust.unchanged(empty.state_count)
         if calibrate and [parts[place].sort for place in places] != ["tables"]:
