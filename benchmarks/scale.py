@@ -60,7 +60,10 @@ def measure(name, rows, *arguments):
     print(
         f"  {name:15}{rows:11,} rows {seconds:7.1f} s {rows / seconds:11,.0f} rows/s  {peak:.2f} GB  {met}", flush=True
     )
-    harness.check(summary["rows"] == rows, f"{name} speaks of {summary['rows']:,} rows")
+    if name == "decide":
+        harness.check(summary["rows"] == rows, f"{name} speaks of {summary['rows']:,} rows")
+    elif sampling := summary["sampling"]:
+        harness.check(f"all {rows:,} rows" in sampling, f"{name} says: {sampling}")
     return seconds
 
 

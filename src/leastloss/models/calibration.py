@@ -12,7 +12,7 @@ from leastloss.arrays import Floats, Ints
 LEAST_LEARNED_LOG_ODDS = -34.0
 """No rows prove a state impossible. At these odds the likeliest state's probability still shows as under 1."""
 
-_BEND = 2.0  # the log odds around which a bent map turns from a line to a logarithm
+BEND = 2.0  # the log odds around which a bent map turns from a line to a logarithm
 _LEAST_SLOPE = 1e-3
 
 
@@ -103,4 +103,4 @@ def _even(evidence: Floats) -> Floats:
 
 
 def _bent(even: Floats) -> Floats:
-    return _BEND * np.arcsinh(even / _BEND)
+    return BEND * np.arcsinh(even / BEND)

@@ -14,6 +14,7 @@ import numpy as np
 
 from leastloss.names import key
 from leastloss.policy.notes import usual_range
+from leastloss.tables.dates import EPOCH
 from leastloss.tables.schema import Column
 from leastloss.tables.storage import to_text
 
@@ -25,7 +26,6 @@ SINGLE = _NUMBERS | _NAMES | {date}
 """Types that are never a list of repeats."""
 
 _ISO_DATE = re.compile("[12][0-9]{3}-[0-9]{2}-[0-9]{2}")
-_EPOCH = date(1970, 1, 1).toordinal()
 
 
 def reader(column: Column) -> Reader:
@@ -62,4 +62,4 @@ def _day(low: float, high: float, value: object) -> float | None:
         day = date.fromisoformat(value) if type(value) is str and _ISO_DATE.fullmatch(value) else value
     except ValueError:
         return None
-    return _number(low, high, day.toordinal() - _EPOCH) if type(day) is date else None
+    return _number(low, high, day.toordinal() - EPOCH) if type(day) is date else None

@@ -18,7 +18,7 @@ Choices = NDArray[np.int8]
 
 _MOST_CHUNKS = 64
 _FEW_CELLS = 200  # for which a call of Polars costs more than its work
-_MISSING_WORDS = (
+MISSING_WORDS = (
     *("", "?", "-", "--", "---", "—", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat"),
     *("null", "(null)", "none", "\\n", "missing", "결측"),
 )
@@ -134,7 +134,7 @@ class Cells:
     @cached_property
     def missing(self) -> Flags:
         """Which distinct texts stand for no value, if the column holds numbers or dates."""
-        return self.words.is_in(_MISSING_WORDS).to_numpy()
+        return self.words.is_in(MISSING_WORDS).to_numpy()
 
     @cached_property
     def plain(self) -> Floats | None:
@@ -147,7 +147,7 @@ class Cells:
             values = text.cast(pl.Float64, strict=False)
             if values.null_count() > text.null_count():
                 others = text.filter(values.is_null()).drop_nulls().unique()
-                if not _simplified(others).is_in(_MISSING_WORDS).all():
+                if not _simplified(others).is_in(MISSING_WORDS).all():
                     return None
         return values.to_numpy()
 

@@ -12,7 +12,7 @@ from leastloss.arrays import Floats
 from leastloss.tables.cells import Cells, matches
 from leastloss.tables.conventions import DATE_ORDERS, Candidates
 
-_EPOCH = date(1970, 1, 1).toordinal()
+EPOCH = date(1970, 1, 1).toordinal()
 _SECONDS_A_DAY = 86_400
 _FIRST_SHORT_YEAR = 1950
 _MONTH_NAMES = "january february march april may june july august september october november december"
@@ -123,6 +123,6 @@ def _day(year: str, month: str, day: str) -> float:
         return math.nan
     full_year = int(year) if len(year) == 4 else _FIRST_SHORT_YEAR + (int(year) - _FIRST_SHORT_YEAR) % 100
     try:
-        return date(full_year, int(_MONTHS.get(month, month)), int(day)).toordinal() - _EPOCH
+        return date(full_year, int(_MONTHS.get(month, month)), int(day)).toordinal() - EPOCH
     except ValueError:
         return math.nan

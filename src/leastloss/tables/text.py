@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from leastloss.tables.charsets import FALLBACKS
 from leastloss.tables.inputs import PIECE_BYTES, Input
 
 _CONTROL_CHARACTER = re.compile("[\0-\x08\x0e-\x19]")
-_SAMPLE_PIECES = 16
 
 
 class Text:
@@ -97,30 +97,27 @@ def checked(source: str, text: bytes, first_line: int = 1) -> str:
 
 
 def _encoding(file: Input) -> str:
-    """Judged from the parts of the file that are not ASCII, however late they come."""
-    sample: list[bytes] = []
+    if not (sample := _beyond_ascii(file)):
+        return "utf-8"
+    from bs4.dammit import EncodingDetector, UnicodeDammit
+
+    marked = EncodingDetector.strip_byte_order_mark(file.start().ljust(4))[1]
+    return marked or UnicodeDammit(b" " + sample, user_encodings=FALLBACKS).original_encoding or "latin-1"
+
+
+def _beyond_ascii(file: Input) -> bytes:
+    """The first piece of the file that says anything of its encoding, however late it comes."""
     rest = b""
-    for piece in file.pieces():
+    for piece in chain(file.pieces(), [b""]):
         # These bytes are never part of a longer character, so a cut after one splits none.
         whole = rest + piece
         end = max(whole.rfind(mark) for mark in b"\n\r ,") + 1 if len(piece) == PIECE_BYTES else len(whole)
         text, rest = whole[:end], whole[end:]
         if not text.isascii():
-            sample.append(text)
-            if len(sample) == 1 and _is_utf8(text):
-                return "utf-8"
-        if len(sample) == _SAMPLE_PIECES or len(rest) > limits.LONGEST_ROW:
+            return text
+        if len(rest) > limits.LONGEST_ROW:
             break
-    if not (data := b"".join(sample) + rest) or _is_utf8(data) or len(rest) > limits.LONGEST_ROW:
-        return "utf-8"
-    from bs4.dammit import EncodingDetector, UnicodeDammit
-
-    marked = EncodingDetector.strip_byte_order_mark(file.start().ljust(4))[1]
-    return marked or UnicodeDammit(b" " + data, user_encodings=FALLBACKS).original_encoding or "latin-1"
-
-
-def _is_utf8(data: bytes) -> bool:
-    return len(data.decode(errors="ignore").encode()) == len(data)
+    return b""
 
 
 def _is_binary(text: str) -> bool:

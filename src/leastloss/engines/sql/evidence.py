@@ -7,7 +7,7 @@ from sqlglot import exp
 from leastloss.engines.sql import naive, scorecard
 from leastloss.engines.sql.query import Query
 from leastloss.engines.sql.trees import Sql, Value, case, listing, minus, parameter, sql, times, total
-from leastloss.models.calibration import _BEND, Calibration
+from leastloss.models.calibration import BEND, Calibration
 from leastloss.models.naive import Naive
 from leastloss.models.pool import Pool
 from leastloss.models.scorecard.scorecard import Scorecard
@@ -86,7 +86,7 @@ def _calibrated(query: Query, raw: ByState, calibration: Calibration) -> ByState
         log_sum = query.let("spread", "log sum", sql("LN(x)", x=total(_odds(x, top, -700.0) for x in raw.values())))
         # The map is odd, and Spark's ASINH is accurate only above 0. So it is taken of minus the log posterior.
         pattern = "-(slope * (top - x + log_sum) + bend * ASINH((top - x + log_sum) / turn))"
-        values: dict[str, Value] = {"slope": slope, "bend": bend * _BEND, "turn": _BEND, "top": top, "log_sum": log_sum}
+        values: dict[str, Value] = {"slope": slope, "bend": bend * BEND, "turn": BEND, "top": top, "log_sum": log_sum}
         mapped = {state: sql(pattern, x=x, **values) for state, x in raw.items()}
     return {s: total([x, parameter(shift)]) for (s, x), shift in zip(mapped.items(), calibration.shift, strict=True)}
 

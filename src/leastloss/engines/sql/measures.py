@@ -5,7 +5,7 @@ from sqlglot import exp
 from leastloss.engines.sql.dialects import UNREADABLE
 from leastloss.engines.sql.query import Query
 from leastloss.engines.sql.trees import Sql, Value, case, sql
-from leastloss.tables.cells import _MISSING_WORDS
+from leastloss.tables.cells import MISSING_WORDS
 
 
 def number(query: Query, name: str, spaces: Sql) -> Sql:
@@ -60,5 +60,5 @@ def _seconds(iso: Sql) -> Sql:
 
 
 def _is_missing(query: Query, word: Sql) -> Sql:
-    listed = exp.In(this=word, expressions=[*map(query.dialect.text, _MISSING_WORDS)])
+    listed = exp.In(this=word, expressions=[*map(query.dialect.text, MISSING_WORDS)])
     return sql("word IS NULL OR listed", word=word, listed=listed)
