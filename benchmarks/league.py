@@ -96,7 +96,9 @@ def play(league, options):
     entrants = {name: make for name, make in every.items() if options.run is None or name in options.run}
     files = [file for file in LEAGUES[league] if entrants and file.startswith(tuple(options.sets))]
     for file in files[-1:]:
-        few = load(options.data / file, LEAGUES[league][file], scale=0)
+        frame, labels = load(options.data / file, LEAGUES[league][file], scale=0)
+        recurs = pd.Series(labels).groupby(labels).transform("size").to_numpy() >= FOLDS
+        few = frame[recurs], labels[recurs]
         for make in entrants.values():
             with warnings.catch_warnings(action="ignore"):  # of states that have too few of so few rows
                 make().fit(*few).predict_proba(few[0])

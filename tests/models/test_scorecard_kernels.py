@@ -9,12 +9,12 @@ from scipy.linalg import block_diag
 from scipy.optimize import minimize, nnls
 from scipy.special import log_softmax, softmax
 
+from leastloss.lanes import widened
 from leastloss.models.scorecard import cuts, pairs, solver, steps
 from leastloss.models.scorecard.columns import outline
 from leastloss.models.scorecard.curvature import Curvature
 from leastloss.models.scorecard.curves import Curves, Term
 from leastloss.models.scorecard.draft import Draft
-from leastloss.lanes import widened
 from leastloss.models.scorecard.likelihood import Located, contrasts, likelihood
 from leastloss.models.scorecard.population import Binned
 from leastloss.models.scorecard.scorecard import Scorecard
