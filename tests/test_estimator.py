@@ -19,7 +19,8 @@ RANDOM_FOLDS = {
     [ll.BayesClassifier(), ll.BayesClassifier("naive"), ll.BayesClassifier("gaussian")],
     expected_failed_checks=lambda _: RANDOM_FOLDS,
 )
-def test_scikit_learns_checks(estimator, check):
+def test_scikit_learns_checks(estimator, check, monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # or one check skips itself
     check(estimator)
 
 

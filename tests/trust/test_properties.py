@@ -113,7 +113,7 @@ def test_saving_threads_and_batch_sizes(model, seed, tmp_path, monkeypatch):
     monkeypatch.setenv("LEASTLOSS_THREADS", "3")
     (policy if seed else fit(model, rows)).save(tmp_path / "second")
     assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes()
-    monkeypatch.setattr(deciding, "_BLOCK_ROWS", 7)
+    monkeypatch.setattr(deciding, "_MOST_ROWS", 8)
     loaded = ll.Policy.load(tmp_path / "first")
     pd.testing.assert_frame_equal(loaded.decide(rows, reasons=2), expected, rtol=1e-11, atol=1e-14)
     assert loaded.evaluation == policy.evaluation
@@ -138,7 +138,7 @@ def test_rows_taken_a_few_at_a_time_for_their_losses_are_decided_alike(monkeypat
 @pytest.mark.parametrize("model", MODELS)
 def test_many_threads_share_a_policy_from_its_first_use(model, tmp_path, monkeypatch):
     monkeypatch.setenv("LEASTLOSS_THREADS", "2")
-    monkeypatch.setattr(deciding, "_BLOCK_ROWS", 7)
+    monkeypatch.setattr(deciding, "_MOST_ROWS", 8)
     policy, rows = fitted(model, 1), table(1)
     policy.save(tmp_path / "p")
     shared = ll.Policy.load(tmp_path / "p")
