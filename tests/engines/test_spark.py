@@ -91,7 +91,7 @@ def test_spark_evaluates_all_rows_though_tasks_fail(rows, flaky, loan_keys, smal
 
 def test_spark_numbers_rows_in_order_and_takes_an_empty_frame(spark):
     policy = ll.Problem("s", model="naive").fit({"x": [0, 2, 10, 12], "s": list("AABB")}, evaluate=False)
-    frame = spark.range(0, 12, 3, numPartitions=2).toDF("X")
+    frame = spark.range(0, 16, 4, numPartitions=2).toDF("X")
     assert [row.action for row in policy.decide(frame).sort("row").collect()] == list("AABB")
     assert policy.decide(frame.limit(0)).count() == 0
 
