@@ -16,10 +16,10 @@ if TYPE_CHECKING:
 
 BAD_INPUT = 2
 SOME_ROWS_UNDECIDED = 3
-COMPILING = "Compiling for this machine, which may take half a minute. Later runs reuse the result."
+COMPILING = "Compiling what this work needs, which may take half a minute. Later runs reuse the result."
 COMPILING_EACH_TIME = (
-    "Compiling for this machine, which may take half a minute. To do so only once, set NUMBA_CACHE_DIR to a folder "
-    "that can be written."
+    "Compiling what this work needs, which may take half a minute. To do so only once, set NUMBA_CACHE_DIR to a "
+    "folder that can be written."
 )
 
 

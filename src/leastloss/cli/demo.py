@@ -46,7 +46,11 @@ def demo(
     shown = decisions.drop("note").head(_APPLICANTS)
     say("\n".join(table([shown.columns, *(list(map(_cell, shown.columns, row)) for row in shown.rows())], (0, 1))))
     say("\nThe applicants are the first few loans, less their outcomes.")
-    kept = f"The files are in {output}." if output else "To keep the files and try changes: leastloss demo -o FOLDER"
+    kept = (
+        f"The files are in the folder {output!r}."
+        if output
+        else "To keep the files and try changes: leastloss demo -o FOLDER"
+    )
     say(f"{harmless(kept)}\n{harmless(where)}")
 
 

@@ -1,6 +1,8 @@
 """The commands that change a `naive` policy without its old rows."""
 
+import os
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
@@ -70,7 +72,7 @@ def merge(
 
 
 def _update(output: str, json: bool, change: Callable[[], tuple[Policy, updating.Update]]) -> None:
-    with file.locked(output):
+    with file.locked(output) if os.path.isfile(output) else nullcontext():  # noqa: PTH113 (Path raises on a long name)
         policy, update = change()
         policy.save(output)
     say(as_json(update) if json else update_text(update))
