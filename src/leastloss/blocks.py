@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, fields
 from functools import reduce
-from itertools import chain
+from itertools import chain, islice
 from tempfile import TemporaryFile, gettempdir
 from typing import Any, Protocol, TypeVar
 
@@ -67,7 +67,7 @@ class Local(Blocks[Block]):
     def kept(self) -> Iterator["Local[Block]"]:
         """A lone block stays in memory. More go to a file that has no name, and so outlives nothing."""
         blocks = iter(self.each())
-        start = [block for _, block in zip(range(2), blocks, strict=False)]
+        start = list(islice(blocks, 2))
         if len(start) < 2:
             yield Local.of(*start)
             return

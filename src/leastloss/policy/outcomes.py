@@ -81,9 +81,8 @@ class Outcomes:
         losses: Floats = np.take_along_axis(self.tables, actions[None, None], axis=0)[0]
         return losses if self.reviewer is None else np.where(actions == len(self._acting), self._reviewed, losses)
 
-    def mean_loss(self, losses: Floats | None = None) -> float:
-        """Of the policy, or of a rule with these losses by state."""
-        return self.sample.mean(self.incurred(self.own if losses is None else losses))
+    def mean_loss(self) -> float:
+        return self.sample.mean(self.incurred(self.own))
 
     def interval(self) -> tuple[float, float]:
         return self.sample.interval(self.incurred(self.own), *self.extremes)
