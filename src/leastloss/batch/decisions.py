@@ -18,12 +18,14 @@ from leastloss.policy.constraints import ReviewQueue, ReviewRequests
 from leastloss.policy.core import PolicyCore, batch_weights
 from leastloss.policy.decide import Decisions, decide_table
 from leastloss.policy.intervals import intervals_by_row
-from leastloss.policy.planning import next_tests, value_tests_by_row
+from leastloss.policy.plans.cases import Cases, failed_tests, panels
+from leastloss.policy.plans.next_test import next_tests
+from leastloss.policy.rules import rules_applied
 from leastloss.problem.limits import FLOATS_AT_ONCE
 from leastloss.problem.sections import STOP
 from leastloss.tables import Features, RowNotes, Table
 from leastloss.theory.loss_table import LossTable
-from leastloss.utils import Floats, InputError, Ints, LocalBlocks, Message, add, find, progress
+from leastloss.utils import Flags, Floats, InputError, Ints, LocalBlocks, Message, add, find, patterns, progress
 
 _MOST_REASONS = 100
 _BLOCK_ROWS = 2048
@@ -53,6 +55,7 @@ def decide_block(policy: PolicyCore, block: Block, extras: Extras, queue: Review
         weights = batch_weights(policy, table)
         queue = queue or ReviewQueue.of(LocalBlocks.of(ReviewRequests.of(decided, losses, weights)), capacity)
         queue.fill(decided, losses, weights, notes)
+    advice = _advice(policy, table, decided, losses, notes, reasons) if reasons or policy.problem.tests else ()
     expected = decided.expected_loss if sign > 0 else 0.0 - decided.expected_loss
     added = [
         _enum_column("action", policy.actions, decided.actions),
@@ -60,8 +63,9 @@ def decide_block(policy: PolicyCore, block: Block, extras: Extras, queue: Review
         _float_column("margin", decided.margins),
         *(_float_column(f"p_{state}", p) for state, p in zip(policy.states, decided.posterior, strict=True)),
         *(_interval_columns(policy, table, decided) if intervals else ()),
+        *([_rule_column(policy, losses.permissions.rules & ~notes.rejected)] if losses.permissions else ()),
         notes.series(),
-        *(_advice(policy, table, decided, losses, notes, reasons) if reasons or policy.problem.tests else ()),
+        *advice,
     ]
     for series in copied:
         if find(series.name, (each.name for each in added)):
@@ -73,7 +77,7 @@ def decide_block(policy: PolicyCore, block: Block, extras: Extras, queue: Review
 
 def frame(policy: PolicyCore, whole: Stream, extras: Extras) -> pl.DataFrame:
     """Return the decisions for rows in memory. Where each has a large table of losses, take some at a time."""
-    stream = whole.split(policy.losses.rows_at_once(len(policy.states))) if policy.losses.formulas else whole
+    stream = whole.split(policy.rows_at_once) if policy.formulas else whole
     decide = partial(decide_block, policy, extras=extras, queue=_queue(policy, stream))
     first, *others = stream.blocks.map_reduce(lambda block: [decide(block)])
     return pl.concat([first, *others]) if others else first
@@ -143,12 +147,13 @@ def _advice(
     """Return the columns of each row's next test and strongest reasons. They are null where it has no action."""
     accepted, tests = np.flatnonzero(~notes.rejected), policy.problem.tests
     test_codes, texts = np.full(len(table), -1), np.full((reasons, len(table)), None, object)
-    all_features = Features.read(table, policy.columns)
+    failed = failed_tests(policy, table)
+    cases = Cases.of(policy, table, Features.read(table, policy.columns), decided.posterior, losses, failed)
     size = min(max(FLOATS_AT_ONCE // math.prod(losses.shape), 1), _BLOCK_ROWS)
     for block in progress.steps("Explaining", threads.slices(len(accepted), size)):
         rows = accepted[block]
-        features, posterior, part = all_features.take(rows), decided.posterior.take(rows, axis=1), losses.take(rows)
-        best = next_tests(policy, value_tests_by_row(policy, policy.model, features, posterior, part))
+        _, features, posterior, part, *_ = some = cases.take(rows)
+        best = next_tests(policy, policy.model, some)
         test_codes[rows] = np.where(best < 0, len(tests), best)
         if reasons:
             by_row = find_reasons(
@@ -157,8 +162,20 @@ def _advice(
             for row, explanation in zip(rows, by_row, strict=True):
                 for rank, reason in enumerate(explanation.reasons if explanation else ()):
                     texts[rank, row] = f"{reason.text} ({reason.log_odds:+.2f})"
+    for index, (name, panel) in enumerate(zip(tests, panels(policy), strict=True)):
+        is_repeat = (test_codes == index) & ~np.isnan(cases.features.cells[panel]).all(axis=0) & (not tests[name].once)
+        notes.add(np.flatnonzero(is_repeat), f"the next test, {name}, is a repeat")
     columns = [pl.Series(f"reason_{rank}", each.tolist(), pl.String) for rank, each in enumerate(texts, 1)]
     return [_enum_column("next_test", [*tests, STOP], test_codes), *columns] if tests else columns
+
+
+def _rule_column(policy: PolicyCore, applied: Flags) -> pl.Series:
+    """Return the column that names the rules which applied to each row, given them as (n_rules, n_rows)."""
+    codes, names = np.zeros(applied.shape[1], int), list[str | None]()
+    for pattern, rows in patterns(applied):
+        codes[rows] = len(names)
+        names.append(rules_applied(policy, pattern))
+    return pl.Series("rule", names, pl.String).gather(codes)
 
 
 def _texts(table: Table, name: str) -> list[str]:

@@ -77,11 +77,12 @@ def checked_formula_kinds(problem: ProblemSpec, dataset: Dataset) -> tuple[dict[
     row = "row of the sample" if dataset.is_sampled else "row"
     formulas, notes = problem.formulas_over(states), []
     kinds = formula_kinds(formulas, problem.columns, table)
+    baseline = problem.baseline_over(problem.actions_over(states))
     for index, formula in enumerate(formulas):
         for name in formula.columns:
             check_present(table, name, formula.place, Message(" Text goes in 'single quotes'."))
         evaluator = NumpyEvaluator(formula, table, kinds)
-        evaluator.numbers() if index < len(problem.losses_over(states).formulas) else evaluator.texts()
+        evaluator.texts() if baseline and index == len(formulas) - 1 else evaluator.numbers()
         remedy = Message("Correct or empty the cell: {place} needs it.", place=formula.place)
         for name, kind in evaluator.measured.items():
             valid_numeric_values(table, name, kind, remedy)

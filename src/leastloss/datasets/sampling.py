@@ -10,6 +10,7 @@ import polars as pl
 from leastloss.datasets.labelled import ClassCounts, LabelledRows, Labeller, outcomes
 from leastloss.io.stream import Block, Stream
 from leastloss.models.registry import ModelSpec
+from leastloss.problem.sections import NO_RESULT
 from leastloss.problem.spec import ProblemSpec
 from leastloss.tables import MOST_CHARACTERS, Kind, Reading, Table, case_weights
 from leastloss.tables.row_hashes import scrambled
@@ -124,7 +125,10 @@ def draw_dataset(problem: ProblemSpec, stream: Stream, limit: float, states: Seq
     states, scale = tuple(states or class_counts.states(problem)), class_counts.scale
     group = problem.group if problem.group and head.find(problem.group) else None
     labeller = Labeller(column, states, weight, scale, group)
-    limit = min(limit, max(problem.losses_over(states).rows_at_once(len(states)), _FEWEST_ROWS))
+    limit = min(
+        limit,
+        max(problem.losses_over(states).rows_at_once(len(states), bool(problem.formulas_over(states))), _FEWEST_ROWS),
+    )
     row_counts = np.array([class_counts.rows[key(state)] for state in states])
     counts = np.array([class_counts.weights[key(state)] for state in states], float) * scale
     all_rows = labeller(head) if stream.is_whole else stream.blocks.map(lambda block: labeller(block.table))
@@ -179,7 +183,7 @@ def evidence_names(problem: ProblemSpec, table: Table) -> list[str]:
     taken = {
         key(name) for name in (*problem.roles.values(), *problem.ignore, *problem.known_afterwards, table.id or "")
     }
-    return [name for name in table.names if key(name) not in taken]
+    return [name for name in table.names if key(name) not in taken and not (problem.tests and key(name) == NO_RESULT)]
 
 
 def absent_role_notes(problem: ProblemSpec, table: Table) -> list[str]:

@@ -24,7 +24,6 @@ from leastloss.policy.decide import decide_table
 from leastloss.tables import Clock
 from leastloss.theory.review import Review
 
-_TESTS_ON_RECORD = "Every result in the rows is used as it stands, and the tests' costs are not counted."
 _BUCKETS = 2**16
 
 
@@ -37,7 +36,6 @@ def evaluate(policy: PolicyCore, stream: Stream, seen: SeenRows | None = None) -
     _, training, _, reason = clustered(dataset, dataset.sample.training_set(policy.columns), problem.group is not None)
     if training.digest() == policy.digest and SAME_ROWS not in dataset.doubts:
         dataset = dataset.doubting(SAME_ROWS)
-    dataset = dataset.doubting(_TESTS_ON_RECORD) if problem.is_stated and problem.tests else dataset
     sample, judged_by = _evaluation_set(policy, dataset.sample, training)
     if doubt := selection_doubt(dataset, sample):
         # A queue is a share of all the cases, so these few cannot be trimmed to it.

@@ -52,7 +52,7 @@ class Giveaway(NamedTuple):
 
 
 def giveaways(policy: PolicyCore, table: Table, training: TrainingSet, expansion: Floats) -> list[Giveaway]:
-    """Return the leaks among a policy's evidence and the inputs of its losses, but for those that the user vouches for.
+    """Return the leaks among a policy's evidence and the inputs of its formulas, but for those the user vouches for.
 
     `training` is the table's rows, and `expansion` the dataset's.
     """
@@ -66,7 +66,7 @@ def giveaways(policy: PolicyCore, table: Table, training: TrainingSet, expansion
 
     for column, sign in zip(policy.columns, () if problem.is_stated else check.of_evidence(), strict=False):
         add(from_gap.get(column.name, column.name), "date" if column.name in from_gap else column.kind, sign)
-    for name in in_losses:
+    for name in (name for formula in policy.formulas for name in formula.columns):
         kind = policy.formula_kinds[key(name)]
         is_category = kind in ("category", "text")
         codes = table.categories(name).codes if is_category else None

@@ -12,10 +12,10 @@ from leastloss.models.base import Model
 from leastloss.models.training_set import Clusters, TrainingSet
 from leastloss.policy.constraints import priced
 from leastloss.policy.core import PolicyCore
-from leastloss.policy.planning import SimulatedTests, simulate_tests
+from leastloss.policy.plans.simulation import RecordedRows, SimulatedTests
 from leastloss.problem.limits import check_losses
 from leastloss.tables import CountAndFirst, RowNotes, Table
-from leastloss.theory.bayes_rule import TIE, choose
+from leastloss.theory.bayes_rule import TIE, choose, posteriors
 from leastloss.theory.loss_table import Choices, LossTable
 from leastloss.theory.review import Review
 from leastloss.utils import Flags, Floats, InputError, Ints, Message, signed_sum
@@ -175,11 +175,13 @@ class RowLosses:
 
     @cached_property
     def _by_review(self) -> Floats:
-        if self.realised is None or (review := self.losses.review) is None:
-            return self.losses.review_losses(self.simulated.posterior)
+        review = self.losses.review
+        assert review is not None
+        if self.realised is None and self.losses.is_plain:
+            return np.asarray(self.losses.of_every_action(self.simulated.posterior)[-1])
         following = self.losses.actions_after_review(self.simulated.posterior)
         chances = review.verdicts(self.paid.shape[1])
-        by_verdict = np.take_along_axis(self.realised, following[:, None], axis=0)
+        by_verdict = np.take_along_axis(self.paid, following[:, None], axis=0)
         return np.asarray(review.cost + (chances[:, :, None] * by_verdict).sum(axis=0))
 
     @cached_property
@@ -241,7 +243,7 @@ class EvaluationSet:
         weights = np.concatenate([fold.weights[indices] for fold, indices in parts])
         losses, realised = self.losses.take(rows), None if self.realised is None else self.realised[:, :, rows]
         check_losses(losses.acting, self.policy.losses.place)
-        test_costs = np.array([test.cost for test in problem.tests.values()][: len(simulated.ordered)])
+        test_costs = np.array([test.cost for test in problem.tests.values()])
         sample = WeightedSample(
             self.training.states[rows], weights, clusters.take(rows), shares, self.prior is not None
         )
@@ -280,8 +282,13 @@ class EvaluationSet:
 
     def _simulated(self, fold: HeldOutFold, rows: Ints) -> SimulatedTests:
         """Return the tests that the fold's model orders for these rows, and its posteriors."""
-        problem, features = self.policy.problem, self.training.features
-        if fold.posterior is not None and (problem.is_stated or not problem.tests or not len(rows)):
-            posterior, n_tests = fold.posterior[:, rows], 0 if problem.is_stated else len(problem.tests)
-            return SimulatedTests(posterior, np.zeros((n_tests, len(rows)), bool), posterior, posterior)
-        return simulate_tests(self.policy, fold.model, fold.log_prior, features.take(rows), self.losses.take(rows))
+        policy, features, states = self.policy, self.training.features, self.training.states[rows]
+        if policy.problem.tests:
+            recorded = RecordedRows(
+                policy, fold.model, fold.log_prior, self.table.take(rows), features.take(rows), states
+            )
+            return recorded.play(self.losses.take(rows))
+        if fold.posterior is not None:
+            return SimulatedTests.of_none(fold.posterior[:, rows])
+        evidence = fold.model.evidence(features.take(rows))
+        return SimulatedTests.of_none(posteriors(evidence, fold.log_prior.copy(), fold.model.least_log_odds))

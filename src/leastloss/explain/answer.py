@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, fields
 from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,13 +14,17 @@ from leastloss.explain.switch_points import SwitchPoint, switch_points
 from leastloss.policy.case import Case
 from leastloss.policy.core import PolicyCore
 from leastloss.policy.intervals import REFIT_FOR_INTERVALS
-from leastloss.policy.planning import TestValue, TestValues, value_tests
+from leastloss.policy.losses import check_no_totals
+from leastloss.policy.plans.cases import Cases
+from leastloss.policy.plans.next_test import TestValue, TestValues, plan_of, value_tests
+from leastloss.policy.rules import rules_applied
 from leastloss.tables import unfamiliar_note
 from leastloss.theory.belief import Belief
 from leastloss.theory.loss_table import LossTable
+from leastloss.theory.plans.tree import Plan
 from leastloss.theory.point_estimates import credible_interval, estimate
 from leastloss.theory.uncertainty import EvidenceUncertainty, chance_action_is_best, posterior_intervals
-from leastloss.utils import InputError, Summary
+from leastloss.utils import InputError, Message, Summary
 
 
 @dataclass(frozen=True)
@@ -31,16 +36,22 @@ class Answer(TestValues, Summary):
     Attributes
     ----------
     action : str
-        The action of least expected loss. Review is chosen only where it gains more than its shadow price.
+        The action of least expected loss among those that the rules allow, once the prices of any requirements and of
+        review's capacity are added.
+    rule : str or None
+        The names of the rules that applied to the case, parted by commas.
+    forbidden : tuple of str
+        The actions that those rules do not allow.
     posterior, prior : Belief
         The probability of each state, after the observations and before them.
     posterior_interval : dict of str to (float, float), or None
         The 95% interval of each state's probability, which is wide where training had few rows like this one. None
         if the model is stated, or does not know how sure it is.
     expected_loss : dict of str to float
-        The expected loss of every action. A gain is a negative loss.
-    margin : float
-        How much more the runner-up is expected to lose.
+        The expected loss of every action. A gain is a negative loss. Under a risk tolerance, it is the certain
+        equivalent.
+    margin : float or None
+        How much more the runner-up is expected to lose, with the requirements' prices. None if the rules leave none.
     chance_action_is_best : float or None
         The chance that the action would stand if the true probabilities were known, as from endless training rows.
         None where `posterior_interval` is.
@@ -63,9 +74,14 @@ class Answer(TestValues, Summary):
         For stated likelihoods whose states are numbers: the "mean", "median" and "mode", and the "low" and "high"
         ends of a 95% credible interval.
     tests : dict of str to TestValue
-        For each test that can be bought, its `cost` and its `value`: the loss that its result is expected to save.
+        For each test that can be bought, its `cost`, whether it `is_available`, and its `value`: the loss that its
+        result is expected to save if no other test follows it.
     next_test : str or None
-        The test whose value most exceeds its cost; "stop" if none does, and None if there are no tests.
+        The first step of the best plan; "stop" if that is to act now, and None if there are no tests.
+    plan : Plan or None
+        That plan's expected `loss`, with the tests' costs, and its `tree`. Each node has a `test` or an `action`, the
+        `share` of cases that reach it, the condition `when` they do, and its `branches`. Unless the plan `is_best`,
+        the search was cut short.
     perfect_information : float
         The expected loss that knowing the state would save. No test is worth more.
     gains : bool
@@ -86,7 +102,10 @@ class Answer(TestValues, Summary):
     posterior: Belief
     posterior_interval: dict[str, tuple[float, float]] | None
     expected_loss: dict[str, float]
-    margin: float
+    margin: float | None
+    rule: str | None
+    forbidden: tuple[str, ...]
+    plan: Plan | None
     chance_action_is_best: float | None
     chance_of_error: float
     chance_likeliest_is_wrong: float
@@ -117,17 +136,18 @@ class Answer(TestValues, Summary):
 
 def ask(policy: PolicyCore, case: Case) -> Answer:
     """Return the answer for one case, decided by the same kernels as a batch."""
+    check_no_totals(policy, Message("ask sees one case"))
     losses, belief, actions = case.losses(), final_belief(policy, case), policy.actions
     posterior = belief.probabilities[:, None].copy()
     chosen = losses.choose(posterior)
     action, answer = chosen.actions.item(), Answer.__new__(Answer)
-    expected = losses.of_every_action(posterior)[:, :, 0].dot(belief.probabilities).tolist()
+    expected, margin = losses.expected(posterior)[:, 0].tolist(), chosen.margins.item()
     vars(answer).update(
         action=actions[action],
         posterior=belief,
         expected_loss={name: loss + 0.0 for name, loss in zip(actions, expected, strict=True)},
-        margin=chosen.margins.item(),
-        _lazy_fields=_LazyFields(policy, case, belief, losses, action, expected),
+        margin=None if math.isnan(margin) else margin,
+        _lazy_fields=_LazyFields(policy, case, belief, losses, action),
     )
     return answer
 
@@ -141,14 +161,20 @@ class _LazyFields:
     belief: Belief
     losses: LossTable
     action: int
-    expected: list[float]
-    """The expected loss of each action."""
 
     def prior(self) -> Belief:
         return self.policy.prior
 
     def gains(self) -> bool:
         return self.policy.losses.sign < 0
+
+    def rule(self) -> str | None:
+        permissions = self.losses.permissions
+        return None if permissions is None else rules_applied(self.policy, permissions.rules[:, 0])
+
+    def forbidden(self) -> tuple[str, ...]:
+        permissions = self.losses.permissions
+        return () if permissions is None else tuple(compress(self.policy.actions, ~permissions.actions[:, 0]))
 
     def steps(self) -> tuple[BeliefUpdate, ...]:
         return tuple(belief_updates(self.policy, self.case))
@@ -232,9 +258,13 @@ class _LazyFields:
     def perfect_information(self) -> float:
         return self._test_values.perfect_information
 
+    def plan(self) -> Plan | None:
+        return plan_of(self.policy, self._awaiting_tests, self.case.history())
+
     @cached_property
     def _test_values(self) -> TestValues:
-        history = {j: [cell] for j, cell in self.case.first_cells.items()}
-        for repeat in self.case.repeats:
-            history[repeat.column].append(repeat.cell)
-        return value_tests(self.policy, self.belief, self.losses, history, self.case.features())
+        return value_tests(self.policy, self.belief, self._awaiting_tests, self.case.history())
+
+    @cached_property
+    def _awaiting_tests(self) -> Cases:
+        return self.case.awaiting_tests(self.belief.probabilities, self.losses)

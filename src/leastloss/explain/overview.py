@@ -8,17 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from leastloss.explain.first_steps import first_steps
 from leastloss.explain.model_summary import Conjunction, EvidenceTable, conjunctions, evidence_tables
 from leastloss.explain.rule_comparison import ActionRegion, RuleComparison, RulePerformance
 from leastloss.explain.thresholds import DecisionRule, decision_rule
 from leastloss.models.base import Component
-from leastloss.policy.case import Case, as_features
+from leastloss.policy.case import Case
 from leastloss.policy.core import PolicyCore, column_index
-from leastloss.policy.planning import TestValues, value_tests
+from leastloss.policy.plans.next_test import TestValues, plan_of, value_tests
 from leastloss.problem import entries
 from leastloss.problem.limits import check_losses
 from leastloss.theory.belief import Belief
 from leastloss.theory.loss_table import LossTable
+from leastloss.theory.plans.tree import Plan
 from leastloss.utils import Floats, InputError, Summary, find, key
 
 _MOST_BOUNDARIES = 15
@@ -74,6 +76,9 @@ class Overview(Summary):
         if one was proposed, "cut".
     worths : TestValues or None
         For stated likelihoods, the `tests`, `next_test` and `perfect_information` of an `Answer` to an empty case.
+    plan : Plan or None
+        For a problem with tests, the pathway from what is known for free to the action, as `Answer.plan` has it. With
+        two states, its `first_steps` give the `low` and `high` chance between which each `test` or `action` is best.
     held_out_loss : float or None
         The loss per row on the rows that fitting held out.
     components : tuple of Component
@@ -114,6 +119,7 @@ class Overview(Summary):
     evidence_tables: tuple[EvidenceTable, ...] = ()
     notes: tuple[str, ...] = ()
     conjunctions: tuple[Conjunction, ...] = ()
+    plan: Plan | None = None
 
 
 def show(
@@ -152,7 +158,7 @@ def observed_columns(policy: PolicyCore, by: Sequence[str] | str) -> list[int]:
 
 def _figures(policy: PolicyCore, case: Case, columns: list[int], cut: object) -> dict[str, Any]:
     """Return the fields of an `Overview` that depend on the losses, as far as they can be worked out."""
-    check_losses((losses := case.losses()).acting, policy.losses.place)
+    check_losses((losses := case.losses(needs_conditions=False)).acting, policy.losses.place)
     rule, comparison = decision_rule(policy, losses), RuleComparison(policy, losses, columns)
     if cut is not None and comparison.marginal is None:
         raise InputError("unsupported", "A cut needs one observation that is a number. Choose it with --by COLUMN.")
@@ -165,6 +171,17 @@ def _figures(policy: PolicyCore, case: Case, columns: list[int], cut: object) ->
             else "the risk is left out. The thresholds are the same over its usual range"
         )
         note = f"The losses depend on {in_losses[0]} itself, so {effect}."
+        return figures | {"notes": (note,)}
+    if not any(
+        find(name, names) for each in policy.problem.requirements.values() if each.where for name in each.where.columns
+    ):
+        figures["plan"] = _plan(policy, case, losses, columns)
+    if in_conditions := [
+        name for formula in policy.problem.conditions for name in formula.columns if find(name, names)
+    ]:
+        note = (
+            f"A rule or a requirement depends on {in_conditions[0]}, so the thresholds do not hold for all its values."
+        )
         return figures | {"notes": (note,)}
     figures["outcomes"] = comparison.outcomes()
     if comparison.marginal is None and not is_stated:
@@ -179,20 +196,35 @@ def _figures(policy: PolicyCore, case: Case, columns: list[int], cut: object) ->
         "bayes_risk": rules["least_loss"].risk,
         "standard_error": rules["least_loss"].standard_error,
         "rules": rules,
-        "worths": value_tests(policy, policy.prior, losses, {}, as_features(policy, ())) if is_stated else None,
+        "worths": _worths(policy, case, losses) if is_stated else None,
     }
+
+
+def _plan(policy: PolicyCore, case: Case, losses: LossTable, columns: list[int]) -> Plan | None:
+    """Return the pathway of a case that has had no test. It shows for free those `columns` that no test reveals."""
+    untested, free = (
+        case.awaiting_tests(policy.prior.probabilities, losses),
+        [j for j in columns if not policy.columns[j].is_tested],
+    )
+    plan = plan_of(policy, untested, {}, free)
+    return plan and replace(plan, first_steps=first_steps(policy, untested))
+
+
+def _worths(policy: PolicyCore, case: Case, losses: LossTable) -> TestValues:
+    untested = case.awaiting_tests(policy.prior.probabilities, losses)
+    return value_tests(policy, policy.prior, untested, {})
 
 
 def _thresholds_move(policy: PolicyCore, case: Case, names: Sequence[str]) -> bool:
     """Return whether the case's thresholds change when any one of these columns takes other values."""
-    tables = [case.losses().acting]
+    tables = [case.losses(False).acting]
     for name in dict.fromkeys(names):
         if not (values := _values_to_try(policy, column_index(policy, name))):
             return True
         for value in values[:: -(-len(values) // _MOST_TRIED)] + values[-1:]:
             with suppress(InputError):  # the loss has no value there
-                tables.append(replace(case, pairs=[(name, value), *case.pairs]).losses().acting)
-    return decision_rule(policy, LossTable(np.concatenate(tables, axis=2), policy.review)).varies
+                tables.append(replace(case, pairs=[(name, value), *case.pairs]).losses(False).acting)
+    return decision_rule(policy, replace(case.losses(False), acting=np.concatenate(tables, axis=2))).varies
 
 
 def _values_to_try(policy: PolicyCore, index: int) -> list[Any]:

@@ -87,13 +87,13 @@ def _contests(posterior: Floats, losses: LossTable, actions: Ints) -> tuple[Ints
 
     `posterior` is (n_states, n_rows). The other arrays are (n_rows,).
     """
-    weighted, rows = losses.of_every_action(posterior) * posterior, np.arange(len(actions))
-    expected = weighted.sum(axis=1)
+    weighted, rows = losses.with_prices(posterior) * posterior, np.arange(len(actions))
+    expected = losses.expected_with_prices(posterior)
     expected[actions, rows] = np.inf
     # A decision is explained against another decision, and never against review, which is only a delay.
     runners_up = expected[: len(losses.acting)].argmin(axis=0)
     advantage = weighted[runners_up, :, rows] - weighted[actions, :, rows]
-    is_contested = (advantage.max(axis=1) > 0) & (advantage.min(axis=1) < 0)
+    is_contested = (advantage.max(axis=1) > 0) & (advantage.min(axis=1) < 0) & (expected[runners_up, rows] < np.inf)
     return runners_up, advantage.argmax(axis=1), advantage.argmin(axis=1), is_contested
 
 

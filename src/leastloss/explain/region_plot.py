@@ -35,7 +35,7 @@ class RegionPlot:
 
 def region_plot(policy: PolicyCore, case: Case, by: Sequence[str] | str, cut: float | str | None) -> RegionPlot:
     """Return the decision regions of the columns in `by`, and refuse any but one or two numbers."""
-    columns, losses = observed_columns(policy, by), case.losses()
+    columns, losses = observed_columns(policy, by), case.losses(needs_conditions=False)
     names = tuple(policy.columns[column].name for column in columns)
     if len(columns) not in (1, 2) or any(policy.columns[column].kind not in ("number", "count") for column in columns):
         numbers = [column.name for column in policy.columns if column.kind == "number"]

@@ -74,7 +74,9 @@ class RuleComparison:
         behaviours = {name: self._behaviour(rule) for name, rule in self._rules.items()}
         if self.marginal is not None and cut is not None:
             behaviours["cut"] = self._cut_behaviour(self.marginal, cut)
-        bayes_risk = behaviours["least_loss"][0].risk(self.policy.prior.probabilities, self._plan_losses)
+        bayes_risk = self._in_money(
+            behaviours["least_loss"][0].risk(self.policy.prior.probabilities, self._plan_losses)
+        )
         return {name: self._performance(each, positive, bayes_risk) for name, each in behaviours.items()}
 
     @cached_property
@@ -87,6 +89,9 @@ class RuleComparison:
         """The loss of each plan, without the shadow price: (n_plans, n_states)."""
         return self._plans.losses[:, :, 0]
 
+    def _in_money(self, disutility: float) -> float:
+        return self._plans.utility.certain_equivalent(np.array([disutility])).item()
+
     @cached_property
     def _names(self) -> list[str]:
         """The name of the action that each plan stands for."""
@@ -96,7 +101,8 @@ class RuleComparison:
     def _rules(self) -> dict[str, Chooser]:
         """The rules by name. The first two pick a state, and take the action that would be best if it were certain."""
         prior, floor = self.policy.prior, self.policy.model.least_log_odds
-        best_by_state = np.append(self._plan_losses.argmin(axis=0), -1)
+        allowed = self.losses.at_prices(0 * self.losses.prices).plans().priced[:, :, 0]
+        best_by_state = np.append(allowed.argmin(axis=0), -1)
 
         def pick_state(log_prior: Floats, evidence: Floats) -> tuple[Ints, Floats]:
             states, margins = chooser(log_prior, 1 - np.eye(len(prior)), floor)(evidence)
@@ -115,7 +121,9 @@ class RuleComparison:
             return ActionRates(region_rates(self.marginal, plan_regions, len(self._names))), plan_regions
         likelihoods = self.policy.model.likelihoods
         assert likelihoods is not None
-        observables = [observable for ((_, observable),) in likelihoods.predictive({}, self.columns) if observable]
+        observables = [
+            observable for ((_, observable),) in likelihoods.predictive({}, self.columns).values() if observable
+        ]
         return rule_rates(observables, rule, len(self.policy.states), len(self._names)), None
 
     def _cut_behaviour(self, marginal: Marginal, cut: float) -> _Behaviour:
@@ -151,10 +159,11 @@ class RuleComparison:
         chances = by_plan.chances @ np.eye(len(policy.actions))[self._plans.actions]
         errors, risk = (chances * self.losses.errors().T).sum(axis=1).tolist(), by_plan.risk(prior, self._plan_losses)
         by_state = [dict(zip(policy.actions, each, strict=True)) for each in chances.tolist()]
+        error = by_plan.standard_error(prior, self._plan_losses)
         return RulePerformance(
-            risk=risk,
-            standard_error=by_plan.standard_error(prior, self._plan_losses),
-            excess_risk=max(risk - bayes_risk, 0.0),
+            risk=self._in_money(risk),
+            standard_error=error and self._plans.utility.saving(np.array([risk]), np.array([error])).item(),
+            excess_risk=max(self._in_money(risk) - bayes_risk, 0.0),
             error_rate=float(prior @ errors),
             miss_rate=None if positive is None else errors[policy.states.index(positive)],
             false_alarm_rate=None if positive is None else errors[1 - policy.states.index(positive)],

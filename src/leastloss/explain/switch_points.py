@@ -34,7 +34,7 @@ def switch_points(policy: PolicyCore, belief: Belief, losses: LossTable, action:
     probes = min(max(_LOSSES_PER_ROUND // math.prod(losses.shape), _FEWEST_PROBES), _MOST_PROBES)
     for state in np.argsort(-belief.probabilities, kind="stable")[:_MOST_STATES].tolist():
         low, high, towards = 0.0, 1.0, (certain := np.eye(len(now))[:, [state]]) - now
-        at_certainty = losses.of_every_action(certain)[:, state, 0]
+        at_certainty = losses.expected_with_prices(certain)[:, 0]
         is_best_at_the_end = at_certainty[action] == at_certainty.min()
         for _ in range(math.ceil(math.log(_PRECISION, 1 / (probes - 1)))):
             steps = np.linspace(low, high, probes)

@@ -49,14 +49,19 @@ def decision_rule(policy: PolicyCore, losses: LossTable | None) -> DecisionRule:
     written = DecisionRule(policy.losses.written, policy.losses.sign < 0, policy.review)
     if losses is None:
         return written
+    # The thresholds are those of a case that no rule covers, and that falls under no requirement's `where`.
+    general = tuple(
+        replace(c, amounts=np.array([1.0 * (r.where is None and r.of is None)]))
+        for c, r in zip(losses.constraints, policy.problem.requirements.values(), strict=True)
+    )
+    losses = replace(losses, permissions=None, constraints=general)
     if len(policy.states) > 2:
-        never = tuple(policy.actions[action] for action in _never_best(losses.acting))
+        never = tuple(policy.actions[action] for action in _never_best(losses.without_review().plans().priced))
         return replace(written, varies=_boundaries_differ(losses), never_best=never)
-    sample = LossTable(_thinned(losses.acting, _MOST_TABLES_WITH_REVIEW), policy.review) if policy.review else losses
-    _, priced, actions = sample.plans()
+    sample = replace(losses, acting=_thinned(losses.acting, _MOST_TABLES_WITH_REVIEW)) if policy.review else losses
+    _, priced, actions, _ = sample.plans()
     names = [policy.actions[action] for action in actions]
-    # People speak of the chance of the rarer state: of default, disease or spam.
-    rare = int(policy.prior.probabilities[1] <= policy.prior.probabilities[0])
+    rare = policy.rare_state
     priced = _thinned(priced, _MOST_COMPARISONS // len(names) ** 2)
     low, high = best_intervals(priced[:, [1 - rare, rare]])
     used = high > low

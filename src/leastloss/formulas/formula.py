@@ -30,6 +30,14 @@ def parse(text: str, place: str) -> Formula:
     return Formula(text, place, tree, column_names(tree))
 
 
+def numbers_in(formula: Formula) -> list[float]:
+    """Return the numbers that are written in a formula, each with both signs."""
+    from sqlglot import exp
+
+    literals = (node for node in formula.tree.find_all(exp.Literal) if not node.is_string)
+    return [sign * float(node.name) for node in literals for sign in (1, -1)]
+
+
 def measured_columns(formulas: Sequence[Formula]) -> set[str]:
     """Return the keys of the columns that the formulas calculate with, or compare by size."""
     if not formulas:

@@ -6,6 +6,7 @@ a code that stands for its key.
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from leastloss.formulas.formula import Formula
 from leastloss.formulas.parser import column_name
 from leastloss.formulas.visitor import FormulaVisitor, ValueType
 from leastloss.tables import Kind, Row, Table, numeric_values
-from leastloss.utils import Floats, Ints, Message, key
+from leastloss.utils import Flags, Floats, Ints, Message, key
 
 
 def _round(value: Floats, decimals: Floats | float = 0.0) -> Floats:
@@ -68,15 +69,25 @@ _JOINS: dict[type, Callable[[Floats, Floats], Floats]] = {
 
 
 class NumpyEvaluator(FormulaVisitor[Floats]):
-    """The evaluator of one formula on one table. `kinds` has the kind of each column, by the key of its name."""
+    """The evaluator of one formula on one table.
 
-    def __init__(self, formula: Formula, table: Table | Row, kinds: Mapping[str, Kind]) -> None:
+    `kinds` has the kind of each column, and `hidden` the rows in which a column is to be taken for blank, (n_rows,).
+    Both are by the key of its name.
+    """
+
+    def __init__(
+        self,
+        formula: Formula,
+        table: Table | Row,
+        kinds: Mapping[str, Kind],
+        hidden: Mapping[str, Flags] = MappingProxyType({}),
+    ) -> None:
         super().__init__(formula, kinds)
         self.measured: dict[str, Kind] = {}
         """The columns that were read as numbers or dates, each with the kind that it was read as."""
         self.unmatched: list[tuple[str, str]] = []
         """The pairs of a column and a text that were compared and are nowhere equal: perhaps misspellings."""
-        self._table = table
+        self._table, self._hidden = table, hidden
         self._codes: dict[str, int] = {}
         self._falls_through = False
 
@@ -101,14 +112,17 @@ class NumpyEvaluator(FormulaVisitor[Floats]):
 
     def _texts(self, name: str) -> Floats:
         codes, labels = self._table.categories(name)
-        return np.array([*map(self._code, labels), np.nan])[codes]
+        return self._shown(name, np.array([*map(self._code, labels), np.nan])[codes])
 
     def _numbers(self, name: str, kind: Kind, is_flag: bool) -> Floats:
         if is_flag and {*map(key, self._table.categories(name).labels)} - {"0", "1"}:
             complaint = Message("{name!r} is not a condition. Compare it with a value, as in a = 'yes'.", name=name)
             raise self._error(complaint)
         self.measured[name] = kind
-        return numeric_values(self._table, name, kind).values
+        return self._shown(name, numeric_values(self._table, name, kind).values)
+
+    def _shown(self, name: str, values: Floats) -> Floats:
+        return np.where(self._hidden[key(name)], np.nan, values) if key(name) in self._hidden else values
 
     def _truth(self, value: Floats) -> Floats:
         return np.abs(np.sign(value))

@@ -51,8 +51,8 @@ class Likelihoods(Protocol):
     def log_likelihood(self, history: History, column: int, cell: float) -> Floats:
         """Return log p(cell | state, history), of shape (n_states,)."""
 
-    def predictive(self, history: History, columns: Sequence[int]) -> list[Prospect]:
-        """Return the distribution, in each state, of the results of measuring these columns next."""
+    def predictive(self, history: History, columns: Sequence[int]) -> dict[tuple[int, ...], Prospect]:
+        """Return what may come of measuring these columns next, by the columns of each independent measurement."""
 
     def marginal(self, column: int) -> Observable:
         """Return the distribution of one column alone in each state."""

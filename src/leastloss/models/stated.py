@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from leastloss.models.base import History, Model
 from leastloss.tables import Features
-from leastloss.theory.belief import Belief, log
+from leastloss.theory.belief import log
 from leastloss.theory.distributions import Categorical, MultivariateNormal, Observable, Univariate
-from leastloss.theory.value_of_information import Prospect, sample_information
+from leastloss.theory.value_of_information import Prospect
 from leastloss.utils import Floats
 
 _MOST_COUNTS = 100_000
@@ -51,19 +52,6 @@ class StatedModel(Model):
     def likelihoods(self) -> Self:
         return self
 
-    def information_value(self, features: Features, columns: list[int], posterior: Floats, losses: Floats) -> Floats:
-        """Return the value of measuring these columns, for each row. Each distinct row is worked out once."""
-        losses = np.broadcast_to(losses, (*losses.shape[:2], len(features)))
-        cases = np.vstack([np.nan_to_num(features.cells, nan=np.inf), losses.reshape(-1, len(features))])
-        _, firsts, codes = np.unique(cases, axis=1, return_index=True, return_inverse=True)
-
-        def of_row(i: int) -> float:
-            history = {j: [cell] for j, cell in enumerate(features.cells[:, i]) if not np.isnan(cell)}
-            belief = Belief.from_logs(range(self.state_count), log(posterior[:, i]))
-            return sample_information(belief, losses[:, :, i], self.predictive(history, columns)).value
-
-        return np.array(list(map(of_row, firsts)))[codes.ravel()]
-
     def marginal(self, column: int) -> Observable:
         """Return the distribution of one column alone in each state."""
         observable, columns, _ = self._factor(column)
@@ -89,19 +77,22 @@ class StatedModel(Model):
             return logs - observable.log_prob(before[:, None])[:, 0]
         return repeat_logs(logs, factor.copy_chance, cell == earlier[0], observable.is_discrete) if earlier else logs
 
-    def predictive(self, history: History, columns: Sequence[int]) -> list[Prospect]:
-        """Return what may come of measuring these columns next, with a prospect for each measurement."""
-        prospects: list[Prospect] = []
+    def predictive(self, history: History, columns: Sequence[int]) -> dict[tuple[int, ...], Prospect]:
+        """Return what may come of measuring these columns next, by the columns of each independent measurement."""
+        prospects: dict[tuple[int, ...], Prospect] = {}
         for factor in self.factors:
             numbers = np.array([len(history.get(c, ())) if c in columns else -1 for c in factor.columns])
             for number in np.unique(numbers[numbers >= 0]).tolist():
+                measured = tuple(compress(factor.columns, numbers == number))
                 if isinstance(observable := factor.observable, MultivariateNormal):
                     known = factor.measurement(history, number)
                     is_known = ~np.isnan(known)
                     means, covariances = observable.conditional(is_known, numbers == number, known[is_known, None])
-                    prospects.append([(1, MultivariateNormal(means[:, :, 0], covariances))])
+                    prospects[measured] = [(1, MultivariateNormal(means[:, :, 0], covariances))]
+                elif number and factor.copy_chance:
+                    prospects[measured] = _repeat(factor, history[factor.columns[0]][0])
                 else:
-                    prospects.append(_repeat(factor, history[factor.columns[0]][0]) if number else [(1, observable)])
+                    prospects[measured] = [(1, observable)]
         return prospects
 
 
@@ -119,13 +110,13 @@ def repeat_logs(logs: Floats, copy_chance: float, is_same: bool, is_discrete: bo
 
 
 def _repeat(factor: Factor, first: float) -> Prospect:
-    """Return what may come of repeating a one-column observation, given its first result."""
+    """Return what may come of repeating a one-column observation that may copy its first result."""
     observable, chance = factor.observable, factor.copy_chance
     if isinstance(observable, Categorical):
-        results: Floats | None = np.arange(observable.chances.shape[1], dtype=float)
-    else:
-        results = observable.counts(_MOST_COUNTS) if isinstance(observable, Univariate) else None
-    if results is None:
-        return [(1 - chance, observable), (chance, None)] if chance else [(1, observable)]
+        is_first = np.arange(observable.chances.shape[1]) == first
+        return [(1, Categorical(chance * is_first + (1 - chance) * observable.chances))]
+    if (results := observable.counts(_MOST_COUNTS) if isinstance(observable, Univariate) else None) is None:
+        return [(1 - chance, observable), (chance, None)]
     results = np.union1d(results, first)
-    return [(1, Categorical(chance * (results == first) + (1 - chance) * np.exp(observable.log_prob(results[None]))))]
+    chances = chance * (results == first) + (1 - chance) * np.exp(observable.log_prob(results[None]))
+    return [(1, Categorical(chances, results))]

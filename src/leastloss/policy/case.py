@@ -5,14 +5,17 @@ For any other value it gives None, and a `Row` reads it.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from leastloss.policy.core import PolicyCore, loss_table
+from leastloss.policy.core import PolicyCore
+from leastloss.policy.losses import check_priced, loss_table
+from leastloss.policy.plans.cases import Cases, named_tests
+from leastloss.problem.sections import NO_RESULT
 from leastloss.tables import (
     Column,
     Features,
@@ -28,7 +31,7 @@ from leastloss.tables import (
 )
 from leastloss.tables.convert import to_text
 from leastloss.theory.loss_table import LossTable
-from leastloss.utils import Floats, InputError, Message, key, suggestion
+from leastloss.utils import Flags, Floats, InputError, Message, find, key, suggestion
 
 Given = Mapping[str, object] | Iterable[tuple[str, object]]
 """Values by name, where a list is repeats; or pairs of a name and a value, in the order observed."""
@@ -53,6 +56,7 @@ class CaseParser:
     """The look-ups and losses that all of a policy's cases share, worked out once."""
 
     def __init__(self, policy: PolicyCore) -> None:
+        check_priced(policy)
         self.by_name = {column.name: (j, *_quick_reader(policy, column)) for j, column in enumerate(policy.columns)}
         """Each column's index, followed by its `_quick_reader`."""
         self.by_key = {key(name): field for name, field in self.by_name.items()}
@@ -62,8 +66,11 @@ class CaseParser:
         """The keys of the dates that count by a gap between them."""
         self.loss_inputs = {name: key(name) for formula in policy.losses.formulas for name in formula.columns}
         """The name and key of each column that the losses depend on."""
+        read = (name for formula in policy.problem.conditions for name in formula.columns)
+        self.condition_inputs = {name: key(name) for name in read if not find(name, policy.problem.tested)}
+        """The same for the rules and the requirements, but for tests' results, which may be yet to come."""
         self.formula_columns = {key(column.name): column for column in policy.formula_columns}
-        self.losses = None if self.loss_inputs else _row_losses(policy, Row({}))
+        self.losses = None if policy.formulas else _row_losses(policy, Row({}), True)
         """The losses of every case, or None if they differ by case."""
 
 
@@ -115,15 +122,41 @@ class Case:
         given = {_key(name) for name, _ in self.pairs}
         return [name for name, name_key in self.parser.loss_inputs.items() if name_key not in given]
 
-    def losses(self) -> LossTable:
-        """Return the case's losses, and refuse a case that lacks a value which they depend on."""
+    def losses(self, needs_conditions: bool = True) -> LossTable:
+        """Return the case's losses, and refuse a case that lacks a value which they depend on.
+
+        Unless it `needs_conditions`, a rule's or a requirement's condition that lacks a value does not hold.
+        """
         if self.parser.losses is not None:
             return self.parser.losses
         if missing := self.missing_loss_inputs():
             raise InputError("missing", "The losses depend on {names:list}. Give it too, as {first}=VALUE.").format(
                 names=missing, first=missing[0]
             )
-        return _row_losses(self.policy, self.row)
+        given = {_key(name) for name, _ in self.pairs}
+        missing = [name for name, name_key in self.parser.condition_inputs.items() if name_key not in given]
+        if missing and needs_conditions:
+            raise InputError(
+                "missing", "A rule or a requirement depends on {names:list}. Give it too, as {first}=VALUE."
+            ).format(names=missing, first=missing[0])
+        return _row_losses(self.policy, self._formula_row, needs_conditions)
+
+    def awaiting_tests(self, posterior: Floats, losses: LossTable) -> Cases:
+        """Return the case as a plan takes it, given its posterior, (n_states,), and its losses."""
+        failed = _failed_tests(self.policy, self.pairs)[:, None]
+        return Cases.of(self.policy, self._formula_row, self.features(), posterior[:, None].copy(), losses, failed)
+
+    def history(self) -> dict[int, list[float]]:
+        """Return all the cells that were observed, by column and in order."""
+        history = {j: [cell] for j, cell in self.first_cells.items()}
+        for repeat in self.repeats:
+            history[repeat.column].append(repeat.cell)
+        return history
+
+    @property
+    def _formula_row(self) -> Row:
+        """The case's row, with a blank for each column that a formula reads and that was not given."""
+        return replace(self.row, values=dict.fromkeys(self.policy.formula_kinds) | dict(self.row.values))
 
 
 def read_case(policy: PolicyCore, parser: CaseParser, given: Given, reading: Reading | None = None) -> Case:
@@ -149,6 +182,8 @@ def read_case(policy: PolicyCore, parser: CaseParser, given: Given, reading: Rea
             notes += noted
         elif column := parser.formula_columns.get(_key(name)):
             notes += _formula_notes(policy, column, _row(policy, pairs, reading))
+        elif _key(name) == NO_RESULT and policy.problem.tests:
+            _failed_tests(policy, pairs)
         elif _key(name) not in policy.formula_kinds and _key(name) not in parser.gap_keys:
             _check_is_known(policy, parser, name)
             notes.append(f"{name} gives no evidence in this policy.")
@@ -200,9 +235,15 @@ def _row(policy: PolicyCore, pairs: list[tuple[str, object]], reading: Reading |
     return Row(values, reading or _NO_OVERRIDES, policy.input_notations, not policy.decimal_comma)
 
 
-def _row_losses(policy: PolicyCore, row: Row) -> LossTable:
+def _failed_tests(policy: PolicyCore, pairs: list[tuple[str, object]]) -> Flags:
+    """Return which tests are said to have given no result, (n_tests,), and refuse any other name."""
+    cells = (Row({NO_RESULT: value}).cell(NO_RESULT) for name, value in pairs if _key(name) == NO_RESULT)
+    return named_tests(policy, cells if policy.problem.tests else (), NO_RESULT)
+
+
+def _row_losses(policy: PolicyCore, row: Row, needs_conditions: bool) -> LossTable:
     """Return the losses of a row, and refuse it if any of them has no value."""
-    losses = loss_table(policy, row, notes := RowNotes(1))
+    losses = loss_table(policy, row, notes := RowNotes(1), needs_conditions)
     if notes.rejected.any():
         _, reason = notes.first_rejection
         raise InputError("bad_cell", "The case cannot be decided: {reason}. Correct that value.").format(reason=reason)

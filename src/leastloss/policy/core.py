@@ -4,15 +4,30 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
+from leastloss.formulas.formula import Formula
 from leastloss.models.base import Model
 from leastloss.problem import entries
 from leastloss.problem.losses import LossSpec
+from leastloss.problem.sections import NO_RESULT
 from leastloss.problem.spec import ProblemSpec
-from leastloss.tables import Clock, Column, Gap, Kind, Notation, Row, RowNotes, Table, case_weights
+from leastloss.tables import Clock, Column, Gap, Kind, Notation, Row, Table, case_weights
 from leastloss.theory.belief import Belief, by_state, log
-from leastloss.theory.loss_table import LossTable
 from leastloss.theory.review import Review
 from leastloss.utils import Floats, Message, key
+
+
+@dataclass(frozen=True)
+class RequirementFigures:
+    """What it takes to meet one requirement, and how well it is met."""
+
+    price: float
+    """What is added to the loss for each case, or each unit of a total, that counts against it. It is never paid."""
+    achieved: float | None
+    """The share, or the total in a batch. None if no case falls under the requirement."""
+    interval: tuple[float, float] | None = None
+    """The 95% interval of that share on new cases. None for a total, and where the share is exact."""
+    cost: float | None = None
+    """How much more each case loses than it would without this requirement, if that was worked out."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +65,19 @@ class PolicyCore:
     notations: dict[str, Notation] = field(default_factory=dict, repr=False)
     """How training wrote each column of numbers, by the key of its name."""
     formula_columns: tuple[Column, ...] = field(default=(), repr=False)
-    """The columns of numbers that only loss formulas read, with their quantiles in training."""
+    """The columns of numbers that only formulas read, with their quantiles in training."""
+    requirements: dict[str, RequirementFigures] = field(default_factory=dict, repr=False)
+    """The price of each requirement, and what it achieved on the cases that set that price."""
+
+    @cached_property
+    def formulas(self) -> tuple[Formula, ...]:
+        """The formulas that deciding reads: those of the losses, the rules and the requirements."""
+        return (*self.losses.formulas, *self.problem.conditions)
+
+    @property
+    def rows_at_once(self) -> int:
+        """How many rows can be in hand without their posteriors or their losses filling the memory."""
+        return self.losses.rows_at_once(len(self.states), bool(self.formulas))
 
     @cached_property
     def input_notations(self) -> dict[str, Notation]:
@@ -62,8 +89,8 @@ class PolicyCore:
 
     @property
     def formula_only_numbers(self) -> list[str]:
-        """The keys of the columns of numbers that loss formulas read, and that give no evidence."""
-        read = dict.fromkeys(key(name) for formula in self.losses.formulas for name in formula.columns)
+        """The keys of the columns of numbers that formulas read, and that give no evidence."""
+        read = dict.fromkeys(key(name) for formula in self.formulas for name in formula.columns)
         evidence = {key(column.name) for column in self.columns}
         return [name for name in read if self.formula_kinds[name] == "number" and name not in evidence]
 
@@ -113,6 +140,11 @@ class PolicyCore:
         return Belief(dict(zip(self.states, rates, strict=True)))
 
     @property
+    def rare_state(self) -> int:
+        """The index of the rarer of the first two states. People speak of its chance: of default, disease or spam."""
+        return int(self.prior.probabilities[1] <= self.prior.probabilities[0])
+
+    @property
     def stated_prior(self) -> Floats | None:
         """The prior's probabilities if the problem states them: (n_states,)."""
         return None if self.problem.prior is None else self.prior.probabilities
@@ -126,7 +158,8 @@ class PolicyCore:
     def input_names(self) -> list[str]:
         """The names of all the columns that the policy reads."""
         dates = (name for gap in self.gaps for name in gap)
-        return [*(column.name for column in self.columns), *dates, *self.problem.roles.values(), *self.formula_kinds]
+        others = [*self.problem.roles.values(), *self.formula_kinds, *[NO_RESULT] * bool(self.problem.tests)]
+        return [*(column.name for column in self.columns), *dates, *others]
 
 
 def column_index(policy: PolicyCore, name: str) -> int:
@@ -138,8 +171,3 @@ def column_index(policy: PolicyCore, name: str) -> int:
 def batch_weights(policy: PolicyCore, table: Table) -> Floats:
     """Return how many cases each row to be decided stands for: (n_rows,). One with no weight is one case."""
     return case_weights(policy.problem.weight, table, blank=1)
-
-
-def loss_table(policy: PolicyCore, table: Table | Row, notes: RowNotes) -> LossTable:
-    """Return the losses of a table's rows. A row whose loss has no value is rejected in `notes`."""
-    return LossTable(policy.losses.tables(policy.states, table, policy.formula_kinds, notes), policy.review)

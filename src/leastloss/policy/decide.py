@@ -7,7 +7,8 @@ import numpy as np
 
 from leastloss.jit import threads
 from leastloss.models.base import Model
-from leastloss.policy.core import PolicyCore, loss_table
+from leastloss.policy.core import PolicyCore
+from leastloss.policy.losses import loss_table
 from leastloss.tables import (
     Column,
     Features,

@@ -22,7 +22,7 @@ def stream_rows(policy: PolicyCore, data: object, reading: Reading) -> Stream:
     """Return the data as blocks that are ready to be decided, and whose losses fit in memory."""
     stream = Stream.of(data, policy.input_names, reading, policy.problem.state)
     _check_absent_results(policy, stream.head)
-    return stream.map(preparation(policy)).split(policy.losses.rows_at_once(len(policy.states)))
+    return stream.map(preparation(policy)).split(policy.rows_at_once)
 
 
 def preparation(policy: PolicyCore) -> Callable[[Table], Table]:

@@ -11,6 +11,7 @@ LARGEST_PROBLEM = 20_000_000
 MOST_STATES = 1000
 LARGEST_AMOUNT = 1e75
 """The greatest size of a likelihood's parameter, or of a loss that is averaged. Their powers must stay finite."""
+LARGEST_BATCH = 1e15
 FLOATS_AT_ONCE = 25_000_000
 """The most numbers to hold in the posteriors, or in the losses, of the rows in hand."""
 
@@ -33,6 +34,8 @@ class CountLimit(NamedTuple):
 STATES = CountLimit(MOST_STATES, Message("states"), Message("Join those that call for the same action."))
 ACTIONS = CountLimit(1000, Message("actions"), Message("Join those that cost much the same."))
 TESTS = CountLimit(1000, Message("tests"), Message("Join those that are ordered together."))
+RULES = CountLimit(200, Message("rules"), Message("Join those that do the same, with OR."))
+REQUIREMENTS = CountLimit(20, Message("requirements"), Message("Leave out those that the others imply."))
 OUTCOMES = CountLimit(10_000, Message("outcomes"), Message("Join the rare ones, or state a family."))
 LIKELIHOODS = CountLimit(20_000, Message("likelihoods × states"), Message("Leave out those that tell least."))
 JOINT_COLUMNS = CountLimit(500, Message("columns"), Message("State independent groups apart."))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from leastloss.problem import entries, limits
 from leastloss.tables import Kind, Row, RowNotes, Table, numeric_values
 from leastloss.theory.belief import is_named
 from leastloss.theory.loss import loss_grid, zero_one_entries
-from leastloss.utils import Floats, InputError, Message, find, key, quoted
+from leastloss.utils import Flags, Floats, InputError, Message, find, key, quoted
 
 Amount = float | Formula
 Grid = list[list[Amount]]
@@ -78,9 +79,9 @@ class LossSpec:
         amounts = (amount for entry in self.amounts.values() for amount in _amounts_in(entry))
         return tuple(dict.fromkeys(amount for amount in amounts if isinstance(amount, Formula)))
 
-    def rows_at_once(self, states: int) -> int:
+    def rows_at_once(self, states: int, differ_by_row: bool) -> int:
         """Return how many rows can be in hand without their posteriors or their losses filling the memory."""
-        return max(limits.FLOATS_AT_ONCE // (states * (len(self.amounts) if self.formulas else 1)), 1)
+        return max(limits.FLOATS_AT_ONCE // (states * (len(self.amounts) if differ_by_row else 1)), 1)
 
     def grid(self, states: Sequence[str]) -> Grid:
         """Return the amounts as lists, (n_actions, n_states), and refuse entries that do not match these states."""
@@ -101,7 +102,7 @@ class LossSpec:
         """
         if not self.formulas:
             return self.constant_table(states)
-        values = {formula: _evaluate(formula, table, kinds, notes) for formula in self.formulas}
+        values = {each: formula_values(each, table, kinds, notes, "the loss has no value") for each in self.formulas}
         losses = np.empty((len(self.amounts), len(states), len(table)))
         for line, amounts in zip(losses, self.grid(states), strict=True):
             for cell, amount in zip(line, amounts, strict=True):
@@ -162,18 +163,37 @@ def _plain(amount: Amount) -> float | str:
     return amount.text if isinstance(amount, Formula) else amount
 
 
-def _evaluate(formula: Formula, table: Table | Row, kinds: Mapping[str, Kind], notes: RowNotes) -> Floats:
-    """Return a formula's value in each row, (n_rows,), and reject in `notes` the rows where it has none."""
+def formula_values(
+    formula: Formula,
+    table: Table | Row,
+    kinds: Mapping[str, Kind],
+    notes: RowNotes | None,
+    lacking: str,
+    is_needed: Flags | bool = True,
+    may_wait: Sequence[str] = (),
+    hidden: Mapping[str, Flags] = MappingProxyType({}),
+) -> Floats:
+    """Return a formula's value in each row, or NaN: (n_rows,). `hidden` is as `NumpyEvaluator` takes it.
+
+    A row in which the value `is_needed` and has none is rejected in `notes`, with words that start with `lacking`.
+    It is let be if its only blanks are in the columns that it `may_wait` for.
+    """
     from leastloss.formulas.numpy_backend import NumpyEvaluator
 
-    evaluator = NumpyEvaluator(formula, table, kinds)
+    evaluator = NumpyEvaluator(formula, table, kinds, hidden)
     values = evaluator.numbers()
+    if notes is None:
+        return values
     for name, kind in evaluator.measured.items():
         notes.reject_unreadable(table, name, kind)
-    lacking = np.flatnonzero(~np.isfinite(values) & ~notes.rejected)
-    for name in formula.columns if len(lacking) else ():
+    rows = np.flatnonzero(~np.isfinite(values) & ~notes.rejected & is_needed)
+    waits = np.zeros(len(rows), bool)
+    for name in formula.columns if len(rows) else ():
         read_as = evaluator.measured.get(name)
         blank = np.isnan(numeric_values(table, name, read_as).values) if read_as else table.categories(name).codes < 0
-        notes.reject(lacking[blank[lacking]], f"the loss has no value: {name} is blank")
-    notes.reject(lacking[~notes.rejected[lacking]], f"the loss has no value: {quoted(formula.text)} gives none")
+        if name in may_wait:
+            waits |= blank[rows]
+        else:
+            notes.reject(rows[blank[rows]], f"{lacking}: {name} is blank")
+    notes.reject(rows[~notes.rejected[rows] & ~waits], f"{lacking}: {quoted(formula.text)} gives none")
     return values

@@ -13,6 +13,8 @@ from leastloss.utils import InputError, Message, key
 REVIEW_KEYS = ("cost", "accuracy", "capacity")
 STOP = "stop"
 """The advice when no test is worth its cost."""
+NO_RESULT = "no_result"
+"""The optional column that names the tests which were done and gave no result."""
 
 
 class Test(NamedTuple):
@@ -20,6 +22,8 @@ class Test(NamedTuple):
 
     reveals: tuple[str, ...]
     cost: float
+    once: bool
+    """Whether it reveals only what is still unknown. Otherwise it measures its columns anew, as often as it pays."""
 
 
 def prior(section: object, place: str) -> dict[str, float]:
@@ -56,10 +60,11 @@ def review(section: object, place: str) -> Review:
     return Review(entries.amount(given["cost"], f"{place} cost", 0, limits.LARGEST_AMOUNT), **shares)
 
 
-def tests(section: object, source: str, panels: Mapping[str, Sequence[str]]) -> dict[str, Test]:
+def tests(section: object, source: str, panels: Mapping[str, Sequence[str]] | None) -> dict[str, Test]:
     """Return the tests in `[tests]`, by name.
 
     `panels` has the columns of each stated likelihood, by its key: a test that names one reveals them all.
+    It is None for a model that is learned, whose rows hold each result once.
     """
     by_name, written = {}, entries.section(section, f"{source}, [tests]")
     limits.TESTS.check(len(written), source)
@@ -69,14 +74,21 @@ def tests(section: object, source: str, panels: Mapping[str, Sequence[str]]) -> 
             raise InputError(
                 "duplicate", "{place}: that is the advice when no test pays. Give the test another name."
             ).format(place=place)
-        given = entries.keyed(entry, Test._fields, place, required=Test._fields)
+        given = entries.keyed(entry, Test._fields, place, required=["reveals", "cost"])
         reveals = entries.names(given["reveals"], f"{place} reveals")
-        columns = [column for each in reveals for column in panels.get(key(each), [each])]
+        columns = [column for each in reveals for column in (panels or {}).get(key(each), [each])]
         if not columns or len(set(map(key, columns))) < len(columns):
             raise InputError(
                 "bad_value", "{place} reveals is {names!r}. Name one or more observations, once each."
             ).format(place=place, names=list(reveals))
-        by_name[name] = Test(tuple(columns), entries.amount(given["cost"], f"{place} cost", 0, limits.LARGEST_AMOUNT))
+        cost = entries.amount(given["cost"], f"{place} cost", 0, limits.LARGEST_AMOUNT)
+        by_name[name] = Test(tuple(columns), cost, entries.flag(given.get("once", panels is None), f"{place} once"))
+        if panels is None and not by_name[name].once:
+            raise InputError(
+                "unsupported",
+                "{place} once: rows hold one result of a test, so they cannot show what a repeat is worth. "
+                "Take this key out, or state the likelihoods.",
+            ).format(place=place)
     return by_name
 
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from leastloss.formulas.formula import Formula, parse
 from leastloss.models.registry import DEFAULT, STATED, ModelSpec
-from leastloss.problem import entries, limits, sections
+from leastloss.problem import entries, limits, requirements, sections
 from leastloss.problem.likelihoods import StatedLikelihood, read_likelihood
 from leastloss.problem.losses import LossSpec, realised_losses
 from leastloss.tables.cells import printable
@@ -30,6 +30,9 @@ class ProblemSpec:
         realised: Mapping[Any, Any] | None = None,
         prior: Mapping[Any, float | str] | None = None,
         review: Mapping[str, float | str] | None = None,
+        rules: Mapping[str, Mapping[str, Any]] | None = None,
+        require: Mapping[str, Mapping[str, Any]] | None = None,
+        risk_tolerance: float | str | None = None,
         baseline: str | None = None,
         id: str | None = None,
         ignore: Sequence[str] | str = (),
@@ -63,6 +66,12 @@ class ProblemSpec:
         """What each action really cost, by which alone evaluation judges. It has the stated losses' other entries."""
         self.prior = None if prior is None else sections.prior(prior, self.place("[prior]"))
         self.review = None if review is None else sections.review(review, self.place("[review]"))
+        self.rules = requirements.rules(rules, source)
+        self.requirements = requirements.requirements(require, source)
+        self.risk_tolerance = None
+        if risk_tolerance is not None:
+            least, most = 1 / limits.LARGEST_AMOUNT, limits.LARGEST_AMOUNT
+            self.risk_tolerance = entries.amount(risk_tolerance, self.place("risk_tolerance"), least, most)
         self.baseline = None if baseline is None else entries.name(baseline, self.place("baseline"))
         self.columns = sections.kinds(columns, self.place("[columns]"))
         self.monotone = sections.names(monotone, self.place("[monotone]"))
@@ -71,12 +80,13 @@ class ProblemSpec:
         self.repeats = sections.chances(repeats, self.place("[repeats]"))
         self._copy_chances = {key(name): chance for name, chance in self.repeats.items()}
         panels = {key(name): [column.name for column in each.columns] for name, each in self.likelihoods.items()}
-        self.tests = sections.tests(tests, source, panels)
+        self.tests = sections.tests(tests, source, panels if self.is_stated else None)
         self.model_spec = self._model_spec(model)
         self.model = model if self.is_stated or self.model_spec.is_external else self.model_spec.name
         self.calibrate = entries.flag(calibrate, self.place("calibrate"))
         self._check_roles()
         self._check_model_suits()
+        self._check_requirements_suit_tests()
 
     @classmethod
     def from_keys(cls, written: Mapping[str, Any], source: str) -> Self:
@@ -96,6 +106,9 @@ class ProblemSpec:
         keys["review"] = self.review and {name: getattr(self.review, name) for name in sections.REVIEW_KEYS}
         keys["monotone"], keys["realised"] = self.monotone, self.realised and self.realised.written
         keys["tests"] = {name: test._asdict() for name, test in self.tests.items()}
+        keys["rules"] = {name: rule.written for name, rule in self.rules.items()} or None
+        keys["require"] = {name: each.written for name, each in self.requirements.items()} or None
+        keys["risk_tolerance"] = self.risk_tolerance
         if self.is_stated:
             keys["likelihood"] = {name: each.written for name, each in self.likelihoods.items()}
         if self.losses:
@@ -118,6 +131,22 @@ class ProblemSpec:
         return self.review.capacity if self.review else None
 
     @property
+    def totals(self) -> list[str]:
+        """The names of the requirements that are met over each batch."""
+        return [name for name, each in self.requirements.items() if each.is_total]
+
+    @property
+    def has_prices(self) -> bool:
+        """Whether it limits some share of cases, by a price that has to be found before any case is decided."""
+        return self.capacity is not None or len(self.totals) < len(self.requirements)
+
+    @property
+    def conditions(self) -> list[Formula]:
+        """The formulas of the rules and of the requirements."""
+        of_requirements = (formula for each in self.requirements.values() for formula in (each.where, each.of))
+        return [*(rule.when for rule in self.rules.values()), *filter(None, of_requirements)]
+
+    @property
     def tested(self) -> tuple[str, ...]:
         """The columns that some test reveals."""
         return tuple(dict.fromkeys(name for test in self.tests.values() for name in test.reveals))
@@ -127,7 +156,7 @@ class ProblemSpec:
         """The columns that only `[realised]` reads, and so give no evidence unless `[columns]` names them."""
         if self.realised is None or self.losses is None:
             return ()
-        deciding = filter(None, (*self.losses.formulas, self.baseline_over(self.actions_over(()))))
+        deciding = filter(None, (*self.losses.formulas, *self.conditions, self.baseline_over(self.actions_over(()))))
         known = [*self.columns, *(name for formula in deciding for name in formula.columns)]
         read = dict.fromkeys(name for formula in self.realised.formulas for name in formula.columns)
         return tuple(name for name in read if not find(name, known))
@@ -146,13 +175,17 @@ class ProblemSpec:
         return (*losses.actions, "review") if self.review else losses.actions
 
     def formulas_over(self, states: Sequence[str]) -> list[Formula]:
-        """Return the formulas of the losses and of the baseline, after checking the problem against these states."""
-        losses = self.losses_over(states)
+        """Return all the formulas that deciding reads, and last any baseline. Check the problem against the states."""
+        losses, actions = self.losses_over(states), self.actions_over(states)
+        for rule in self.rules.values():
+            rule.check(actions, list(self.tests))
+        for requirement in self.requirements.values():
+            requirement.check(actions, states)
         if self.prior is not None:
             by_state(self.prior, states, self.place("[prior]"))
         for each in filter(None, (losses, self.realised)):
             each.grid(states)
-        formulas = list(filter(None, (*losses.formulas, self.baseline_over(self.actions_over(states)))))
+        formulas = list(filter(None, (*losses.formulas, *self.conditions, self.baseline_over(actions))))
         for formula in () if self.is_stated else formulas:
             if name := find(self.state, formula.columns):
                 raise InputError(
@@ -260,6 +293,20 @@ class ProblemSpec:
                 "unsupported", '{place} needs a model that can do without a column, such as "mixture".'
             ).format(place=self.place("[tests]"))
 
+    def _check_requirements_suit_tests(self) -> None:
+        """Refuse a requirement that cannot be held while some results are still to come."""
+        for each in self.requirements.values() if self.tests else ():
+            if each.is_total:
+                raise InputError(
+                    "unsupported",
+                    "{place}: a total is met on a batch's final actions, and with [tests] they are not yet known. "
+                    "Require a share instead.",
+                ).format(place=each.place)
+            if read := [name for name in (each.where.columns if each.where else ()) if find(name, self.tested)]:
+                raise InputError(
+                    "unsupported", "{place} where reads {name!r}, which only a test reveals. Use columns known at once."
+                ).format(place=each.place, name=read[0])
+
 
 def _check_no_stray_keys(section: Mapping[str, Any], keys: Sequence[str], place: str) -> None:
     """Refuse a top-level key within a section.
@@ -267,7 +314,7 @@ def _check_no_stray_keys(section: Mapping[str, Any], keys: Sequence[str], place:
     TOML puts a key typed at the end of a file into the last section, where it would become an action.
     """
     for name, value in section.items():
-        if find(name, keys) and isinstance(value, str | list | bool):
+        if find(name, keys) and (isinstance(value, str | list | bool) or key(name) == "risk_tolerance"):
             raise InputError(
                 "bad_value",
                 "{place} holds the key {name!r}. Move that line above the first [section]. "

@@ -6,6 +6,7 @@ from leastloss.storage import format1
 from leastloss.storage.format1 import Exact, Floats1, Floats2, Floats3, Ints1, Ints2, Kind, Record, Role, Section
 
 FORMAT = 2
+NewKey = Literal["realised", "rules", "require", "risk_tolerance"]
 
 
 class Gap(Record):
@@ -189,7 +190,7 @@ class Evaluation(format1.Evaluation):
 
 
 class Index(format1.Index):
-    problem: dict[Literal[Role, Section, "baseline", "ignore", "model", "calibrate", "realised"], Any]  # type: ignore[assignment]
+    problem: dict[Literal[Role, Section, "baseline", "ignore", "model", "calibrate", NewKey], Any]  # type: ignore[assignment]
     model: Model | None
     evaluation: Evaluation | None
     memory: Memory | None

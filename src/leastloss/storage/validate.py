@@ -51,7 +51,7 @@ def _is_sound_model(policy: FittedPolicy, model: CalibratedEnsemble) -> bool:
         and all(each.kind == "number" and key(each.name) in policy.formula_kinds for each in policy.formula_columns)
         and all(notation.percent_factor in (0, 1, 100) for notation in policy.notations.values())
         and {key(column.name) for column in policy.columns if column.is_tested} == set(map(key, policy.problem.tested))
-        and {key(name) for each in policy.losses.formulas for name in each.columns} <= policy.formula_kinds.keys()
+        and {key(name) for each in policy.formulas for name in each.columns} <= policy.formula_kinds.keys()
         and bool(model.parts) == bool(model.stages) == bool(policy.columns)
         and (not policy.problem.tests or model.joint is not None)
         and model.is_valid()

@@ -27,6 +27,8 @@ class Categorical:
 
     chances: Floats
     """The probability of each result: (n_states, n_results)."""
+    counts: Floats | None = None
+    """The count that each result stands for, if the results are counts: (n_results,)."""
 
     def log_prob(self, cells: Floats) -> Floats:
         """Return log p(cell | state): (n_states, n_rows). A negative index is impossible in every state."""

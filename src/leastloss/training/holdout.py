@@ -15,7 +15,8 @@ from leastloss.evaluation.row_losses import EvaluationSet, HeldOutFold, Method, 
 from leastloss.models.calibration import log_shares
 from leastloss.models.cross_validation import make_folds
 from leastloss.policy.constraints import searched_price
-from leastloss.policy.core import PolicyCore, loss_table
+from leastloss.policy.core import PolicyCore
+from leastloss.policy.losses import loss_table
 from leastloss.tables import RowNotes
 from leastloss.theory.review import Review
 from leastloss.training.fit_model import Trainer
@@ -145,7 +146,9 @@ class Holdout:
 
         @lru_cache(maxsize=1)  # it tells 0 from 0.0, so give it only floats
         def at_price(price: float) -> RowLosses:
-            return replace(rows, losses=rows.losses.at_price(price)).held_out_losses(self.trainer.dataset.expansion)
+            return replace(
+                rows, losses=rows.losses.at_prices(np.append(rows.losses.prices[:-1], price))
+            ).held_out_losses(self.trainer.dataset.expansion)
 
         if not problem.tests or problem.capacity is None:
             return at_price(0.0).at_capacity()

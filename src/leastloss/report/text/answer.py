@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from leastloss.explain.answer import Answer
 from leastloss.explain.belief_updates import BeliefUpdate
 from leastloss.explain.switch_points import SwitchPoint
-from leastloss.policy.planning import TestValues
+from leastloss.policy.plans.next_test import TestValues
 from leastloss.problem.sections import STOP
 from leastloss.report.formatting import loss_or_gain, number, paragraph, percent, sections, table
+from leastloss.report.text.plan import plan_lines
 from leastloss.theory.bayes_rule import TIE
 from leastloss.utils import as_text, listed
 
@@ -28,7 +29,15 @@ def answer_text(answer: Answer) -> str:
     else:
         working = [_step(index, step) for index, step in enumerate(answer.steps, 1)] or [_belief(answer)]
     decision = [_estimates(answer.estimates), _actions(answer), _reasons(answer)]
-    return sections(*working, _frequencies(answer), _intervals(answer), *decision, test_value_lines(answer))
+    plan = plan_lines(answer.plan, answer.gains) if answer.plan and answer.plan.tree.test else []
+    return sections(
+        *working,
+        _frequencies(answer),
+        _intervals(answer),
+        *decision,
+        test_value_lines(answer, is_repeat=bool(answer.plan and answer.plan.tree.is_repeat)),
+        plan,
+    )
 
 
 def _belief(answer: Answer) -> list[str]:
@@ -199,10 +208,10 @@ def _reasons(answer: Answer) -> list[str]:
     return table([heading, *([text, f"{round(value, 2) + 0.0:+.2f}"] for text, value in lines)])
 
 
-def test_value_lines(values: TestValues, when: str = "") -> list[str]:
+def test_value_lines(values: TestValues, when: str = "", is_repeat: bool = False) -> list[str]:
     """Return the lines on what each test and perfect information are worth, and on which test to do first.
 
-    `when` is any words, after a space, on what is known at that point.
+    `when` is any words, after a space, on what is known at that point. `is_repeat` is of the first test.
     """
     perfect = f"Perfect information is worth {number(values.perfect_information)}{when}."
     if not values.tests:
@@ -210,6 +219,12 @@ def test_value_lines(values: TestValues, when: str = "") -> list[str]:
     rows = [[f"Test{when}", "worth", "cost", ""]]
     for name, test in values.tests.items():
         error = f" ± {number(test.standard_error, 2)}" if test.standard_error else ""
-        rows.append([name, number(test.value) + error, number(test.cost), "pays" * (test.value > test.cost)])
-    advice = f"Test first: {values.next_test}." if values.next_test != STOP else "Stop: no test is worth its cost."
+        mark = "pays" * (test.value > test.cost) if test.is_available else "not available"
+        rows.append([name, number(test.value) + error, number(test.cost), mark])
+    if (first := values.tests.get(values.next_test or STOP)) is None:
+        is_any_left = any(test.is_available for test in values.tests.values())
+        advice = "Stop: no test is worth its cost, alone or with others." if is_any_left else "Stop: no test is left."
+    else:
+        advice = f"Test first: {values.next_test}" + ", as a repeat" * is_repeat + "."
+        advice += " It pays only together with the tests that may follow it." * (first.value <= first.cost)
     return [*table(rows, left=(0, 3)), *paragraph(f"{advice} {perfect}")]

@@ -11,6 +11,7 @@ from leastloss.models.registry import spec_named
 from leastloss.report.formatting import day, loss_or_gain, number, paragraph, percent, sections, table
 from leastloss.report.text.answer import test_value_lines
 from leastloss.report.text.evaluation import MOST_STATES_ACROSS
+from leastloss.report.text.plan import first_step_lines, plan_lines
 from leastloss.report.text.rule import rule_lines
 from leastloss.utils import as_text, counted
 
@@ -39,6 +40,8 @@ def overview_text(overview: Overview) -> str:
         test_value_lines(overview.worths, " before anything is observed" * bool(overview.observed))
         if overview.worths
         else [],
+        plan_lines(overview.plan, overview.rule.gains) if overview.plan else [],
+        first_step_lines(overview.plan, overview.rule.state) if overview.plan else [],
     )
 
 

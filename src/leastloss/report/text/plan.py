@@ -1,0 +1,45 @@
+"""A plan of tests, as text."""
+
+from collections.abc import Iterator
+
+from leastloss.report.formatting import loss_or_gain, number, paragraph, percent, table
+from leastloss.theory.plans.tree import FirstStep, Plan, PlanNode
+
+
+def plan_lines(plan: Plan, gains: bool) -> list[str]:
+    """Return the plan as a tree, with the share of cases on each branch, and its expected loss."""
+    return [*table([["Plan", "cases"], *_rows(plan.tree, "", "")]), *paragraph(plan_sentences(plan, gains))]
+
+
+def plan_sentences(plan: Plan, gains: bool) -> str:
+    """Return the sentences that give a plan's expected loss, and say if another plan might be better."""
+    sign, noun = loss_or_gain(gains)
+    words = f"Its expected {noun} is {number(sign * plan.loss)}, with the tests' costs counted."
+    return words + " It is the best plan found: there were too many to weigh them all." * (not plan.is_best)
+
+
+def step_text(node: PlanNode) -> str:
+    """Return the words for what is done at a node."""
+    if node.test is None:
+        return node.action or "see what is known"
+    return ("repeat " if node.is_repeat else "test ") + node.test + ", and so on" * (not node.branches)
+
+
+def _rows(node: PlanNode, lead: str, indent: str) -> Iterator[list[str]]:
+    yield [lead + (f"{node.when}: " if node.when else "") + step_text(node), percent(node.share)]
+    for branch in node.branches:
+        is_last = branch is node.branches[-1]
+        yield from _rows(branch, indent + ("└ " if is_last else "├ "), indent + ("  " if is_last else "│ "))
+
+
+def first_step_lines(plan: Plan, state: str | None) -> list[str]:
+    """Return a table of the plan's first step by the chance of `state`, which shows where testing pays."""
+    rows = [[_chances(step), step.action or f"test {step.test}"] for step in plan.first_steps]
+    return table([[f"Chance of {state} before any test", "first step"], *rows], left=(0, 1)) if rows else []
+
+
+def _chances(step: FirstStep) -> str:
+    low, high = (f"{number(100 * end, 5)}%" for end in (step.low, step.high))
+    if step.low == 0:
+        return "any" if step.high == 1 else f"below {high}"
+    return f"above {low}" if step.high == 1 else f"{low} to {high}"
