@@ -62,6 +62,14 @@ class Problem(ProblemSpec):
         The real rate of each state. By default, the rates in the training rows.
     review : mapping, optional
         Adds the action "review", with its `cost` and, optionally, its `accuracy` and its `capacity` as a share.
+    rules : mapping, optional
+        For each rule, in order, a condition `when` it applies, and the `action` that it forces or the actions and
+        tests that it will `forbid`.
+    require : mapping, optional
+        For each requirement, the action whose `share` of cases or `total` in a batch is `at_least` or `at_most` so
+        much. A share may be of one `state`, a total may be `of` a formula, and either may count only `where` one holds.
+    risk_tolerance : float, optional
+        The risk tolerance of an exponential utility. Expected amounts are then certain equivalents.
     baseline : str, optional
         Today's rule, to compare with: an action, or a formula that gives one.
     id, weight, group, time : str, optional
@@ -78,7 +86,7 @@ class Problem(ProblemSpec):
     repeats : mapping, optional
         For an observation, the chance that a repeat merely copies the first result.
     tests : mapping, optional
-        For each test that can be bought, the columns that it `reveals` and its `cost`.
+        For each test that can be bought, the columns that it `reveals`, its `cost` and whether it is done only `once`.
     scores : mapping, optional
         For each state, the column that holds another system's probability or score.
     model : str or classifier, optional
@@ -357,15 +365,15 @@ class Policy(FittedPolicy):
         reading: Reading | None = None,
         accept_shift: Sequence[str] | str = (),
     ) -> "Policy":
-        """Return the policy under new losses, prior or review, with no refit.
+        """Return the policy under new losses, prior, review, rules or requirements, with no refit.
 
         Parameters
         ----------
         problem : Problem, optional
             The whole changed problem: a key that it leaves out is dropped. By default, the policy's own.
         on : frame or path, optional
-            Rows by which to price review anew, which a review `capacity` needs. `last_change.changes` lists
-            those whose action changes.
+            Rows by which to set prices anew, which a required share or a review `capacity` needs.
+            `last_change.changes` lists those whose action changes.
         prior_from : frame or path, optional
             Unlabelled rows from which to estimate the prior.
         reading : Reading, optional

@@ -19,7 +19,7 @@ from leastloss.batch.mismatch import check_stream
 from leastloss.io.arrow import OpaqueCells
 from leastloss.io.frames import frame_chunk
 from leastloss.io.stream import Block, Stream
-from leastloss.policy.constraints import ReviewQueue
+from leastloss.policy.constraints import BatchLimits
 from leastloss.policy.core import PolicyCore
 from leastloss.policy.reading import preparation, read_rows
 from leastloss.tables import Reading, Table
@@ -97,12 +97,12 @@ def decide(
     """Return a Spark frame with a decision for each row. It is lazy, as Spark's own steps are.
 
     The first rows are decided now, so that a wrong name fails now. One pass over the columns that the policy reads is
-    made now too, to refuse a mismatch in any but the `accepted` ones.
+    made now too, to refuse a mismatch in any but the `accepted` ones. So are the passes that meet any totals.
     """
     from pyspark.sql.types import DoubleType, LongType, StringType, StructField, StructType
 
     head = read_rows(policy, stream(data, reading).head, reading)
-    sample = decisions.frame(policy, Stream.whole(head), extras)
+    sample, _ = decisions.decide_block(policy, Block(0, head), extras, BatchLimits())
     wanted = {key(name) for name in (*policy.input_names, *extras.keep)}
     used = [j for j, name in enumerate(data.columns) if key(name) in wanted] or [0]
     names, first_output = [data.columns[j] for j in used], sample.columns.index("action")
@@ -113,10 +113,11 @@ def decide(
         data.schema[used[copied[j]]].dataType if j in copied else numeric.get(dtype, StringType())
         for j, dtype in enumerate(sample.dtypes)
     ]
-    work = partial(_decided, policy.core, names, reading, extras, copied)
     schema = StructType([StructField(f"c{j}", each) for j, each in enumerate(types)])
     inputs = _numbered(data).select([f"c{j}" for j in used])
-    check_stream(policy, stream(inputs.toDF(*names), reading).map(preparation(policy)), accepted)
+    rows = stream(inputs.toDF(*names), reading).map(preparation(policy))
+    check_stream(policy, rows, accepted)
+    work = partial(_decided, policy.core, names, reading, extras, copied, decisions.batch_limits(policy, rows))
     return inputs.mapInArrow(work, schema).toDF(*sample.columns)
 
 
@@ -182,6 +183,7 @@ def _decided(
     reading: Reading,
     extras: decisions.Extras,
     copied: dict[int, int],
+    limits: BatchLimits | None,
     batches: Batches,
 ) -> Iterator["RecordBatch"]:
     """Yield the decisions for one partition, as Arrow batches.
@@ -195,7 +197,7 @@ def _decided(
 
     for block, arrow in _blocks(names, reading, batches):
         prepared = Block(block.first, preparation(policy)(block.table))
-        frame = decisions.decide_block(policy, prepared, extras, ReviewQueue(is_unordered=True))
+        frame, _ = decisions.decide_block(policy, prepared, extras, limits)
         columns = [arrow.column(copied[j]) if j in copied else to_arrow(series) for j, series in enumerate(frame)]
         yield from pyarrow.table(columns, [f"c{j}" for j in range(len(columns))]).to_batches()
 

@@ -14,16 +14,18 @@ from leastloss.explain.reasons import find_reasons
 from leastloss.io.stream import Block, Stream
 from leastloss.io.write import AnyPath, is_atomic, write_tables
 from leastloss.jit import threads
-from leastloss.policy.constraints import ReviewQueue, ReviewRequests
+from leastloss.policy.constraints import BatchLimits, row_options
 from leastloss.policy.core import PolicyCore, batch_weights
 from leastloss.policy.decide import Decisions, decide_table
 from leastloss.policy.intervals import intervals_by_row
+from leastloss.policy.losses import check_priced
 from leastloss.policy.plans.cases import Cases, failed_tests, panels
 from leastloss.policy.plans.next_test import next_tests
 from leastloss.policy.rules import rules_applied
 from leastloss.problem.limits import FLOATS_AT_ONCE
 from leastloss.problem.sections import STOP
 from leastloss.tables import Features, RowNotes, Table
+from leastloss.theory.constraints.allocation import RowOptions
 from leastloss.theory.loss_table import LossTable
 from leastloss.utils import Flags, Floats, InputError, Ints, LocalBlocks, Message, add, find, patterns, progress
 
@@ -39,11 +41,14 @@ class Extras(NamedTuple):
     intervals: bool = False
 
 
-def decide_block(policy: PolicyCore, block: Block, extras: Extras, queue: ReviewQueue | None) -> pl.DataFrame:
-    """Return a frame with the decision for each row of one block, after its id and the columns to keep.
+def decide_block(
+    policy: PolicyCore, block: Block, extras: Extras, limits: BatchLimits | None
+) -> tuple[pl.DataFrame, LossTable]:
+    """Return a frame with the decision for each row of one block, after its id and the columns to keep; and its losses.
 
-    Without a queue, the block is a batch of its own.
+    Without `limits`, the block is a batch of its own.
     """
+    check_priced(policy)
     keep, reasons, intervals = extras
     if not isinstance(reasons, int) or not 0 <= reasons <= _MOST_REASONS:
         raise InputError("bad_value", "reasons is {reasons!r}. Give a whole number from 0 to {limit}.").format(
@@ -51,10 +56,10 @@ def decide_block(policy: PolicyCore, block: Block, extras: Extras, queue: Review
         )
     table, copied, sign = block.table, _copied_columns(policy, block, keep), policy.losses.sign
     decided, losses, notes = decide_table(policy, table)
-    if (capacity := policy.problem.capacity) is not None:
-        weights = batch_weights(policy, table)
-        queue = queue or ReviewQueue.of(LocalBlocks.of(ReviewRequests.of(decided, losses, weights)), capacity)
-        queue.fill(decided, losses, weights, notes)
+    if policy.problem.capacity is not None or policy.problem.totals:
+        options = _options(policy, block, decided, losses)
+        limits = limits or BatchLimits.of(policy, LocalBlocks.of(options), table.source)
+        losses = limits.apply(policy, decided, losses, options, notes)
     advice = _advice(policy, table, decided, losses, notes, reasons) if reasons or policy.problem.tests else ()
     expected = decided.expected_loss if sign > 0 else 0.0 - decided.expected_loss
     added = [
@@ -72,14 +77,14 @@ def decide_block(policy: PolicyCore, block: Block, extras: Extras, queue: Review
             raise InputError("duplicate", "{source}: the decisions have a column {name!r} too. Rename yours.").format(
                 source=table.source, name=series.name
             )
-    return pl.DataFrame([*copied, *added])
+    return pl.DataFrame([*copied, *added]), losses
 
 
 def frame(policy: PolicyCore, whole: Stream, extras: Extras) -> pl.DataFrame:
     """Return the decisions for rows in memory. Where each has a large table of losses, take some at a time."""
     stream = whole.split(policy.rows_at_once) if policy.formulas else whole
-    decide = partial(decide_block, policy, extras=extras, queue=_queue(policy, stream))
-    first, *others = stream.blocks.map_reduce(lambda block: [decide(block)])
+    decide = partial(decide_block, policy, extras=extras, limits=batch_limits(policy, stream))
+    first, *others = stream.blocks.map_reduce(lambda block: [decide(block)[0]])
     return pl.concat([first, *others]) if others else first
 
 
@@ -89,18 +94,18 @@ def write(
     """Write the decisions a block at a time, and return their summary.
 
     A mismatch in any column but the `accepted` ones is refused before a file is put in place. What is printed cannot
-    be taken back, so then it takes one more pass. So does a limit on review, to find which rows get its places.
+    be taken back, so then it takes one more pass. So does a total or a limit on review, to find which rows get a place.
     """
     blocks = stream.in_order(Message("Call decide, and write the frame that it gives."))
     if not is_atomic(output):
         check_stream(policy, stream, accepted)
-    queue, totals = _queue(policy, stream), list[BatchTotals]()
+    limits, totals = batch_limits(policy, stream), list[BatchTotals]()
 
     def frames() -> Iterator[pl.DataFrame]:
         """Yield each block's decisions, and add them to the running total, which is the only item of `totals`."""
         for block in blocks.each():
-            decided = decide_block(policy, block, extras, queue)
-            totals[:] = [reduce(add, [*totals, BatchTotals.of(policy, block.table, decided)])]
+            decided, losses = decide_block(policy, block, extras, limits)
+            totals[:] = [reduce(add, [*totals, BatchTotals.of(policy, block.table, decided, losses)])]
             yield decided
         check_sample(policy, totals[0].sample, stream.head.source, accepted)
 
@@ -110,24 +115,30 @@ def write(
 
 def summarise(policy: PolicyCore, stream: Stream) -> BatchSummary:
     """Return the summary of the decisions for these rows, and keep none of them."""
-    return stream.blocks.map_reduce(partial(_block_totals, policy.core, _queue(policy, stream))).summary(policy)
+    return stream.blocks.map_reduce(partial(_block_totals, policy.core, batch_limits(policy, stream))).summary(policy)
 
 
-def _block_totals(policy: PolicyCore, queue: ReviewQueue | None, block: Block) -> BatchTotals:
-    return BatchTotals.of(policy, block.table, decide_block(policy, block, Extras(), queue))
+def _block_totals(policy: PolicyCore, limits: BatchLimits | None, block: Block) -> BatchTotals:
+    return BatchTotals.of(policy, block.table, *decide_block(policy, block, Extras(), limits))
 
 
-def _queue(policy: PolicyCore, stream: Stream) -> ReviewQueue | None:
-    """Return the batch's review queue, or None if there is no limit or only one block, which makes its own."""
-    if policy.problem.capacity is None or stream.is_whole:
+def batch_limits(policy: PolicyCore, stream: Stream) -> BatchLimits | None:
+    """Return how the batch is held to its limits, or None if it has none, or only one block, which finds its own.
+
+    On a cluster that takes many passes, so there review alone keeps to its price.
+    """
+    if stream.is_whole or (policy.problem.capacity is None and not policy.problem.totals):
         return None
-    if not isinstance(stream.blocks, LocalBlocks):
-        return ReviewQueue(is_unordered=True)
+    if not policy.problem.totals and not isinstance(stream.blocks, LocalBlocks):
+        return BatchLimits()
+    core = policy.core
+    options = stream.blocks.map(lambda block: _options(core, block, *decide_table(core, block.table)[:2]))
+    return BatchLimits.of(policy, options, stream.head.source)
 
-    def requests(block: Block) -> ReviewRequests:
-        return ReviewRequests.of(*decide_table(policy, block.table)[:2], batch_weights(policy, block.table))
 
-    return ReviewQueue.of(stream.blocks.map(requests), policy.problem.capacity)
+def _options(policy: PolicyCore, block: Block, decided: Decisions, losses: LossTable) -> RowOptions:
+    weights = batch_weights(policy, block.table)
+    return row_options(policy, block.first, decided.posterior, decided.actions, losses, weights)
 
 
 def _interval_columns(policy: PolicyCore, table: Table, decided: Decisions) -> list[pl.Series]:

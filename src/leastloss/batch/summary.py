@@ -10,10 +10,11 @@ import polars as pl
 from leastloss.batch.drift import describe_shift, find_shifts
 from leastloss.batch.mismatch import mismatches
 from leastloss.batch.sample import BatchSample, watched
-from leastloss.policy.core import PolicyCore, batch_weights
+from leastloss.policy.core import PolicyCore, RequirementFigures, batch_weights
 from leastloss.problem.sections import STOP
 from leastloss.tables import CountAndFirst, Table
-from leastloss.utils import Additive, Floats, Summary
+from leastloss.theory.loss_table import LossTable
+from leastloss.utils import Additive, Floats, Ints, Summary
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class BatchSummary(Summary):
         The columns that look unlike the training data, each with a description of how.
     gains : bool
         Whether the problem was written in gains, so that losses are shown negated.
+    requirements : dict[str, RequirementFigures]
+        Each requirement's `price`, and what it `achieved` in this batch. A share of one state is as the model expects.
     notes : tuple[str, ...]
         What else there is to say, in sentences.
     """
@@ -54,6 +57,7 @@ class BatchSummary(Summary):
     unlike_training: dict[str, str]
     gains: bool
     notes: tuple[str, ...]
+    requirements: dict[str, RequirementFigures]
 
 
 @dataclass(frozen=True)
@@ -72,10 +76,12 @@ class BatchTotals(Additive):
     sample: BatchSample
     reading_notes: Counter[str]
     """The notes on how the data was read."""
+    uses: Floats
+    """For each requirement, what is used of it, the most that could be, and its price × rows: (n_requirements, 3)."""
 
     @classmethod
-    def of(cls, policy: PolicyCore, table: Table, decided: pl.DataFrame) -> Self:
-        """Return the totals of one block, from its table and its frame of decisions."""
+    def of(cls, policy: PolicyCore, table: Table, decided: pl.DataFrame, priced: LossTable) -> Self:
+        """Return the totals of one block, from its table, its frame of decisions and their priced losses."""
         sign, undecided = policy.losses.sign, decided["action"].is_null().arg_true()
         first = (undecided[0], decided["note"][undecided[0]]) if len(undecided) else (0, "")
         weights, losses = batch_weights(policy, table), decided["expected_loss" if sign > 0 else "expected_gain"]
@@ -89,6 +95,7 @@ class BatchTotals(Additive):
             _totals(decided["next_test"], len(tests) + 1, weights) if (tests := policy.problem.tests) else np.zeros(1),
             BatchSample.of(policy, table, decided["note"]),
             Counter(table.notes),
+            _uses(policy, decided, priced, weights),
         )
 
     def summary(self, policy: PolicyCore) -> BatchSummary:
@@ -108,13 +115,34 @@ class BatchTotals(Additive):
             unlike_training={shift.column.name: describe_shift(shift) for shift in shifts} | gross,
             gains=policy.losses.sign < 0,
             notes=(*self.reading_notes, *first),
+            requirements={
+                name: RequirementFigures(each.written, priced / (self.rows or 1), each.achieved(used, most))
+                for (name, each), (used, most, priced) in zip(
+                    policy.problem.requirements.items(), self.uses.tolist(), strict=True
+                )
+            },
         )
+
+
+def _uses(policy: PolicyCore, decided: pl.DataFrame, losses: LossTable, weights: Floats) -> Floats:
+    """Return `BatchTotals.uses` for one block."""
+    if not losses.constraints:
+        return np.zeros((0, 3))
+    actions = _codes(decided["action"])
+    masses = decided.select(decided[f"p_{state}"] for state in policy.states).fill_null(0).to_numpy().T * weights
+    stakes = [(each, each.at_stake(masses, (actions >= 0) * weights)) for each in losses.constraints]
+    return np.array(
+        [(stake @ each.penalised[actions], stake.sum(), each.price * len(actions)) for each, stake in stakes]
+    )
+
+
+def _codes(choices: pl.Series) -> Ints:
+    return choices.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
 
 
 def _totals(choices: pl.Series, size: int, weights: Floats) -> Floats:
     """Return the weight of the rows with each of the `size` values of an enumeration, given that of each row."""
-    codes = choices.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
-    return np.bincount(codes + 1, weights, size + 1)[1:].astype(float)
+    return np.bincount(_codes(choices) + 1, weights, size + 1)[1:].astype(float)
 
 
 def _plain(count: float) -> float:

@@ -68,6 +68,11 @@ class Dataset:
         return LocalBlocks.of(self.all_rows) if isinstance(self.all_rows, LabelledRows) else self.all_rows
 
     @property
+    def cases(self) -> float:
+        """The number of cases that all the rows stand for, by their weights as they were given."""
+        return float(self.counts.sum() / self.scale)
+
+    @property
     def is_sampled(self) -> bool:
         """Whether the sample lacks some of the rows."""
         return len(self.sample.truth) < self.row_count

@@ -134,6 +134,10 @@ class WeightedSample:
         """Each state's share of all cases: (n_states,)."""
         return np.bincount(self.states, self.shares, len(self.case_shares)).astype(float)
 
+    def take(self, rows: Ints, weights: Floats) -> Self:
+        """Return the sample of the rows with these indices, under new weights of the same shape."""
+        return replace(self, states=self.states[rows], weights=weights, clusters=self.clusters.take(rows))
+
     def mean(self, values: Floats) -> float:
         """Return the mean of the values over all cases."""
         return float((self.shares * values).sum())

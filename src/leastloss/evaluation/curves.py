@@ -10,7 +10,6 @@ from leastloss.evaluation.sensitivity import Sensitivity, sensitivity
 from leastloss.evaluation.totals import mean_loss
 from leastloss.policy.constraints import ROUNDING
 from leastloss.policy.core import PolicyCore
-from leastloss.theory.loss_table import LossTable
 from leastloss.utils import Floats, Ints
 
 MOST_STATES_VARIED = 8
@@ -77,7 +76,9 @@ def charts(policy: PolicyCore, held_out: RowLosses, baseline: Ints | None) -> Ch
     rarity = prior if len(prior) == 2 else np.where(is_present, prior, np.inf)
     state = len(prior) - 1 - int(rarity[::-1].argmin())
     can_vary = len(prior) <= MOST_STATES_VARIED and is_present[state] and is_present.sum() > 1
+    can_vary &= not policy.problem.requirements  # each point would need prices of its own
     thinned = _thinned(held_out) if can_vary else held_out
+    is_free = not policy.problem.requirements and not policy.problem.rules
     with np.errstate(all="ignore"):  # a curve that overflows is left out
         return Charts(
             state=policy.states[state],
@@ -85,8 +86,8 @@ def charts(policy: PolicyCore, held_out: RowLosses, baseline: Ints | None) -> Ch
             cost_ratio=_by_cost_ratio(policy, thinned, state) if can_vary else None,
             prior=_by_prior(policy, thinned, state) if can_vary else None,
             sampled=None if thinned is held_out else len(thinned.rows),
-            review=_by_review_share(held_out) if held_out.losses.review else None,
-            overturning=sensitivity(policy, held_out, baseline, state),
+            review=_by_review_share(held_out) if held_out.losses.review and is_free else None,
+            overturning=sensitivity(policy, held_out, baseline, state) if is_free else Sensitivity([], 0, 0),
         )
 
 
@@ -156,7 +157,7 @@ def _by_cost_ratio(policy: PolicyCore, held_out: RowLosses, state: int) -> LossC
     variants = [
         replace(
             held_out,
-            losses=LossTable(scaled(held_out.losses.acting, each), policy.review),
+            losses=replace(held_out.losses, acting=scaled(held_out.losses.acting, each), review=policy.review),
             realised=None if held_out.realised is None else scaled(held_out.realised, each),
         )
         for each in _MULTIPLES

@@ -12,6 +12,7 @@ from leastloss.datasets.sampling import Dataset, draw_dataset, sample_size
 from leastloss.datasets.seen_rows import SAME_ROWS, SeenRows, without_seen_rows
 from leastloss.evaluation.forward import Measurement
 from leastloss.evaluation.realised import realised_table
+from leastloss.evaluation.requirements import RequiredRows
 from leastloss.evaluation.row_losses import EvaluationSet, HeldOutFold, RowLosses
 from leastloss.evaluation.selection import selection_doubt
 from leastloss.evaluation.summary import Evaluation, summarise_losses
@@ -21,6 +22,7 @@ from leastloss.models.training_set import Clusters, TrainingSet
 from leastloss.policy.constraints import ROUNDING, places, priced
 from leastloss.policy.core import PolicyCore
 from leastloss.policy.decide import decide_table
+from leastloss.policy.losses import check_priced
 from leastloss.tables import Clock
 from leastloss.theory.review import Review
 
@@ -29,6 +31,7 @@ _BUCKETS = 2**16
 
 def evaluate(policy: PolicyCore, stream: Stream, seen: SeenRows | None = None) -> Evaluation:
     """Return the policy's evaluation on labelled rows given later, less those it has `seen`, however many they are."""
+    check_priced(policy)
     problem, kinds = policy.problem, {column.name: column.kind for column in policy.columns}
     given = draw_dataset(problem, stream, sample_size(stream.head, kinds, None, stream.is_whole), policy.states)
     dataset = without_seen_rows(given, seen) if seen else given
@@ -41,8 +44,12 @@ def evaluate(policy: PolicyCore, stream: Stream, seen: SeenRows | None = None) -
         # A queue is a share of all the cases, so these few cannot be trimmed to it.
         dataset, sample = dataset.doubting(doubt), replace(sample, prior=None)
     held_out, whole = sample.held_out_losses(dataset.expansion), None
-    held_out = held_out.on_terms(policy.review if doubt else _review_in_batch(held_out, dataset))
-    if dataset.is_sampled:
+    if problem.totals and not doubt:
+        required = RequiredRows(policy, held_out, dataset.cases)
+        held_out = required.in_batches(held_out, required.limits)
+    else:
+        held_out = held_out.on_terms(policy.review if doubt else _review_in_batch(held_out, dataset))
+    if dataset.is_sampled and not problem.requirements:
         constant, review, no_expansion = held_out.best_constant(), held_out.losses.review, np.ones(len(policy.states))
         for _ in range(2):  # again if all the rows have another best constant action than the sample has
             work = partial(_block_totals, policy.core, review, constant, dataset.weights_are_counts)
@@ -52,7 +59,10 @@ def evaluate(policy: PolicyCore, stream: Stream, seen: SeenRows | None = None) -
                 break
     evaluation = summarise_losses(policy, dataset, training, Measurement(held_out), [reason, *judged_by], whole)
     sampling = f"The charts and the check for giveaways rest on a sample of {len(training):,} of them."
-    return replace(evaluation, folds_loss=None, trained_on=trained_on, sampling=sampling if whole else None)
+    sampling = sampling if whole else f"They are a sample of the {dataset.row_count:,} rows."
+    return replace(
+        evaluation, folds_loss=None, trained_on=trained_on, sampling=sampling if dataset.is_sampled else None
+    )
 
 
 def _audited(policy: PolicyCore, dataset: Dataset) -> Dataset:
@@ -74,11 +84,10 @@ def _review_in_batch(held_out: RowLosses, dataset: Dataset) -> Review | None:
     """Return the terms of review as `decide` would apply them: all who ask get a place, unless they are too many."""
     if (review := held_out.losses.review) is None or review.capacity is None:
         return review
-    weight = float(dataset.counts.sum() / dataset.scale)
-    room = places(review.capacity, dataset.row_count, weight) / weight
+    room = places(review.capacity, dataset.row_count, dataset.cases) / dataset.cases
     if held_out.review_share <= room * ROUNDING:
         return replace(review, tie_share=1.0)
-    trimmed = priced(replace(review, capacity=room), held_out.choices.gains, held_out.sample.shares)
+    trimmed = priced(replace(review, capacity=room), held_out.review_gains, held_out.sample.shares)
     return replace(trimmed, capacity=review.capacity)
 
 

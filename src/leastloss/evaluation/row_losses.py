@@ -12,7 +12,7 @@ from leastloss.models.base import Model
 from leastloss.models.training_set import Clusters, TrainingSet
 from leastloss.policy.constraints import priced
 from leastloss.policy.core import PolicyCore
-from leastloss.policy.plans.simulation import RecordedRows, SimulatedTests
+from leastloss.policy.plans.simulation import RecordedRows, SimulatedTests, permissions_after
 from leastloss.problem.limits import check_losses
 from leastloss.tables import CountAndFirst, RowNotes, Table
 from leastloss.theory.bayes_rule import TIE, choose, posteriors
@@ -60,6 +60,14 @@ class RowLosses:
     """What each action really cost, if that differs from what it was decided by: (n_actions, n_states, n_rows)."""
     is_turned_away: Flags | None = None
     """Which rows are the part of a tie that has no place in review: (n_rows,)."""
+    assigned: Ints | None = None
+    """The actions that batches gave the rows so as to meet the totals: (n_rows,)."""
+    batch_prices: Floats | float = 0.0
+    """The mean price that those batches put on each total, as `LossTable.prices` has them."""
+    whole: "RowLosses | None" = None
+    """The same losses before any row was parted, if one was."""
+    source: "EvaluationSet | None" = None
+    """The rows that these come from, if there are tests, so that other prices would call for other results."""
 
     @property
     def paid(self) -> Floats:
@@ -70,6 +78,9 @@ class RowLosses:
     def choices(self) -> Choices:
         """The policy's action for each row, with its expected loss."""
         chosen = self.losses.choose(self.simulated.posterior)
+        if self.assigned is not None:
+            expected = self.losses.expected(self.simulated.posterior)[self.assigned, np.arange(len(self.rows))]
+            return chosen._replace(actions=self.assigned, expected_loss=expected)
         if self.is_turned_away is None:
             return chosen
         at_once = self.losses.without_review().choose(self.simulated.posterior)._replace(gains=chosen.gains)
@@ -77,16 +88,34 @@ class RowLosses:
 
     def take(self, rows: Ints, weights: Floats) -> Self:
         """Return the losses of the rows with these indices, under new weights of the same shape."""
-        sample = self.sample
         return replace(
             self,
             rows=self.rows[rows],
             simulated=SimulatedTests._make(np.take(each, rows, axis=1) for each in self.simulated),
             losses=self.losses.take(rows),
-            sample=replace(sample, states=sample.states[rows], weights=weights, clusters=sample.clusters.take(rows)),
+            sample=self.sample.take(rows, weights),
             realised=None if self.realised is None else self.realised[:, :, rows],
             is_turned_away=None if self.is_turned_away is None else self.is_turned_away[rows],
         )
+
+    def at_prices(self, prices: Floats) -> "RowLosses":
+        """Return the losses at these prices, as `LossTable.at_prices` takes them, with any plan played anew."""
+        if self.source is None or np.array_equal(prices, self.losses.prices):
+            return replace(self, losses=self.losses.at_prices(prices))
+        rows = replace(self.source, losses=self.source.losses.at_prices(prices))
+        return rows.row_losses(rows.training.clusters, self.sample.case_shares)
+
+    def given(self, parts: Floats, batch_prices: Floats) -> Self:
+        """Return the losses when each row gets each action in these parts, (n_actions, n_rows), which sum to 1."""
+        rows, actions = np.nonzero(parts.T > 1e-12)
+        parted = self.take(rows, self.sample.weights[rows] * parts[actions, rows])
+        return replace(parted, assigned=actions, batch_prices=batch_prices, whole=self)
+
+    def obeying(self, actions: Ints) -> Ints:
+        """Return a simpler rule's actions, (n_rows,), with the policy's own wherever the rules do not allow them."""
+        if (permissions := self.losses.permissions) is None:
+            return actions
+        return np.where(permissions.actions[actions, np.arange(len(actions))], actions, self.choices.actions)
 
     @cached_property
     def by_policy(self) -> Floats:
@@ -95,7 +124,7 @@ class RowLosses:
 
     def by_policy_in_rows_of(self, other: Self) -> Floats:
         """Return `by_policy` for the rows of another model in the same folds, whose ties may be parted otherwise."""
-        if self is other or (self.is_turned_away is None and other.is_turned_away is None):
+        if self is other or (self.whole is None and other.whole is None):
             return self.by_policy
         totals = np.array([np.bincount(self.rows, self.sample.weights * each) for each in self.by_policy])
         return np.asarray(totals[:, other.rows] / np.bincount(self.rows, self.sample.weights)[other.rows])
@@ -118,6 +147,9 @@ class RowLosses:
     def constant_totals(self) -> Floats:
         """Σ weight × the loss of always taking each action but review: (n_actions, n_states)."""
         acting, sample = self.paid, self.sample
+        if self.losses.permissions is not None:
+            by_action = (self.by_actions(self.obeying(np.full(len(self.rows), a))) for a in range(len(acting)))
+            return np.array([sample.by_state(self.incurred(each)) for each in by_action])
         if acting.shape[2] == 1:
             return np.asarray(acting[:, :, 0] * sample.by_state(1.0))
         return np.array(list(map(sample.by_state, acting[:, sample.states, np.arange(len(self.rows))])))
@@ -143,16 +175,24 @@ class RowLosses:
         """Return the losses if the policy ordered every test for every row, or else none at all."""
         posterior = self.simulated.fully_tested if order_all else self.simulated.untested
         ordered = np.full_like(self.simulated.ordered, order_all)
-        return replace(self, simulated=self.simulated._replace(posterior=posterior, ordered=ordered))
+        losses = self.source.after_tests(self.losses, self.rows, ordered) if self.source else self.losses
+        simulated = self.simulated._replace(posterior=posterior, ordered=ordered)
+        return replace(self, simulated=simulated, losses=losses, source=None)
 
     def without_review(self) -> Self:
         """Return the losses if the policy could not choose review."""
-        return replace(self, losses=self.losses.without_review())
+        return replace(self, losses=self.losses.without_review(), assigned=None, source=None)
 
     def at_capacity(self) -> Self:
         """Return the losses with review priced so that it gets no more than its share of these cases."""
         review = self.losses.review
-        return self.on_terms(review and priced(review, self.choices.gains, self.sample.shares))
+        return self.on_terms(review and priced(review, self.review_gains, self.sample.shares))
+
+    @property
+    def review_gains(self) -> Floats:
+        """The gains by which rows queue for review, (n_rows,). One that a rule sends there has infinity."""
+        allowed, gains = self.losses.permissions, self.choices.gains
+        return gains if allowed is None else np.where(allowed.actions[:-1].any(axis=0), gains, np.inf)
 
     def on_terms(self, review: Review | None) -> Self:
         """Return the losses under these terms of review. A row that ties is parted, by the share that has a place."""
@@ -162,7 +202,7 @@ class RowLosses:
         is_tied, weights, count = review.is_tied(whole.choices.gains), self.sample.weights, len(self.rows)
         parts = np.append(np.where(is_tied, review.tie_share, 1) * weights, (1 - review.tie_share) * weights[is_tied])
         parted = whole.take(np.append(np.arange(count), np.flatnonzero(is_tied)), parts)
-        return replace(parted, is_turned_away=np.arange(len(parts)) >= count)
+        return replace(parted, is_turned_away=np.arange(len(parts)) >= count, whole=whole)
 
     @property
     def review_share(self) -> float:
@@ -248,9 +288,17 @@ class EvaluationSet:
             self.training.states[rows], weights, clusters.take(rows), shares, self.prior is not None
         )
         rejected = CountAndFirst.of_rejected(self.table, self.notes)
-        return RowLosses(
+        losses = self.after_tests(losses, rows, simulated.ordered)
+        found = RowLosses(
             rows, simulated, test_costs, losses, sample, self.method, self._undecided(), rejected, realised
         )
+        return replace(found, source=self) if problem.tests else found
+
+    def after_tests(self, losses: LossTable, rows: Ints, ordered: Ints) -> LossTable:
+        """Return some rows' losses under what the rules allow once the tests were `ordered`: (n_tests, n_rows)."""
+        if not len(ordered) or losses.permissions is None:
+            return losses
+        return losses.under(permissions_after(self.policy, self.table.take(rows), ordered))
 
     def case_shares(self, weights: Floats, undecided: Floats, expansion: Floats) -> Floats:
         """Return the share of the decided cases that a row of weight 1 stands for: (n_states,).

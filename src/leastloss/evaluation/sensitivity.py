@@ -187,7 +187,7 @@ def _review_slopes(
 def _test_slopes(policy: PolicyCore, held_out: RowLosses, n_rivals: int, largest: float) -> _Slopes:
     """Return the slopes of the tests' costs, which no rival pays."""
     costs, shares = held_out.test_costs, (held_out.simulated.ordered * held_out.sample.shares).sum(axis=1)
-    names = [(name, None) for name in list(policy.problem.tests)[: len(costs)]]
+    names = [(name, None) for name in policy.problem.tests]
     slopes = np.tile(-np.where(costs == 0, 1, costs) * shares, (n_rivals, 1))
     return _Slopes("test_cost", names, costs, np.arange(n_rivals), slopes, (costs == 0) * largest)
 

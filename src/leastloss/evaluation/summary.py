@@ -10,13 +10,14 @@ from leastloss.datasets.sampling import Dataset
 from leastloss.evaluation.curves import Charts, charts
 from leastloss.evaluation.forward import Measurement
 from leastloss.evaluation.leakage import giveaways
+from leastloss.evaluation.requirements import RequiredRows, required_baselines
 from leastloss.evaluation.row_losses import Method, RowLosses
 from leastloss.evaluation.totals import Figures, Overall, Totals, baseline_actions, baseline_losses, figures, mean_loss
 from leastloss.explain.thresholds import DecisionRule, decision_rule
 from leastloss.models.training_set import TrainingSet
-from leastloss.policy.core import PolicyCore
+from leastloss.policy.core import PolicyCore, RequirementFigures
 from leastloss.tables import CountAndFirst
-from leastloss.utils import Floats, Summary, counted
+from leastloss.utils import Floats, Ints, Summary, counted
 
 _UNTESTED_DRIFT = (
     "The rows drift with time, but the latest ones cannot be tested on their own, as they or the earlier ones lack a "
@@ -51,7 +52,7 @@ class Evaluation(Figures, Summary):
     baselines : dict of str to float
         The mean loss of each simpler rule: "constant" always takes `constant_action`, and "likeliest" acts as if the
         likeliest state were certain. Where they apply there are also "baseline" (the problem's own), "no_review",
-        "order_nothing" and "order_everything".
+        "order_nothing" and "order_everything". All but the problem's own keep to its rules and requirements.
     savings : dict of str to Saving
         How much less the policy loses than each of those rules. Each has a `mean`, its 95% `interval`, whether the
         two act alike (`same_actions`), and whether it is `proven`: its interval is above 0, and none is `withheld`.
@@ -59,6 +60,13 @@ class Evaluation(Figures, Summary):
         The reasons, if there are any, why these rows prove no saving whatever its interval.
     constant_action : str
         The one action that would have lost least if every row had got it.
+    constant_shares : dict of str to float, or None
+        The share of cases that the baseline "constant" gives each action, by lot if the requirements call for more
+        than one. None if no such shares meet them, so that it breaks one.
+    requirements : dict of str to RequirementFigures
+        Each requirement's `price`, the share or total `achieved`, a share's 95% `interval`, and its `cost` per case.
+    rule_shares : dict of str to float
+        The share of cases to which each of the problem's rules applied.
     best_simple_rule : str
         "constant" or "baseline", whichever loses less.
     rule : DecisionRule
@@ -132,6 +140,9 @@ class Evaluation(Figures, Summary):
     trained_on: int = 0
     method_notes: tuple[str, ...] = ()
     withheld: tuple[str, ...] = ()
+    requirements: dict[str, RequirementFigures] = field(default_factory=dict)
+    constant_shares: dict[str, float] | None = field(default_factory=dict)
+    rule_shares: dict[str, float] = field(default_factory=dict)
 
     @property
     def best_simple_rule(self) -> str:
@@ -154,15 +165,23 @@ def summarise_losses(
     states, actions, table, held_out = policy.states, policy.actions, dataset.sample.table, measured.leading
     baseline = baseline_actions(policy, table, held_out.rows)
     constant = int((whole[0].constants @ whole[1]).argmin()) if whole else held_out.best_constant()
-    baselines = baseline_losses(held_out, constant, baseline)
+    required = RequiredRows(policy, held_out.whole or held_out, dataset.cases)
+    lottery = required.constant_shares() if policy.problem.requirements else np.eye(len(actions))[constant]
+    constant = constant if lottery is None else int(lottery.argmax())
+
+    def baselines_on(rows: RowLosses, own: Ints | None) -> dict[str, Floats]:
+        found = baseline_losses(rows, constant, own)
+        return required_baselines(policy, rows, dataset.cases, lottery, found) if policy.problem.requirements else found
+
+    baselines = baselines_on(held_out, baseline)
     totals, shares = whole or (Totals.of(held_out, baselines), held_out.sample.case_shares)
     found, forward = figures(held_out, baselines, (totals, shares)), measured.forward
     if forward and measured.drifts and forward is not held_out:
-        others = baseline_losses(forward, constant, baseline_actions(policy, table, forward.rows))
+        others = baselines_on(forward, baseline_actions(policy, table, forward.rows))
         found = found.widened(figures(forward, others))
     leaks = giveaways(policy, table, training, dataset.expansion)
     untested = [_UNTESTED_DRIFT] * (measured.drifts and not forward)
-    withheld = (*(leak.advice for leak in leaks), *dataset.doubts, *untested)
+    withheld = (*(leak.advice for leak in leaks), *dataset.doubts, *untested, *_supposed(held_out))
     counts = (totals.loss.weights + totals.undecided) * dataset.expansion if held_out is forward else dataset.counts
 
     def loss_of(losses: RowLosses | None) -> float | None:
@@ -177,8 +196,8 @@ def summarise_losses(
         undecided=float(totals.undecided.sum()),
         counts={action: _named(states, line) for action, line in zip(actions, totals.counts, strict=True)},
         action_shares=_named(actions, (totals.counts @ shares).round(14)),
-        test_shares=_named(islice(policy.problem.tests, len(totals.ordered)), totals.ordered @ shares),
-        test_cost=float(held_out.test_costs @ totals.ordered @ shares),
+        test_shares=_named(policy.problem.tests, totals.ordered @ shares),
+        test_cost=float(totals.spent @ shares),
         data_rates=_named(states, counts / counts.sum()),
         stated_rates=dict(policy.prior) if held_out.sample.stratified else None,
         giveaways=tuple(leak.name for leak in leaks),
@@ -192,7 +211,21 @@ def summarise_losses(
         drifts=measured.drifts,
         method_notes=tuple(filter(None, method_notes)),
         withheld=withheld,
+        requirements=required.figures(held_out) if policy.problem.requirements else {},
+        constant_shares=None
+        if lottery is None
+        else {a: x for a, x in zip(actions, lottery.tolist(), strict=False) if x},
+        rule_shares=_named(policy.problem.rules, totals.ruled @ shares),
     )
+
+
+def _supposed(held_out: RowLosses) -> Iterator[str]:
+    """Yield the reason why no saving is proven, if the plan repeated any test."""
+    if share := held_out.sample.mean(held_out.simulated.is_supposed[0] * 1.0):
+        yield (
+            f"The plan repeats a test in {share:.1%} of cases, and a row holds only one result. The repeats were drawn "
+            "from the stated likelihoods, so they prove nothing. To rule them out, give the test once = true."
+        )
 
 
 def _named(names: Iterable[str], values: Floats) -> dict[str, float]:

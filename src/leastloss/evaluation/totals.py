@@ -31,6 +31,10 @@ class Totals(Additive):
     """The weight that got each action: (n_actions, n_states)."""
     ordered: Floats
     """The weight for which each test was ordered: (n_tests, n_states)."""
+    spent: Floats
+    """The cost of those tests, repeats included: (n_states,)."""
+    ruled: Floats
+    """The weight to which each of the problem's rules applied: (n_rules, n_states)."""
     undecided: Floats
     """The weight that has no action: (n_states,)."""
     rejected: CountAndFirst
@@ -40,6 +44,7 @@ class Totals(Additive):
         """Return the totals of these rows. `baselines` has each other rule's losses: (n_states, n_rows)."""
         sample, by_policy, (n_actions, n_states) = held_out.sample, held_out.by_policy, held_out.losses.shape
         counts = np.bincount(held_out.choices.actions * n_states + sample.states, sample.weights, n_actions * n_states)
+        applied = np.empty((0, 0)) if held_out.losses.permissions is None else held_out.losses.permissions.rules
         return cls(
             loss=sample.power_sums(held_out.incurred(by_policy)),
             savings=tuple(sample.power_sums(held_out.incurred(each - by_policy)) for each in baselines.values()),
@@ -48,7 +53,9 @@ class Totals(Additive):
             constants=held_out.constant_totals,
             promised=sample.by_state(held_out.choices.expected_loss + held_out.spent_on_tests),
             counts=counts.reshape(n_actions, n_states).astype(float),
-            ordered=np.array([*map(sample.by_state, held_out.simulated.ordered * 1.0)]).reshape(-1, n_states),
+            ordered=np.array([*map(sample.by_state, (held_out.simulated.ordered > 0) * 1.0)]).reshape(-1, n_states),
+            spent=sample.by_state(held_out.spent_on_tests),
+            ruled=np.array([*map(sample.by_state, applied * 1.0)]).reshape(-1, n_states),
             undecided=held_out.undecided,
             rejected=held_out.rejected,
         )
@@ -88,7 +95,8 @@ class Figures:
 
         savings = {
             name: replace(each, interval=hull(each.interval, theirs.interval), proven=each.proven and theirs.proven)
-            for (name, each), theirs in zip(self.savings.items(), other.savings.values(), strict=True)
+            for name, each in self.savings.items()
+            for theirs in [other.savings.get(name, each)]
         }
         return replace(self, interval=hull(self.interval, other.interval), savings=savings)
 
@@ -128,8 +136,8 @@ def baseline_losses(held_out: RowLosses, constant: int, baseline: Ints | None) -
     `constant` is the one action to take always, and `baseline` has the actions of the user's own rule: (n_rows,).
     """
     baselines = {
-        "constant": held_out.by_actions(np.full(len(held_out.rows), constant)),
-        "likeliest": held_out.by_actions(held_out.likeliest_actions()) + held_out.spent_on_tests,
+        "constant": held_out.by_actions(held_out.obeying(np.full(len(held_out.rows), constant))),
+        "likeliest": held_out.by_actions(held_out.obeying(held_out.likeliest_actions())) + held_out.spent_on_tests,
     }
     if baseline is not None:
         baselines["baseline"] = held_out.by_actions(baseline)

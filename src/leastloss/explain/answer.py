@@ -24,7 +24,7 @@ from leastloss.theory.loss_table import LossTable
 from leastloss.theory.plans.tree import Plan
 from leastloss.theory.point_estimates import credible_interval, estimate
 from leastloss.theory.uncertainty import EvidenceUncertainty, chance_action_is_best, posterior_intervals
-from leastloss.utils import InputError, Message, Summary
+from leastloss.utils import InputError, Message, Summary, listed
 
 
 @dataclass(frozen=True)
@@ -236,7 +236,25 @@ class _LazyFields:
             column.name for j, (column, text) in enumerate(named) if self.policy.model.unfamiliar(j, text).item()
         )
         refit = [str(REFIT_FOR_INTERVALS)] * (not self.policy.problem.is_stated and self._uncertainty is None)
-        return (*self.case.notes, *(f"{unfamiliar_note(name)}." for name in unfamiliar), *self._review_notes(), *refit)
+        return (
+            *self.case.notes,
+            *(f"{unfamiliar_note(name)}." for name in unfamiliar),
+            *self._review_notes(),
+            *self._price_notes(),
+            *refit,
+        )
+
+    def _price_notes(self) -> list[str]:
+        """Return a note that names the requirements, if their prices change the action."""
+        priced = zip(self.policy.problem.requirements, self.losses.constraints, strict=True)
+        names = [name for name, each in priced if each.price and each.amounts.any()]
+        free = self.losses.at_prices(np.append(np.zeros(len(self.losses.constraints)), self.losses.prices[-1]))
+        if (
+            not names
+            or (action := free.choose(self.belief.probabilities[:, None].copy()).actions.item()) == self.action
+        ):
+            return []
+        return [f"Without the requirements ({listed(names)}), the action would be {self.policy.actions[action]}."]
 
     def _review_notes(self) -> list[str]:
         if not (review := self.losses.review) or not review.price:

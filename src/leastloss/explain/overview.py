@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any
 
@@ -14,7 +14,7 @@ from leastloss.explain.rule_comparison import ActionRegion, RuleComparison, Rule
 from leastloss.explain.thresholds import DecisionRule, decision_rule
 from leastloss.models.base import Component
 from leastloss.policy.case import Case
-from leastloss.policy.core import PolicyCore, column_index
+from leastloss.policy.core import PolicyCore, RequirementFigures, column_index
 from leastloss.policy.plans.next_test import TestValues, plan_of, value_tests
 from leastloss.problem import entries
 from leastloss.problem.limits import check_losses
@@ -79,6 +79,8 @@ class Overview(Summary):
     plan : Plan or None
         For a problem with tests, the pathway from what is known for free to the action, as `Answer.plan` has it. With
         two states, its `first_steps` give the `low` and `high` chance between which each `test` or `action` is best.
+    requirements : dict of str to RequirementFigures
+        Each requirement's `price`, the share or total `achieved`, a share's 95% `interval`, and its `cost` per case.
     held_out_loss : float or None
         The loss per row on the rows that fitting held out.
     components : tuple of Component
@@ -120,6 +122,7 @@ class Overview(Summary):
     notes: tuple[str, ...] = ()
     conjunctions: tuple[Conjunction, ...] = ()
     plan: Plan | None = None
+    requirements: dict[str, RequirementFigures] = field(default_factory=dict)
 
 
 def show(
@@ -146,6 +149,10 @@ def show(
         components=tuple(policy.model.main_part.components(policy.columns, policy.states)),
         evidence_tables=evidence_tables(policy),
         conjunctions=conjunctions(policy),
+        requirements={
+            name: policy.requirements.get(name) or RequirementFigures(each.written, None, None)
+            for name, each in policy.problem.requirements.items()
+        },
         **figures,
     )
 

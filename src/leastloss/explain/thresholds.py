@@ -1,6 +1,7 @@
 """What a table of losses amounts to, so that the user can check that it says what they meant."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -42,11 +43,20 @@ class DecisionRule:
     """Whether the rule differs by row. If so, the spans are those of a middling row."""
     never_best: tuple[str, ...] = ()
     """The actions that no belief makes best."""
+    rules: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The rules that force or forbid, as the user wrote them. The spans are of a case to which none applies."""
+    risk_tolerance: float | None = None
 
 
 def decision_rule(policy: PolicyCore, losses: LossTable | None) -> DecisionRule:
     """Return the rule that the policy's losses amount to. Without the `losses` of any rows, only what was written."""
-    written = DecisionRule(policy.losses.written, policy.losses.sign < 0, policy.review)
+    rules, tolerance = (
+        {name: each.written for name, each in policy.problem.rules.items()},
+        policy.problem.risk_tolerance,
+    )
+    written = DecisionRule(
+        policy.losses.written, policy.losses.sign < 0, policy.review, rules=rules, risk_tolerance=tolerance
+    )
     if losses is None:
         return written
     # The thresholds are those of a case that no rule covers, and that falls under no requirement's `where`.

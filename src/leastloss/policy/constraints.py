@@ -1,29 +1,26 @@
-"""Holding review to its capacity: by a shadow price for single cases, and by a queue within a batch."""
+"""Holding a batch to its totals and to review's capacity, and refusing requirements that cannot be met."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import NamedTuple
 
 import numpy as np
 
 from leastloss.policy.core import PolicyCore
 from leastloss.policy.decide import Decisions
-from leastloss.problem.limits import FLOATS_AT_ONCE
-from leastloss.tables import Features, RowNotes
-from leastloss.theory.bayes_rule import posteriors
+from leastloss.tables import RowNotes
+from leastloss.theory.constraints.allocation import Allocation, BatchScale, RowOptions, allocate
+from leastloss.theory.constraints.pricing import LOW_PRIORITY
 from leastloss.theory.loss_table import LossTable
 from leastloss.theory.review import TIE_BAND, Review
-from leastloss.utils import Blocks, Flags, Floats
+from leastloss.utils import Blocks, Flags, Floats, InputError, Ints, Message
 
-_DIGIT_BITS = 16
-_BISECTIONS = 9
-_UNUSED, _MOST_PASSED_OVER = 0.1, 20  # the share of places for which heavy rows are passed over, and how many
-_MOST_DRAWS = 20_000  # per state
-_MOST_LOSSES = 1_000_000_000  # that are weighed, over all draws
+_UNUSED = 0.1  # the share of places that one heavy row may leave empty, before it counts as a tie
 ROUNDING = 1 + 1e-9
 """The factor by which a share of cases may exceed the capacity, as sums of shares are rounded."""
+_ROUNDING_OF_A_TOTAL = 1e-13
 
 
 def priced(review: Review, gains: Floats, weights: Floats) -> Review:
@@ -36,6 +33,8 @@ def priced(review: Review, gains: Floats, weights: Floats) -> Review:
     fitting = np.searchsorted(np.cumsum(weights[order]), room * ROUNDING, side="right")
     if review.capacity is None or fitting == len(gains) or (price := float(gains[order[fitting]])) <= 0:
         return replace(review, price=0.0, tie_share=1.0)
+    if price == np.inf:  # the rules alone fill it
+        return replace(review, price=float(gains.max(where=gains < np.inf, initial=0)), tie_share=1.0)
     tied = replace(review, price=price * (1 - TIE_BAND), tie_share=0.0)
     is_tied = tied.is_tied(gains)
     share = float((room - weights[gains > tied.tie_limit].sum()) / weights[is_tied].sum())
@@ -45,119 +44,113 @@ def priced(review: Review, gains: Floats, weights: Floats) -> Review:
     return replace(review, price=float(gains[is_tied].max()), tie_share=1.0)
 
 
-def searched_price(gains_at: Callable[[float], Floats], weights: Floats, capacity: float) -> tuple[float, float]:
-    """Return two close prices, of which only the higher holds review to capacity, where gains depend on the price.
-
-    They do so with tests: a dearer review makes more tests pay, and their results change who needs review.
-    The gains and `weights` are (n_rows,).
-    """
-
-    def fits(price: float, gains: Floats) -> bool:
-        return bool(weights @ (gains > price) <= capacity * weights.sum() * ROUNDING)
-
-    if fits(0, unpriced := gains_at(0)):
-        return 0.0, 0.0
-    low, high = 0.0, float(unpriced.max())
-    while not fits(high, gains_at(high)):
-        low, high = high, 2 * high
-    for _ in range(_BISECTIONS):
-        middle = (low + high) / 2
-        low, high = (low, middle) if fits(middle, gains_at(middle)) else (middle, high)
-    return low, high
-
-
-def simulated_review(policy: PolicyCore) -> Review | None:
-    """Return the terms of review for stated likelihoods, priced on cases that are drawn by a fixed seed.
-
-    Where losses differ by row no cases can be drawn, so the price is 0 and only a batch's queue holds.
-    """
-    likelihoods, states = policy.model.likelihoods, len(policy.states)
-    if likelihoods is None or policy.review is None or policy.review.capacity is None or policy.losses.formulas:
-        return policy.review
-    widest = max((len(each.columns) for each in policy.problem.likelihoods.values()), default=1)
-    floats, losses = states * max(states * widest, len(policy.columns)), states**2 * len(policy.actions)
-    draws, rng = max(min(FLOATS_AT_ONCE // floats, _MOST_LOSSES // losses, _MOST_DRAWS), 1), np.random.default_rng(0)
-    cases = Features(np.hstack([likelihoods.draw(state, draws, rng) for state in range(states)]))
-    posterior = posteriors(policy.model.evidence(cases), policy.prior.logs.copy(), -np.inf)
-    gains = LossTable(policy.losses.constant_table(policy.states), policy.review).choose(posterior).gains
-    return priced(policy.review, np.nan_to_num(gains), np.repeat(policy.prior.probabilities, draws))
-
-
 def places(capacity: float, rows: int, weight: float) -> float:
     """Return how many cases a batch may send to review: its share, rounded up to a whole case."""
     unit = min(weight / rows, 1) if weight else 1  # weights that are shares have no whole cases
     return unit * math.ceil(round(capacity * weight / unit, 6))
 
 
-class ReviewRequests(NamedTuple):
-    """A block's size, and its rows that ask for review."""
+class BatchLimits(NamedTuple):
+    """How a batch is held to its totals and to review's capacity."""
 
-    rows: int
-    weight: float
-    gains: Floats
-    """The gain of each row that asks, and below its weight: (n_requests,)."""
-    weights: Floats
+    allocation: Allocation | None = None
+    """The action of each row. Without it only the policy's prices hold, and ties for review get their share."""
 
     @classmethod
-    def of(cls, decided: Decisions, losses: LossTable, weights: Floats) -> "ReviewRequests":
-        """Return the requests among a block's decisions. `weights` is (n_rows,)."""
+    def of(cls, policy: PolicyCore, options: Blocks[RowOptions], source: str) -> "BatchLimits":
+        """Return the limits of the batch that has these options, and refuse one that cannot meet the totals."""
+        problem = policy.problem
+        with options.cached() as blocks:
+            scale = BatchScale.of(blocks)
+            totals = [problem.requirements[name] for name in problem.totals]
+            signs, bounds = (
+                np.array([1 - 2 * each.is_floor for each in totals]),
+                np.array([each.bound for each in totals]),
+            )
+            offsets = np.where(signs < 0, scale.amounts[: len(totals)], 0)
+            limits = offsets + signs * bounds
+            if problem.capacity is not None:  # a case that a rule sends to review has a place whatever happens
+                limits = np.append(limits, max(places(problem.capacity, scale.rows, scale.weight), scale.forced[-1]))
+            limits = limits + _ROUNDING_OF_A_TOTAL * np.maximum(np.abs(limits), np.append(offsets, 0)[: len(limits)])
+            allocation = allocate(blocks, limits, scale)
+            if allocation.excess is None or not (allocation.excess[: len(totals)] > 0).any():
+                return cls(allocation)
+
+            def nearest(priorities: Floats) -> tuple[Floats, Floats]:
+                excess = allocate(blocks, limits, scale, np.append(priorities, 1)[: len(limits)]).excess
+                assert excess is not None
+                return excess[: len(totals)], bounds + signs * excess[: len(totals)]
+
+            raise unmet(policy, problem.totals, nearest, Message("in {source}", source=source))
+
+    def apply(
+        self, policy: PolicyCore, decided: Decisions, losses: LossTable, options: RowOptions, notes: RowNotes
+    ) -> LossTable:
+        """Give a block's rows their actions in the batch, and return their losses at its prices for the totals.
+
+        Every row that misses a review which would have paid gets a note.
+        """
         asks = decided.actions == losses.review_action
-        return cls(len(weights), float(weights.sum()), decided.gains[asks], weights[asks])
+        if policy.problem.capacity is not None:
+            notes.add(np.flatnonzero((decided.gains > 0) & ~asks), "review would pay, but less than its price")
+        if self.allocation is None:
+            turned_away = (
+                np.flatnonzero(asks)[~_share_of_ties(losses.review, decided.gains[asks])] if losses.review else ()
+            )
+        elif self.allocation.excess is None:
+            return losses
+        else:
+            actions, prices = self.allocation.actions(options), self.allocation.mix.prices
+            turned_away = np.flatnonzero(asks & (actions != losses.review_action))
+            if policy.problem.totals:
+                decided.assign(np.where(notes.rejected, -1, actions), losses, _margins(options, prices, actions))
+                notes.add(turned_away, "review would pay, but there is no room for it")
+                return losses.at_prices(losses.prices + self.prices(policy))
+        if len(rows := np.asarray(turned_away, int)):
+            decided.store(rows, losses.take(rows).without_review(), decided.posterior.take(rows, axis=1))
+        notes.add(rows, "review would pay, but the queue is full")
+        return losses
 
-    def without(self, gains: tuple[float, ...]) -> "ReviewRequests":
-        """Return the requests but for those with one of these gains."""
-        kept = ~np.isin(self.gains, gains)
-        return self._replace(gains=self.gains[kept], weights=self.weights[kept])
+    def prices(self, policy: PolicyCore) -> Floats:
+        """Return the batch's price for each requirement, which is 0 for a share, as `LossTable.prices` has them."""
+        found = zip(policy.problem.totals, () if self.allocation is None else self.allocation.mix.prices, strict=False)
+        by_name = dict(found)
+        return np.array([*(by_name.get(name, 0.0) for name in policy.problem.requirements), 0.0])
 
 
-@dataclass
-class ReviewQueue:
-    """The cut-off that holds a batch's reviews to capacity. It takes rows in order, and by default turns none away."""
+def row_options(
+    policy: PolicyCore, first: int, posterior: Floats, actions: Ints, losses: LossTable, weights: Floats
+) -> RowOptions:
+    """Return the options of a block's rows, numbered from `first`, under the totals and then review's capacity.
 
-    least_gain: float = -np.inf
-    """The gain above which every row gets a place."""
-    ties: float = 0.0
-    """The number of places left for rows that gain exactly `least_gain`."""
-    passed_over: tuple[float, ...] = ()
-    """The gains of rows that are too heavy for the places left at their turn."""
-    is_unordered: bool = False
-    """Whether the batch is spread over a cluster, so that only the price holds, and ties get their usual share."""
+    `actions` are those that the rows would get on their own, (n_rows,). A row that has none uses nothing.
+    """
+    rows, requirements = np.arange(len(actions)), policy.problem.requirements.values()
+    expected = losses.expected_with_prices(posterior)
+    with np.errstate(invalid="ignore"):
+        expected -= expected.min(axis=0)
+    limits = [
+        (c.penalised, c.amounts) for c, each in zip(losses.constraints, requirements, strict=True) if each.is_total
+    ]
+    if policy.problem.capacity is not None:
+        limits.append((np.arange(len(expected)) == losses.review_action, np.ones(1)))
+        # Review that gains only by rounding is no option.
+        expected[-1] += np.where(
+            actions == losses.review_action, 0, np.where(expected[-1] > 0, 0, 1e-12 * expected.max(axis=0))
+        )
+    amounts = np.array([np.broadcast_to(each, len(rows)) for _, each in limits])
+    if len(undecided := np.flatnonzero(actions < 0)):
+        expected[:, undecided], amounts[:, undecided] = np.inf, 0
+        expected[0, undecided] = 0
+    return RowOptions(
+        first + rows, np.ascontiguousarray(weights, float), expected, amounts, np.array([each for each, _ in limits])
+    )
 
-    @classmethod
-    def of(cls, requests: Blocks[ReviewRequests], capacity: float) -> "ReviewQueue":
-        """Return the queue that admits the rows of greatest gain."""
-        with requests.cached() as blocks:
-            rows, weight = blocks.map_reduce(lambda block: (block.rows, block.weight))
-            room, passed_over = places(capacity, rows, weight) * (1 + 1e-12), tuple[float, ...]()
-            while True:
-                asking = blocks.map(partial(ReviewRequests.without, gains=passed_over))
-                if asking.map_reduce(lambda block: block.weights.sum()) <= room:
-                    return cls(passed_over=passed_over)
-                gain, left = _first_to_miss(asking, room)
-                is_blocked = left > _UNUSED * room and not asking.map_reduce(partial(_fitting, gain, left))
-                if not is_blocked or len(passed_over) == _MOST_PASSED_OVER:
-                    return cls(gain, left, passed_over)
-                passed_over += (gain,)
 
-    def fill(self, decided: Decisions, losses: LossTable, weights: Floats, notes: RowNotes) -> None:
-        """Give the rows that get no place their best other action, and note every row that review would have paid."""
-        assert losses.review is not None
-        asking = np.flatnonzero(decided.actions == losses.review_action)
-        notes.add(np.setdiff1d(np.flatnonzero(decided.gains > 0), asking), "review would pay, but less than its price")
-        gains = decided.gains[asking]
-        has_place = _share_of_ties(losses.review, gains) if self.is_unordered else self._admits(gains, weights[asking])
-        if len(trimmed := asking[~has_place]):
-            decided.store(trimmed, losses.take(trimmed).without_review(), decided.posterior.take(trimmed, axis=1))
-        notes.add(trimmed, "review would pay, but the queue is full")
-
-    def _admits(self, gains: Floats, weights: Floats) -> Flags:
-        """Return which of the next rows get a place, and use up the places for ties. Arrays are (n_rows,)."""
-        admitted = (gains > self.least_gain) & ~np.isin(gains, self.passed_over)
-        tied = np.flatnonzero(gains == self.least_gain)
-        for row, weight in zip(tied.tolist(), weights[tied].tolist(), strict=True):
-            if weight <= self.ties:
-                admitted[row], self.ties = True, self.ties - weight
-        return admitted
+def _margins(options: RowOptions, prices: Floats, actions: Ints) -> Floats:
+    """Return each row's margin at the batch's prices: 0 if it was rounded the other way, NaN if it had no choice."""
+    best, margins, _ = options.choose(prices)
+    return np.where(margins == np.inf, np.nan, margins * (best == actions))
 
 
 def _share_of_ties(review: Review, gains: Floats) -> Flags:
@@ -166,26 +159,36 @@ def _share_of_ties(review: Review, gains: Floats) -> Flags:
     return np.asarray(~is_tied | (np.diff(np.ceil(np.cumsum(is_tied) * review.tie_share), prepend=0) > 0))
 
 
-def _first_to_miss(requests: Blocks[ReviewRequests], room: float) -> tuple[float, float]:
-    """Return the greatest gain at which the places run out, and how many are left for rows of just that gain.
+def unmet(
+    policy: PolicyCore, names: Sequence[str], nearest: Callable[[Floats], tuple[Floats, Floats]], where: Message
+) -> InputError:
+    """Return the error for requirements that cannot be met together, with the nearest that can.
 
-    Positive floats sort as their bits do. So it is found a digit at a time, with no need to hold or sort the gains.
+    Given a priority for each, `nearest` returns each one's excess in the best attempt, and the bound that it reaches.
     """
-    prefix = 0
-    for shift in range(64 - _DIGIT_BITS, -1, -_DIGIT_BITS):
-        counts = requests.map_reduce(partial(_digit_counts, prefix, shift))
-        ahead = np.append(np.cumsum(counts[::-1])[-2::-1], 0)
-        digit = int((ahead <= room).argmax())
-        prefix, room = prefix << _DIGIT_BITS | digit, room - float(ahead[digit])
-    return float(np.int64(prefix).view(np.float64)), room
+    changes, requirements = dict[str, Message](), policy.problem.requirements
 
+    def change(name: str, bound: float) -> Message:
+        is_floor, digits = requirements[name].is_floor, 12 if requirements[name].is_total else 3
+        safe = Context(digits, ROUND_FLOOR if is_floor else ROUND_CEILING).create_decimal(f"{bound:.12g}")
+        side = "at_least" if is_floor else "at_most"
+        return Message("{side} = {bound:.12g} for {name!r}", side=side, bound=float(safe), name=name)
 
-def _fitting(gain: float, room: float, block: ReviewRequests) -> int:
-    return int(np.count_nonzero((block.gains == gain) & (block.weights <= room)))
-
-
-def _digit_counts(prefix: int, shift: int, block: ReviewRequests) -> Floats:
-    """Return the weight of the gains whose bits start with `prefix`, by their next digit: (2 ** _DIGIT_BITS,)."""
-    bits = block.gains.view(np.int64) >> shift
-    fits = bits >> _DIGIT_BITS == prefix
-    return np.bincount(bits[fits] & (1 << _DIGIT_BITS) - 1, block.weights[fits], 1 << _DIGIT_BITS).astype(float)
+    for index, name in enumerate(names):
+        excess, bounds = nearest(np.where(np.arange(len(names)) == index, LOW_PRIORITY, 1))
+        if (np.delete(excess, index) <= 0).all() and excess[index] > 0:
+            changes[name] = change(name, bounds[index])
+    if is_one_enough := bool(changes):
+        involved = list(changes)
+    else:
+        excess, bounds = nearest(np.ones(len(names)))
+        changes = {name: change(name, bound) for name, bound, x in zip(names, bounds, excess, strict=True) if x > 0}
+        involved = list(names)
+    listing, *others = changes.values() or [Message("a looser bound")]
+    for other in others:
+        either = Message("{first}, or else {second}", first=listing, second=other)
+        listing = either if is_one_enough else Message("{first} with {second}", first=listing, second=other)
+    together = Message("cannot be met together") if len(involved) > 1 else Message("cannot be met")
+    return InputError(
+        "impossible", "{place}: {names:list} {together} {where}. The nearest that can be met is {listing}."
+    ).format(place=policy.problem.place("[require]"), names=involved, together=together, where=where, listing=listing)

@@ -20,8 +20,13 @@ from leastloss.utils import Floats, Message, key
 class RequirementFigures:
     """What it takes to meet one requirement, and how well it is met."""
 
-    price: float
-    """What is added to the loss for each case, or each unit of a total, that counts against it. It is never paid."""
+    requirement: dict[str, Any]
+    """The requirement as it was written."""
+    price: float | None
+    """What is added to the loss for each case, or each unit of a total, that counts against it. It is never paid.
+
+    Each batch has its own for a total. This is then their mean, or None if no batch has been seen.
+    """
     achieved: float | None
     """The share, or the total in a batch. None if no case falls under the requirement."""
     interval: tuple[float, float] | None = None
@@ -122,10 +127,17 @@ class PolicyCore:
         """The terms of review, with its shadow price."""
         return self.problem.review and replace(self.problem.review, price=self.review_price, tie_share=self.tie_share)
 
-    def priced_as(self, review: Review | None) -> Self:
-        """Return the policy with the shadow price of these terms of review."""
+    @property
+    def lacks_prices(self) -> list[str]:
+        """The names of the required shares that have had no cases on which to find a price."""
+        return [
+            name for name, each in self.problem.requirements.items() if not (each.is_total or name in self.requirements)
+        ]
+
+    def priced_as(self, review: Review | None, requirements: dict[str, RequirementFigures]) -> Self:
+        """Return the policy with the shadow price of these terms of review, and the prices of its requirements."""
         price, tie_share = (review.price, review.tie_share) if review else (0.0, 1.0)
-        return replace(self, review_price=price, tie_share=tie_share)
+        return replace(self, review_price=price, tie_share=tie_share, requirements=requirements)
 
     @cached_property
     def actions(self) -> tuple[str, ...]:

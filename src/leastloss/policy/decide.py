@@ -51,6 +51,13 @@ class Decisions(NamedTuple):
         if losses.review:
             self.gains[rows] = chosen.gains
 
+    def assign(self, actions: Ints, losses: LossTable, margins: Floats) -> None:
+        """Give all the rows these actions, with these margins. Both are (n_rows,)."""
+        changed = np.flatnonzero(actions != self.actions)
+        expected = losses.take(changed).expected(self.posterior.take(changed, axis=1))
+        self.expected_loss[changed] = expected[actions[changed], np.arange(len(changed))]
+        self.actions[:], self.margins[:] = actions, margins
+
 
 def decide_table(policy: PolicyCore, table: Table) -> tuple[Decisions, LossTable, RowNotes]:
     """Return the policy's decisions for a table's rows, with the rows' losses and notes."""

@@ -1,5 +1,7 @@
 """The losses of some rows under a policy, with its rules, the prices of its requirements and its aversion to risk."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from leastloss.formulas.formula import Formula
@@ -23,19 +25,18 @@ def loss_table(policy: PolicyCore, table: Table | Row, notes: RowNotes, needs_co
     if problem.risk_tolerance:
         is_wide = np.broadcast_to(np.ptp(acting, axis=(0, 1)) > WIDEST_SPAN * problem.risk_tolerance, len(table))
         notes.reject(np.flatnonzero(is_wide), f"the amounts differ by over {WIDEST_SPAN} times the risk tolerance")
-    constraints = tuple(_constraint(policy, name, table, strict) for name in problem.requirements)
+    constraints = tuple(_over_rows(policy, name, table, strict) for name in problem.requirements)
     return LossTable(acting, policy.review, permissions(policy, table, strict), constraints, problem.risk_tolerance)
 
 
 def check_priced(policy: PolicyCore) -> None:
     """Refuse to decide by a policy that requires a share, and has had no rows on which to find its price."""
-    for name, requirement in policy.problem.requirements.items():
-        if not requirement.is_total and name not in policy.requirements:
-            raise InputError(
-                "missing",
-                "{place} needs rows to find its price, as a formula reads a column that has no stated likelihood. "
-                "Run leastloss fit PROBLEM DATA -o POLICY, and use that policy.",
-            ).format(place=requirement.place)
+    if names := policy.lacks_prices:
+        raise InputError(
+            "missing",
+            "{place} needs rows to find its price, as a formula reads a column that has no stated likelihood. "
+            "Run leastloss fit PROBLEM DATA -o POLICY, and use that policy.",
+        ).format(place=policy.problem.requirements[names[0]].place)
 
 
 def check_no_totals(policy: PolicyCore, why: Message) -> None:
@@ -46,11 +47,21 @@ def check_no_totals(policy: PolicyCore, why: Message) -> None:
         ).format(place=policy.problem.requirements[totals[0]].place, why=why)
 
 
-def _constraint(policy: PolicyCore, name: str, table: Table | Row, notes: RowNotes | None) -> Constraint:
-    """Return a requirement over these rows. A total has no price until its batch is known.
+def constraint(policy: PolicyCore, name: str) -> Constraint:
+    """Return a requirement over a case that falls under it. A total has no price until its batch is known.
 
     Review may end in any action. So it counts against every limit on another action, and towards no floor.
     """
+    requirement = policy.problem.requirements[name]
+    penalised = np.array([key(action) == key(requirement.action) for action in policy.actions]) != requirement.is_floor
+    penalised[-1] |= policy.review is not None and key(requirement.action) != "review"
+    states = np.array([requirement.state is None or key(each) == key(requirement.state) for each in policy.states])
+    figures = None if requirement.is_total else policy.requirements.get(name)
+    return Constraint(penalised, states, np.ones(1), (figures and figures.price) or 0.0)
+
+
+def _over_rows(policy: PolicyCore, name: str, table: Table | Row, notes: RowNotes | None) -> Constraint:
+    """Return a requirement over these rows."""
     requirement, lacking = policy.problem.requirements[name], f"the requirement {quoted(name)} cannot be applied"
 
     def values(formula: Formula, is_needed: Floats) -> Floats:
@@ -58,8 +69,4 @@ def _constraint(policy: PolicyCore, name: str, table: Table | Row, notes: RowNot
 
     amounts = np.ones(1) if requirement.where is None else (values(requirement.where, np.ones(1)) != 0) * 1.0
     amounts = amounts if requirement.of is None else amounts * values(requirement.of, amounts)
-    penalised = np.array([key(action) == key(requirement.action) for action in policy.actions]) != requirement.is_floor
-    penalised[-1] |= policy.review is not None and key(requirement.action) != "review"
-    states = np.array([requirement.state is None or key(each) == key(requirement.state) for each in policy.states])
-    figures = None if requirement.is_total else policy.requirements.get(name)
-    return Constraint(penalised, states, amounts, figures.price if figures else 0.0)
+    return replace(constraint(policy, name), amounts=amounts)

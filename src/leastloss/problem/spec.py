@@ -272,7 +272,9 @@ class ProblemSpec:
 
     def _check_roles(self) -> None:
         """Refuse an id that clashes with a column of the decisions, and a state column that has a second role."""
-        if self.id and find(self.id, ("action", "expected_loss", "expected_gain", "margin", "note")):
+        if self.id and find(
+            self.id, ("action", "expected_loss", "expected_gain", "margin", "note", *["rule"] * bool(self.rules))
+        ):
             raise InputError("duplicate", "{place}: the decisions have a column {id!r} too. Rename yours.").format(
                 place=self.place("id"), id=self.id
             )

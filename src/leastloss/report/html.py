@@ -12,7 +12,8 @@ from leastloss.explain.model_summary import evidence_tables
 from leastloss.io.write import AnyPath, atomic_write
 from leastloss.report.formatting import amount_format, escape_controls, loss_or_gain, number, percent, plain
 from leastloss.report.text import evaluation as words
-from leastloss.report.text.rule import stakes
+from leastloss.report.text.requirements import requirement_sentences
+from leastloss.report.text.rule import rule_sentences, stakes
 from leastloss.utils import InputError, as_html, counted
 
 if TYPE_CHECKING:
@@ -105,5 +106,6 @@ def _environment() -> "Environment":
     )
     environment.filters.update(counted=counted, number=number, percent=percent, plain=plain)
     environment.globals.update(draw=charts, words=words, stakes=stakes)
+    environment.globals.update(rule_sentences=rule_sentences, requirement_sentences=requirement_sentences)
     environment.globals.update(SEARCH_FACTOR=SEARCH_FACTOR, MOST_STATES_VARIED=MOST_STATES_VARIED)
     return environment

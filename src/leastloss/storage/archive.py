@@ -193,7 +193,9 @@ def _from_index(index: format1.Index, reader: Reader, problem: ProblemSpec) -> F
         )
         live["evaluation"] = replace(evaluation.unproven(), withheld=withheld) if withheld else evaluation
     if index.model is None:
-        kept = {name: live[name] for name in ("review_price", "tie_share", "evaluation") if name in live}
+        kept = {
+            name: live[name] for name in ("review_price", "tie_share", "requirements", "evaluation") if name in live
+        }
         return replace(stated_policy(problem), **kept)
     parts, stages = reader.live((index.model.parts, index.model.stages))
     model = CalibratedEnsemble(problem.model, live["columns"], len(index.states), parts, stages, index.model.eases)

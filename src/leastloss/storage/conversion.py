@@ -35,6 +35,7 @@ from leastloss.models.statistics.quantiles import Histogram
 from leastloss.models.statistics.sufficient import ColumnStatistics, Statistics
 from leastloss.models.text.multinomial import TokenCounts
 from leastloss.models.text.table import TokenTable, TokenWeights
+from leastloss.policy.core import RequirementFigures
 from leastloss.storage import format1, format2
 from leastloss.tables import Clock, Column, Gap, Notation
 from leastloss.theory.review import Review
@@ -101,6 +102,7 @@ LIVE_CLASSES: dict[type[format1.Record], type] = {
     format2.Inputs: Inputs,
     format2.Networks: Networks,
     format2.Review: Review,
+    format2.RequirementFigures: RequirementFigures,
     format2.Rule: DecisionRule,
     format2.Evaluation: Evaluation,
 }

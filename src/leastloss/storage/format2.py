@@ -176,6 +176,16 @@ class Review(format1.Review):
 
 class Rule(format1.Rule):
     review: Review | None
+    rules: dict[str, dict[str, str | list[str]]]
+    risk_tolerance: float | None
+
+
+class RequirementFigures(Record):
+    requirement: dict[str, str | int | float]
+    price: float
+    achieved: float | None
+    interval: tuple[float, float] | None
+    cost: float | None
 
 
 class Evaluation(format1.Evaluation):
@@ -187,6 +197,9 @@ class Evaluation(format1.Evaluation):
     trained_on: int
     method_notes: tuple[str, ...]
     withheld: tuple[str, ...]
+    requirements: dict[str, RequirementFigures]
+    constant_shares: dict[str, float] | None
+    rule_shares: dict[str, float]
 
 
 class Index(format1.Index):
@@ -201,3 +214,4 @@ class Index(format1.Index):
     seen_rows: SeenRows | None
     notations: dict[str, Notation]
     formula_columns: tuple[format1.Column, ...]
+    requirements: dict[str, RequirementFigures]

@@ -11,6 +11,7 @@ from leastloss.evaluation.summary import Evaluation
 from leastloss.models.ensemble import CalibratedEnsemble
 from leastloss.models.statistics.exact import Exact
 from leastloss.models.statistics.sufficient import ColumnStatistics
+from leastloss.policy.core import RequirementFigures
 from leastloss.problem.limits import MOST_STATES
 from leastloss.tables import LARGEST_NUMBER, Column
 from leastloss.training.fitted import FittedPolicy
@@ -29,6 +30,8 @@ def is_sound(policy: FittedPolicy) -> bool:
         (not isinstance(policy.model, CalibratedEnsemble) or _is_sound_model(policy, policy.model))
         and (policy.review_price >= 0 if policy.problem.review else policy.review_price == 0)
         and 0 < policy.tie_share <= 1
+        and (policy.problem.is_stated or not policy.lacks_prices)
+        and _are_sound_requirements(policy.requirements, policy)
         and (policy.seen_rows is None or all((k.hashes[1:] >= k.hashes[:-1]).all() for k in policy.seen_rows.keys))
         and (policy.memory is None or _is_sound_memory(policy.memory, policy))
         and (policy.evaluation is None or _is_sound_evaluation(policy.evaluation, policy))
@@ -127,10 +130,25 @@ def _is_sound_evaluation(evaluation: Evaluation, policy: FittedPolicy) -> bool:
         and evaluation.counts.keys() == evaluation.action_shares.keys()
         and all(each.keys() == states for each in by_state)
         and all(_are_within(each.values(), 0, _ONE) for each in shares)
+        and _are_sound_requirements(evaluation.requirements, policy)
+        and _are_within([*evaluation.rule_shares.values(), *(evaluation.constant_shares or {}).values()], 0, _ONE)
+        and rule.rules == {name: each.written for name, each in policy.problem.rules.items()}
         and (rule.review is None or 0 < rule.review.tie_share <= 1)
         and rule.state in (None, *states)
         and _are_within((end for span in rule.spans for end in (span.low, span.high)), 0, _ONE)
         and _are_sound_charts(evaluation.charts)
+    )
+
+
+def _are_sound_requirements(figures: dict[str, RequirementFigures], policy: FittedPolicy) -> bool:
+    required = policy.problem.requirements
+    return all(
+        name in required
+        and each.requirement == required[name].written
+        and each.price is not None
+        and each.price >= 0
+        and (required[name].is_total or _are_within((each.achieved or 0, *(each.interval or ())), 0, _ONE))
+        for name, each in figures.items()
     )
 
 

@@ -82,6 +82,12 @@ class LossTable:
     def utility(self) -> Utility:
         return Utility(self.risk_tolerance, self.acting.min(axis=(0, 1))) if self.risk_tolerance else Utility()
 
+    @cached_property
+    def usual_regret(self) -> float:
+        """A typical difference between the losses of two actions in one state, by which to scale a price."""
+        spans = np.ptp(self.acting[:, :, :: self.acting.shape[2] // 1000 + 1], axis=0)
+        return float(np.exp(np.log(spans[spans > 0]).mean())) if (spans > 0).any() else 1.0
+
     def take(self, rows: Ints | slice) -> Self:
         """Return the losses of some rows. A table that all rows share stays one table."""
         is_shared = self.acting.shape[2] == 1
@@ -104,6 +110,12 @@ class LossTable:
             permissions=self.permissions and self.permissions._replace(actions=self._allowed_at_once),
             constraints=tuple(replace(each, penalised=each.penalised[:-1]) for each in self.constraints),
         )
+
+    def with_review_closed(self, rows: int) -> Self:
+        """Return the losses of so many rows with review still listed, but forbidden to them all."""
+        none = np.zeros((0, rows), bool)
+        given = self.permissions or Permissions(np.ones((self.shape[0], rows), bool), none, none)
+        return self.under(given._replace(actions=np.vstack([self.under(given)._allowed_at_once, np.zeros(rows, bool)])))
 
     def under(self, permissions: Permissions | None) -> Self:
         """Return the same losses under these permissions."""

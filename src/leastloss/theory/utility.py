@@ -14,7 +14,7 @@ from leastloss.utils import Floats
 
 WIDEST_SPAN = 500
 """The most risk tolerances by which one row's amounts may differ, so that no disutility overflows."""
-_LARGEST_EXPONENT = 650.0
+LARGEST_EXPONENT = 650.0
 
 
 class Utility(NamedTuple):
@@ -36,7 +36,7 @@ class Utility(NamedTuple):
         if self.tolerance is None:
             return disutilities + cost
         with np.errstate(over="ignore"):
-            return np.asarray(np.minimum(disutilities * np.exp(cost / self.tolerance), np.exp(_LARGEST_EXPONENT)))
+            return np.asarray(np.minimum(disutilities * np.exp(cost / self.tolerance), np.exp(LARGEST_EXPONENT)))
 
     def certain_equivalent(self, expected: Floats) -> Floats:
         """Return the sure amount that is as bad as each expected disutility."""

@@ -88,7 +88,13 @@ def compare(problem: ProblemSpec, data: object, reading: Reading) -> Comparison:
             notes.append(f"The model {spec.name} was not tried. {error}")
             continue
         tried = holdout if spec is DEFAULT else _holdout(trainer)
-        held_out[spec.name] = measured.leading if spec is DEFAULT else tried.losses(folds)
+        try:
+            held_out[spec.name] = measured.leading if spec is DEFAULT else tried.losses(folds)
+        except InputError as error:
+            if error.code != "impossible":
+                raise
+            notes.append(f"The model {spec.name} is left out. {error}")
+            continue
         seconds[spec.name] = min(tried.seconds)  # the quickest, as the first also loads the kernels
     ranked = sorted(((name, figures(each, {})) for name, each in held_out.items()), key=lambda item: item[1].loss)
     leader = held_out[ranked[0][0]]

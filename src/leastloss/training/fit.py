@@ -11,18 +11,21 @@ from leastloss.datasets.problem_columns import checked_formula_kinds, column_opt
 from leastloss.datasets.sampling import Dataset, read_dataset
 from leastloss.datasets.seen_rows import SeenRows
 from leastloss.evaluation.later_rows import evaluate
-from leastloss.evaluation.summary import summarise_losses
+from leastloss.evaluation.summary import Evaluation, summarise_losses
+from leastloss.explain.thresholds import decision_rule
 from leastloss.models.cross_validation import FOLDS
 from leastloss.models.ensemble import CalibratedEnsemble
 from leastloss.models.registry import ModelSpec
 from leastloss.models.statistics.sufficient import Statistics
-from leastloss.policy.reading import stream_rows
+from leastloss.policy.reading import read_rows, stream_rows
 from leastloss.problem.spec import ProblemSpec
 from leastloss.tables import Kind, Reading
+from leastloss.theory.loss_table import LossTable
 from leastloss.training.fit_model import Trainer
 from leastloss.training.fitted import FittedPolicy
 from leastloss.training.holdout import Holdout, first_folds
 from leastloss.training.memory import Memory
+from leastloss.training.pricing import priced_on_table
 from leastloss.training.stated import stated_policy
 from leastloss.utils import counted, key, progress, quoted
 
@@ -36,6 +39,8 @@ def fit(problem: ProblemSpec, data: object, reading: Reading, evaluates: bool) -
     """Return the policy that is learned from the data, or that the problem states, with its evaluation if asked."""
     if problem.is_stated or data is None:
         policy = stated_policy(problem)
+        if data is not None and policy.lacks_prices:
+            policy = priced_on_table(policy, read_rows(policy, data, reading))
         if not evaluates or data is None:
             return policy
         return replace(policy, evaluation=evaluate(policy, stream_rows(policy, data, reading)))
@@ -44,17 +49,33 @@ def fit(problem: ProblemSpec, data: object, reading: Reading, evaluates: bool) -
     options = column_options(problem, dataset.sample, [spec])
     given, outline = outlined(dataset, options._replace(kinds={**spec.required_kinds(options.names), **options.kinds}))
     trainer = PolicyTrainer.of(problem, audited(given, outline), outline, spec)
-    # Held-out rows also set the price of review.
-    folds = first_folds(trainer, problem.roles) if evaluates or problem.capacity is not None else None
+    # Held-out rows also set the prices.
+    folds = first_folds(trainer, problem.roles) if evaluates or problem.has_prices else None
     (policy,) = (trainer.policy(each.fit()) for each in progress.steps("Fitting", [trainer]))
     policy = replace(policy, seen_rows=trainer.seen_rows(given))
     if folds is None:
         return policy
     holdout = Holdout(trainer, policy)
     measured = holdout.measure(folds)
-    policy = policy.priced_as(holdout.review(measured.leading))
+    if problem.requirements:
+        prices, measured = holdout.shares(measured)
+        policy = policy.priced_as(measured.leading.losses.at_prices(prices).review, {})
+    else:
+        policy = policy.priced_as(holdout.review(measured.leading), {})
     evaluation = summarise_losses(policy, trainer.dataset, trainer.clustered.to_test, measured, holdout.method_notes)
+    if problem.requirements:
+        policy, evaluation = _with_prices(policy, evaluation, measured.leading.losses.at_prices(prices))
     return replace(policy, evaluation=replace(evaluation, sampling=trainer.sampling_note))
+
+
+def _with_prices(policy: FittedPolicy, evaluation: Evaluation, losses: LossTable) -> tuple[FittedPolicy, Evaluation]:
+    """Return the policy and its evaluation with the prices of these losses for the required shares."""
+    figures = {
+        name: each if name in policy.problem.totals else replace(each, price=constraint.price)
+        for (name, each), constraint in zip(evaluation.requirements.items(), losses.constraints, strict=True)
+    }
+    policy = policy.priced_as(policy.review, figures)
+    return policy, replace(evaluation, requirements=figures, rule=decision_rule(policy, losses))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -4,17 +4,17 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from leastloss.evaluation.forward import Measurement, has_drift, order_of_rows
 from leastloss.evaluation.realised import realised_table
+from leastloss.evaluation.requirements import RequiredRows, uses
 from leastloss.evaluation.row_losses import EvaluationSet, HeldOutFold, Method, RowLosses
 from leastloss.models.calibration import log_shares
 from leastloss.models.cross_validation import make_folds
-from leastloss.policy.constraints import searched_price
 from leastloss.policy.core import PolicyCore
 from leastloss.policy.losses import loss_table
 from leastloss.tables import RowNotes
@@ -27,6 +27,7 @@ _ENOUGH_ROWS, _ENOUGH_OF_EACH_STATE = 20_000, 1_000
 _FEWEST_ROWS_FORWARD = 50
 _CAPACITY_MISSED = 0.1  # as a share of the capacity
 _GAINS_ALIKE = 0.25  # the mean difference between two models' gains, as a share of the mean gain
+_BELIEFS_ALIKE = 0.2  # the same for their posteriors, as a share of how far these lie from the prior
 
 
 class Folds(NamedTuple):
@@ -55,7 +56,7 @@ def first_folds(trainer: Trainer, roles: dict[str, str]) -> Folds:
 
 @dataclass(frozen=True, eq=False)
 class Holdout:
-    """A trainer with the policy that it is to measure. The policy's own model plays no part, but in pricing review."""
+    """A trainer with the policy that it is to measure. The policy's own model plays no part, but in pricing."""
 
     trainer: Trainer
     policy: PolicyCore
@@ -98,15 +99,48 @@ class Holdout:
         """
         if (review := held_out.losses.review) is None or review.capacity is None or not review.price:
             return review
-        weights, policy = np.zeros(len(self.trainer.clustered.to_test)), self.policy
-        np.add.at(weights, held_out.rows, held_out.sample.weights)
-        own = self._priced([HeldOutFold(weights, policy.model, policy.prior.logs)], held_out.method)
-        gains = np.zeros(len(weights))
+        own = self._priced(self._own_fold(held_out), held_out.method)
+        gains = np.zeros(len(self.trainer.clustered.to_test))
         gains[own.rows] = own.choices.gains
         ours, theirs = gains[held_out.rows].clip(0), held_out.choices.gains.clip(0)
         are_alike = held_out.sample.mean(np.abs(ours - theirs)) <= _GAINS_ALIKE * held_out.sample.mean(theirs)
         misses = abs(own.on_terms(review).review_share - own.review_share) > _CAPACITY_MISSED * review.capacity
         return own.losses.review if are_alike and misses else review
+
+    def shares(self, measured: Measurement) -> tuple[Floats, Measurement]:
+        """Return the prices at which the policy's own model meets the required shares, with the losses at them.
+
+        As for review, the held-out prices usually serve. Where beliefs are bunched, the model is instead priced to take
+        each action as often as the held-out models did. If a bunch is one belief and cannot be parted, the model goes
+        beyond the requirement, and the held-out rows are priced to do the same.
+        """
+        leading = measured.leading
+        held_out, own = leading.whole or leading, self._required(self._own_fold(leading), leading.method)
+        prices, at = held_out.losses.prices, np.searchsorted(own.held_out.rows, held_out.rows)
+        ours, theirs = own.held_out.simulated.fully_tested[:, at], held_out.simulated.fully_tested
+        spread = held_out.sample.mean(np.abs(theirs - (theirs @ held_out.sample.shares)[:, None]).sum(axis=0))
+        if not prices.any() or held_out.sample.mean(np.abs(ours - theirs).sum(axis=0)) > _BELIEFS_ALIKE * spread:
+            return prices, measured
+        rates, most = uses(leading, by_state=False), own.stakes(by_state=False).sum(axis=1)
+        tolerances = np.sqrt(np.abs(rates * (most - rates)) / held_out.sample.weights.sum()) + 0.002 * most
+        is_share, required = prices > 0, RequiredRows(self.policy, held_out, own.cases)
+
+        def differs(losses: RowLosses) -> bool:
+            return bool((np.abs(uses(losses, by_state=False) - rates) > tolerances)[is_share].any())
+
+        def meeting(rows: RequiredRows, limits: Floats) -> RowLosses | None:
+            others = np.where(
+                [*(each.is_total for each in self.policy.problem.requirements.values()), 1], rows.limits, np.inf
+            )
+            return rows.meeting(np.where(is_share, limits, others), by_state=False)
+
+        if not differs(own.in_batches(own.held_out.at_prices(prices), own.limits)):
+            return prices, measured
+        if (repriced := meeting(own, rates)) is None:
+            repriced = own.priced(Message("by the fitted model"))
+        if differs(repriced) and (again := meeting(required, uses(repriced, by_state=False))) is not None:
+            measured = measured._replace(folds=again) if leading is measured.folds else measured._replace(forward=again)
+        return repriced.losses.prices, measured
 
     @property
     def method_notes(self) -> list[str | None]:
@@ -141,18 +175,14 @@ class Holdout:
         return Folds(weights, times, "latest") if np.count_nonzero(sample.less(weights[0]).counts) > 1 else None
 
     def _priced(self, parts: Sequence[HeldOutFold], method: Method) -> RowLosses:
-        """Return the losses of these folds, with review held to its capacity."""
-        rows, problem = replace(self._rows[0], folds=parts, method=method), self.policy.problem
+        """Return the losses of these folds, at the prices that meet the requirements and review's capacity."""
+        return self._required(parts, method).priced(Message("on the held-out rows"))
 
-        @lru_cache(maxsize=1)  # it tells 0 from 0.0, so give it only floats
-        def at_price(price: float) -> RowLosses:
-            return replace(
-                rows, losses=rows.losses.at_prices(np.append(rows.losses.prices[:-1], price))
-            ).held_out_losses(self.trainer.dataset.expansion)
+    def _required(self, parts: Sequence[HeldOutFold], method: Method) -> RequiredRows:
+        rows, dataset = replace(self._rows[0], folds=parts, method=method), self.trainer.dataset
+        return RequiredRows(self.policy, rows.held_out_losses(dataset.expansion), dataset.cases)
 
-        if not problem.tests or problem.capacity is None:
-            return at_price(0.0).at_capacity()
-        shares = at_price(0.0).sample.shares
-        low, high = searched_price(lambda price: at_price(float(price)).choices.gains, shares, problem.capacity)
-        has_ties = low < high and at_price(high).review_share < (1 - _CAPACITY_MISSED) * problem.capacity
-        return at_price(low).at_capacity() if has_ties else at_price(high)
+    def _own_fold(self, held_out: RowLosses) -> list[HeldOutFold]:
+        """Return the held-out rows as one fold, which the policy's own model decides."""
+        weights = np.bincount(held_out.rows, held_out.sample.weights, len(self.trainer.clustered.to_test))
+        return [HeldOutFold(weights.astype(float), self.policy.model, self.policy.prior.logs)]

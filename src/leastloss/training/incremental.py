@@ -21,7 +21,7 @@ from leastloss.problem.spec import ProblemSpec
 from leastloss.tables import Column, Notation, Reading, Table
 from leastloss.training.fitted import FittedPolicy
 from leastloss.training.memory import count_shared_ids
-from leastloss.training.revise import canonical, check_no_refit, with_problem
+from leastloss.training.revise import SET_THE_PRICES, canonical, check_no_refit, with_problem
 from leastloss.training.row_ledger import RowLedger
 from leastloss.utils import InputError, Message, Summary, find, key, listed
 
@@ -210,12 +210,16 @@ def _updated(old: FittedPolicy, problem: ProblemSpec, ledger: RowLedger, notes: 
     new_states = tuple(state for state in statistics.states if not find(state, old.states))
     _check_states(problem, statistics.states)
     model = naive_model(statistics, (old.model, old.states) if problem.calibrate else None)
-    has_price, revised = problem.capacity is not None, _differing_keys(old.problem, problem)
+    has_price, revised = problem.has_prices, _differing_keys(old.problem, problem)
+    if has_price and problem.requirements and (stale := [name for name in revised if name in SET_THE_PRICES]):
+        raise InputError(
+            "conflict", "{place} would leave the requirements unmet at their old prices. Run revise --on DATA first."
+        ).format(place=problem.place(stale[0]))
     is_stale = bool(new_states) or len(model.parts) > len(old.model.parts) or (has_price and bool(revised))
     changed = ledger.memory.changed_weight + max(ledger.weight, ledger.memory.fitted_weight * is_stale)
     never_read = [name for name in old.left_out if not find(name, (each.name for each in statistics.by_column))]
     new = replace(
-        old if has_price else old.priced_as(None),
+        old if has_price else old.priced_as(None, {}),
         states=statistics.states,
         counts=statistics.counts,
         columns=model.columns,
@@ -263,7 +267,9 @@ def _stretched_columns(old: CalibratedEnsemble, new: CalibratedEnsemble) -> list
 
 
 def _refit_note(problem: ProblemSpec, stretched: Sequence[str]) -> str:
-    stale = ["calibration"] * problem.calibrate + ["price of review"] * (problem.capacity is not None)
+    stale = ["calibration"] * problem.calibrate + [
+        "prices" if problem.requirements else "price of review"
+    ] * problem.has_prices
     fitted = f"{' and '.join(stale)} {'were' if len(stale) > 1 else 'was'} fitted"
     spread = f" The spread of {listed(stretched)} has changed so much that all posteriors shift: look for a slip."
     return (

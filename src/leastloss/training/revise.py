@@ -9,25 +9,24 @@ import numpy as np
 from leastloss.batch import decisions
 from leastloss.batch.mismatch import check_stream
 from leastloss.datasets.amounts import described_numbers, notations
-from leastloss.datasets.labelled import outcomes
-from leastloss.evaluation.selection import unlabelled_actions
 from leastloss.formulas.formula import formula_kinds
 from leastloss.io.stream import Stream
-from leastloss.policy.constraints import priced
-from leastloss.policy.decide import decide_rows, decide_table
+from leastloss.policy.core import RequirementFigures
+from leastloss.policy.decide import decide_rows
 from leastloss.policy.reading import preparation, read_rows
 from leastloss.problem.spec import ProblemSpec
 from leastloss.tables import Reading, RowNotes, Table, case_weights
 from leastloss.theory.belief import log
 from leastloss.theory.loss_table import LossTable
 from leastloss.theory.prior_shift import estimate_prior
-from leastloss.theory.review import Review
 from leastloss.training.fitted import FittedPolicy
+from leastloss.training.pricing import check_decidable, priced_on_table
 from leastloss.training.stated import stated_policy
-from leastloss.utils import Flags, InputError, Message, Summary, find, key, quoted, suggestion
+from leastloss.utils import InputError, Message, Summary, find, key, quoted, suggestion
 
 _NEED_A_REFIT = ("state", "ignore", "weight", "group", "time", "columns", "model", "calibrate", "monotone", "scores")
-_SET_THE_PRICE = ("loss", "gain", "prior", "review", "likelihood")
+SET_THE_PRICES = ("loss", "gain", "prior", "review", "likelihood", "rules", "require", "risk_tolerance", "tests")
+"""The keys of a problem on which the prices of its requirements and of review depend."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +57,8 @@ class Revision(Summary):
         The number of rows on which the two policies were compared, if any were given.
     changes : tuple[ActionChange, ...] or None
         The rows whose action changes, if any were given. Each has `row` (its id, or its number), `before` and `after`.
+    requirements : dict[str, RequirementFigures]
+        The new `price` of each requirement, with what it `achieved` on the rows that set it.
     notes : tuple[str, ...]
         What else there is to say, in sentences.
     """
@@ -69,6 +70,7 @@ class Revision(Summary):
     rows: int | None
     changes: tuple[ActionChange, ...] | None
     notes: tuple[str, ...]
+    requirements: dict[str, RequirementFigures]
 
 
 def revise(
@@ -82,7 +84,7 @@ def revise(
     """Return the policy under a changed problem, and what changed. Without a `problem`, it keeps its own.
 
     `prior_from` is unlabelled rows from which to estimate the prior, and `on` is rows on which to compare the two
-    policies. Review is priced anew on `on`, or else on `prior_from`. The `accepted` columns may be on another scale.
+    policies. Prices are set anew on `on`, or else on `prior_from`. The `accepted` columns may be on another scale.
     """
     problem, intervals, notes = problem or old.problem, None, []
     check_no_refit(old, problem)
@@ -99,15 +101,15 @@ def revise(
     if table is not None:
         check_stream(old, Stream.whole(table), accepted)
     new = with_problem(old, problem, table, is_changed=bool(changed))
-    if problem.capacity is None:
-        new = new.priced_as(None)
+    if not problem.has_prices:
+        new = new.priced_as(None, {})
     elif table is not None or prior_from is not None:
-        new = new.priced_as(_priced_review(new, population if table is None else table))
-    elif not set(changed) & set(_SET_THE_PRICE):
-        new = new.priced_as(old.review)
+        new = priced_on_table(new, population if table is None else preparation(new)(table))
+    elif not set(changed) & set(SET_THE_PRICES):
+        new = new.priced_as(old.review, old.requirements)
     elif not problem.is_stated:
-        raise InputError("missing", "{place} needs rows to set the new price of review. Add --on DATA.").format(
-            place=problem.place("[review] capacity")
+        raise InputError("missing", "{place} needs rows to set the new price. Add --on DATA.").format(
+            place=problem.place("[require]" if problem.requirements else "[review] capacity")
         )
     return new, Revision(
         changed_keys=changed,
@@ -115,8 +117,9 @@ def revise(
         prior_intervals=intervals,
         review_price=new.review_price if new.review else None,
         rows=None if table is None else len(table),
-        changes=None if table is None else _action_changes(old, new, table),
+        changes=None if table is None or old.lacks_prices else _action_changes(old, new, table),
         notes=(*notes, *(_unseen_column_notes(old, new) if table is None else table.notes)),
+        requirements=new.requirements,
     )
 
 
@@ -184,37 +187,11 @@ def _estimated_prior(policy: FittedPolicy, table: Table) -> tuple[dict[str, floa
     prior, no_losses = np.full(n_states, 1 / n_states), LossTable(np.zeros((1, n_states, 1)))
     decided = decide_rows(table, policy.columns, policy.model, prior, no_losses, notes)
     weights = case_weights(policy.problem.weight, table) * ~notes.rejected
-    _check_decidable(table, weights > 0, Message("it gives no rates"))
+    check_decidable(table, weights > 0, Message("it gives no rates"))
     training_rows = np.inf if policy.problem.is_stated else policy.counts.sum()
     rates, lows, highs = estimate_prior(log(decided.posterior[:, weights > 0]), weights[weights > 0], training_rows)
     intervals = zip(lows.tolist(), highs.tolist(), strict=True)
     return dict(zip(policy.states, rates.tolist(), strict=True)), dict(zip(policy.states, intervals, strict=True))
-
-
-def _priced_review(policy: FittedPolicy, table: Table) -> Review | None:
-    """Return the terms of review, with the shadow price that holds it to its capacity on the table's rows.
-
-    If most rows have a state, whatever their action, those are reweighted to the stated prior. Otherwise all are taken
-    as they come.
-    """
-    decided, _, notes = decide_table(policy, table)
-    weights, name = case_weights(policy.problem.weight, table), policy.problem.state
-    if policy.problem.prior is not None and name and table.find(name):
-        codes, labels = outcomes(table, name, policy.states)
-        is_fair = (codes >= 0).mean() > 0.5 and not unlabelled_actions(decided.actions, codes >= 0, weights)
-        if is_fair and {*map(key, labels)} == {*map(key, policy.states)}:
-            totals = np.bincount(codes + 1, weights)[1:]
-            shares = np.array([policy.prior[label] for label in labels]) / np.where(totals > 0, totals, 1)
-            weights = weights * np.append(shares, 0)[codes]
-    _check_decidable(table, ~notes.rejected, Message("it cannot price review"))
-    return policy.review and priced(policy.review, decided.gains[~notes.rejected], weights[~notes.rejected])
-
-
-def _check_decidable(table: Table, is_decided: Flags, result: Message) -> None:
-    if not is_decided.any():
-        raise InputError("too_little_data", "{source} has no row that can be decided, so {result}. Add some.").format(
-            source=table.source, result=result
-        )
 
 
 def _action_changes(old: FittedPolicy, new: FittedPolicy, table: Table) -> tuple[ActionChange, ...]:

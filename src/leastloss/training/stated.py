@@ -7,10 +7,10 @@ import numpy as np
 
 from leastloss.formulas.formula import formula_kinds
 from leastloss.models.stated import Factor, StatedModel
-from leastloss.policy.constraints import simulated_review
 from leastloss.problem.spec import ProblemSpec
 from leastloss.tables import Column, Notation
 from leastloss.training.fitted import FittedPolicy
+from leastloss.training.pricing import priced_by_likelihoods
 from leastloss.utils import InputError, key
 
 
@@ -40,4 +40,4 @@ def stated_policy(problem: ProblemSpec) -> FittedPolicy:
     model = StatedModel(tuple(factors), len(states))
     notations = {key(column.name): Notation(takes_truths=False) for column in columns if column.kind == "number"}
     policy = FittedPolicy(problem, states, np.ones(len(states)), tuple(columns), model, kinds, notations=notations)
-    return policy.priced_as(simulated_review(policy))
+    return priced_by_likelihoods(policy)

@@ -25,13 +25,25 @@ class Choice(NamedTuple):
     margin: Value
 
 
+class ReviewTerms(NamedTuple):
+    """What bears on one row's review, besides the losses that follow it."""
+
+    rival: Value
+    """The least expected loss of acting at once, with the requirements' prices."""
+    charge: Value
+    """What those prices add to the expected loss of review."""
+    is_open: Sql | None = None
+    """Whether the rules leave a choice between review and another action. None if there are no rules."""
+    is_forced: Sql | None = None
+
+
 class SqlBayesRule:
     """The choice of the action of least expected loss, written into a query."""
 
     def __init__(self, query: Query, posterior: ByState, losses: Mapping[str, ByState]) -> None:
         """Add each action's expected loss to the query. `losses` is by action and state, and has no review."""
         self._query, self._posterior, self._losses = query, posterior, losses
-        expected = {action: total(self._terms(line)) for action, line in losses.items()}
+        expected = {action: self.mean(line) for action, line in losses.items()}
         self._expected = query.let_each("expected", "expected loss", expected)
 
     def choose(self) -> Choice:
@@ -50,10 +62,18 @@ class SqlBayesRule:
         best = query.let("best", "best action", case((tie, index) for index, tie in enumerate(ties, 1)))
         others = (case([(index, 4 * LARGEST_LOSS)], x, of=best) for index, x in enumerate(excess.values(), 1))
         margin = sql("GREATEST(a - b, 0.0)", a=variadic(exp.Least, others), b=_value_of(best, excess.values()))
-        expected = query.let("choice", "least loss", _value_of(best, self._expected.values()))
+        expected = query.let("choice", "least loss", self.expected_loss_of(best))
         return Choice(best, expected, query.let("choice", "own margin", margin))
 
-    def with_review(self, at_once: Choice, review: Review, order: Sql | None) -> Choice:
+    def expected_loss_of(self, action: Sql) -> Sql:
+        """Return the expected loss of an action, which is given by its index from 1."""
+        return _value_of(action, self._expected.values())
+
+    def mean(self, amounts: ByState) -> Value:
+        """Return the mean of some amounts over the posterior."""
+        return total(self._terms(amounts))
+
+    def with_review(self, at_once: Choice, review: Review, terms: ReviewTerms, order: Sql | None) -> Choice:
         """Return the choice with review as the last action, which is chosen where it gains more than its price.
 
         Rows that tie for the last places get their share in turn, by `order` if there is one.
@@ -61,12 +81,15 @@ class SqlBayesRule:
         query, cost = self._query, float(review.cost)
         after: ByState = {verdict: self._loss_after(verdict, review.accuracy) for verdict in self._posterior}
         after = query.let_each("verdicts", "loss after", after)
-        gain = query.let("review", "raw gain", minus(at_once.expected_loss, total([cost, *after.values()])))
+        reviewing = total([cost, *after.values()])
+        gain = query.let("review", "raw gain", minus(terms.rival, total([reviewing, terms.charge])))
         loss_size = _value_of(at_once.action, (_size(self._terms(line)) for line in self._losses.values()))
         size = query.let("review", "gain size", total([loss_size, _size([cost, *after.values()])]))
         gain = sql("CASE WHEN ABS(gain) > tie THEN gain ELSE 0.0 END", gain=gain, tie=self._weighted(TIE, size))
         gain = query.let("gains", "review gain", gain)
         reviewed = sql("gain > price", gain=gain, price=float(review.price))
+        if terms.is_open is not None:
+            reviewed = sql("is_open AND pays", is_open=terms.is_open, pays=reviewed)
         if review.tie_share < 1:
             is_tied = sql("reviewed AND gain <= most", reviewed=reviewed, gain=gain, most=float(review.tie_limit))
             turn = sql(
@@ -76,10 +99,16 @@ class SqlBayesRule:
             has_place = sql("CEIL(k * share) > CEIL((k - 1) * share)", k=turn, share=share)
             reviewed = sql("reviewed AND (NOT tied OR place)", reviewed=reviewed, tied=is_tied, place=has_place)
         narrowed = sql("CASE WHEN gain > 0 THEN x ELSE LEAST(x, ABS(gain)) END", gain=gain, x=at_once.margin)
+        margin = case([(reviewed, gain)], narrowed)
+        if terms.is_open is not None and terms.is_forced is not None:
+            alone = sql("CASE WHEN reviewed OR gain <= 0 THEN ABS(gain) END", reviewed=reviewed, gain=gain)
+            has_no_rival = sql("x IS NULL", x=at_once.margin)
+            margin = case([(sql("NOT x", x=terms.is_open), at_once.margin), (has_no_rival, alone)], margin)
+            reviewed = sql("forced OR pays", forced=terms.is_forced, pays=reviewed)
         return Choice(
             query.let("decision", "final action", case([(reviewed, len(self._losses) + 1)], at_once.action)),
-            case([(reviewed, minus(at_once.expected_loss, gain))], at_once.expected_loss),
-            case([(reviewed, gain)], narrowed),
+            case([(reviewed, reviewing)], at_once.expected_loss),
+            margin,
         )
 
     def _loss_after(self, verdict: str, accuracy: float) -> Sql:

@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 
 from leastloss.api import Policy
-from leastloss.export.sql.bayes_rule import LARGEST_LOSS, Choice, SqlBayesRule
+from leastloss.export.sql.bayes_rule import LARGEST_LOSS, Choice
 from leastloss.export.sql.cells import CellReader
+from leastloss.export.sql.choice import choice
 from leastloss.export.sql.dialects import DIALECTS
 from leastloss.export.sql.expressions import Sql, Value, case, minus, sql
 from leastloss.export.sql.formulas import SqlTranslator
 from leastloss.export.sql.posterior import ByState, evidence, posterior
 from leastloss.export.sql.query import Query
+from leastloss.export.sql.rules import SqlRules
 from leastloss.formulas.formula import Formula
 from leastloss.models.ensemble import CalibratedEnsemble
 from leastloss.models.registry import MODELS
+from leastloss.policy.losses import check_no_totals
 from leastloss.problem import entries
 from leastloss.problem.losses import Amount
 from leastloss.utils import InputError, Message, find, key
@@ -29,7 +32,7 @@ def to_sql(policy: Policy, dialect: str, table: str, keep: Sequence[str] | str =
     Parameters
     ----------
     policy : Policy
-        Its model must be "scorecard", "naive" or "scores", with no text columns and no tests.
+        Its model must be "scorecard", "naive" or "scores", with no text columns, no tests and no required total.
     dialect : str
         "duckdb", "postgres", "spark" or "sqlite".
     table : str
@@ -54,12 +57,10 @@ def to_sql(policy: Policy, dialect: str, table: str, keep: Sequence[str] | str =
     by_state = evidence(query, ensemble, reader, policy.states)
     belief = posterior(query, by_state, policy.prior.logs.tolist(), ensemble.least_log_odds)
     losses = _losses(policy, query, reader)
-    is_valid = reader.is_valid("expected")
-    rule = SqlBayesRule(query, belief, losses)
-    choice = rule.choose()
-    if policy.review:
-        choice = rule.with_review(choice, policy.review, query.cell(policy.problem.id) if policy.problem.id else None)
-    outputs = {name: case([(is_valid, value)]) for name, value in _decision(policy, query, choice, belief).items()}
+    rules = SqlRules(policy, query, reader) if policy.problem.rules else None
+    chosen, is_valid = choice(policy, query, reader, belief, losses, rules)
+    decision = _decision(policy, query, chosen, belief) | ({"rule": rules.names} if rules else {})
+    outputs = {name: case([(is_valid, value)]) for name, value in decision.items()}
     return query.select(_copied(policy, query, entries.names(keep, "keep"), list(outputs)) | outputs)
 
 
@@ -68,6 +69,9 @@ def _exportable(policy: Policy) -> CalibratedEnsemble:
     problem, model = policy.problem, policy.model
     if problem.is_stated:
         raise _refused(policy, Message("stated likelihoods"), Message("Use decide"))
+    check_no_totals(policy, Message("a query decides each row on its own"))
+    if problem.risk_tolerance and problem.review:
+        raise _refused(policy, Message("both review and a risk tolerance"), Message("Use decide"))
     if problem.tests:
         what = Message("[tests] ({tests:list})", tests=problem.tests)
         raise _refused(policy, what, Message("Fit it without them, or use decide"))
@@ -112,14 +116,14 @@ def _losses(policy: Policy, query: Query, reader: CellReader) -> dict[str, BySta
     }
 
 
-def _decision(policy: Policy, query: Query, choice: Choice, belief: ByState) -> dict[str, Value]:
+def _decision(policy: Policy, query: Query, chosen: Choice, belief: ByState) -> dict[str, Value]:
     """Return the decision's output columns, by name."""
     names = ((index, query.dialect.text(action)) for index, action in enumerate(policy.actions, 1))
-    loss = choice.expected_loss
+    loss = chosen.expected_loss
     return {
-        "action": case(names, of=choice.action),
+        "action": case(names, of=chosen.action),
         **({"expected_loss": loss} if policy.losses.sign > 0 else {"expected_gain": minus(0.0, loss)}),
-        "margin": choice.margin,
+        "margin": chosen.margin,
         **{f"p_{state}": p for state, p in belief.items()},
     }
 

@@ -158,6 +158,8 @@ def _actions(answer: Answer) -> list[str]:
     verdict = f"Action: {answer.action}. The chance of error is {percent(answer.chance_of_error)}."
     if not math.isclose(otherwise, answer.chance_of_error, abs_tol=1e-15):
         verdict += f" Naming the likeliest state, {likeliest}, would be wrong with chance {percent(otherwise)}."
+    if answer.rule:
+        verdict += f" Rules that apply: {answer.rule}."
     if tied := [action for action, mark in marks.items() if mark == _TIED]:
         verdict += f" It ties with {tied[0] if len(tied) == 1 else f'{len(tied):,} others'}, and is listed first."
     changes = [_change(turn, answer.posterior[turn.state]) for turn in answer.turns[:3]]
@@ -173,14 +175,16 @@ def _rough_percent(share: float) -> str:
 
 
 def _mark(answer: Answer, action: str) -> str:
-    """Return the word beside an action's expected loss. Only review can lose less and not be taken."""
+    """Return the word beside an action's expected loss. One may lose less and yet not be taken."""
     own, least = answer.expected_loss[action], answer.expected_loss[answer.action]
     if action == answer.action:
         return "best"
+    if action in answer.forbidden:
+        return "forbidden"
     # Rounding leaves a trace where an expected loss is the difference of large terms.
     if math.isclose(own, least, rel_tol=TIE) or (answer.margin == 0 and math.isclose(own, least, abs_tol=1e-9)):
         return _TIED
-    return "no place" * (own < least)
+    return ("no place" if action == "review" else "not with the requirements' prices") * (own < least)
 
 
 def _change(turn: SwitchPoint, now: float) -> str:

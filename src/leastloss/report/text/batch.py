@@ -4,6 +4,7 @@ from collections import Counter
 
 from leastloss.batch.summary import BatchSummary
 from leastloss.report.formatting import loss_or_gain, number, paragraph, percent, sections, table
+from leastloss.report.text.requirements import requirement_lines
 from leastloss.training.incremental import Update
 from leastloss.training.revise import Revision
 from leastloss.utils import as_text, counted
@@ -32,6 +33,7 @@ def batch_text(summary: BatchSummary) -> str:
     drift = [line for name, how in summary.unlike_training.items() for line in paragraph(f"{name}: {how}.")]
     return sections(
         [*_shares(title, counts, summary.cases), *paragraph(closing)],
+        requirement_lines(summary.requirements),
         _shares("Next tests", summary.next_tests, summary.cases) if summary.next_tests else [],
         ["Unlike the training data", *drift] if drift else [],
     )
@@ -54,6 +56,7 @@ def revision_text(revision: Revision) -> str:
     return sections(
         paragraph(opening, ""),
         table([["Estimated prior", "rate", "95% interval"], *rates]) if rates else [],
+        requirement_lines(revision.requirements),
         _changes(revision),
     )
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from leastloss.evaluation.summary import Evaluation
 from leastloss.evaluation.totals import Saving
 from leastloss.report.formatting import amount_format, loss_or_gain, paragraph, percent, sections, table
+from leastloss.report.text.requirements import requirement_lines
 from leastloss.report.text.rule import rule_lines
 from leastloss.utils import as_text, counted, quoted
 
@@ -31,8 +32,10 @@ def evaluation_text(summary: Evaluation) -> str:
         rule_lines(summary.rule),
         _loss(summary, shown),
         _savings(summary, shown),
+        requirement_lines(summary.requirements),
         _actions(summary) if len(summary.data_rates) <= MOST_STATES_ACROSS else _states(summary),
         _tests(summary, shown),
+        _rules(summary),
         *(paragraph(reason, "") for reason in summary.withheld),
     )
 
@@ -88,13 +91,26 @@ def promise(summary: Evaluation) -> str:
 def baseline_names(summary: Evaluation) -> dict[str, str]:
     """Return the words for each baseline, by its key in `Evaluation.savings`."""
     return {
-        "constant": f"always {summary.constant_action}",
+        "constant": _constant_name(summary),
         "likeliest": "acting on the likeliest state",
         "baseline": "your baseline",
         "no_review": "no review",
         "order_nothing": "ordering no test",
         "order_everything": "ordering every test",
     }
+
+
+def _constant_name(summary: Evaluation) -> str:
+    if summary.constant_shares is None:
+        return f"always {summary.constant_action}, which breaks a requirement"
+    if len(summary.constant_shares) > 1:
+        return ", ".join(f"{action} {percent(share)}" for action, share in summary.constant_shares.items()) + " by lot"
+    return f"always {summary.constant_action}" + " if the rules allow" * bool(summary.rule.rules)
+
+
+def _rules(summary: Evaluation) -> list[str]:
+    rows = [[name, percent(share)] for name, share in summary.rule_shares.items()]
+    return table([["Rules applied", "share of cases"], *rows]) if rows else []
 
 
 def _savings(summary: Evaluation, shown: Format) -> list[str]:

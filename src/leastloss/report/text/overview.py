@@ -12,6 +12,7 @@ from leastloss.report.formatting import day, loss_or_gain, number, paragraph, pe
 from leastloss.report.text.answer import test_value_lines
 from leastloss.report.text.evaluation import MOST_STATES_ACROSS
 from leastloss.report.text.plan import first_step_lines, plan_lines
+from leastloss.report.text.requirements import requirement_lines
 from leastloss.report.text.rule import rule_lines
 from leastloss.utils import as_text, counted
 
@@ -34,6 +35,7 @@ def overview_text(overview: Overview) -> str:
         *_components(overview),
         _evidence(overview),
         [*rule_lines(overview.rule), *boundaries],
+        requirement_lines(overview.requirements),
         _regions(overview),
         _risk(overview),
         _rules(overview, overview.rules) if overview.rules and overview.observed else [],

@@ -12,13 +12,14 @@ from leastloss.utils import key
 def rule_lines(rule: DecisionRule) -> list[str]:
     """Return the section that gives what each action costs, and the thresholds that follow."""
     best = "greatest expected gain" if rule.gains else "least expected loss"
-    lines = ["Rule", *(line for sentence in stakes(rule) for line in paragraph(sentence))]
+    lines = ["Rule", *(line for sentence in [*stakes(rule), *rule_sentences(rule)] for line in paragraph(sentence))]
     if rule.state is None:
         lines += paragraph(f"Each row gets the action of {best}.")
     else:
         if rule.varies:
             lines += paragraph("The thresholds differ from row to row. For a middling row:")
         lines += ["  " + escape_controls(_when(span, rule.state, rule.spans)) for span in rule.spans]
+        lines += paragraph("That is for a case to which no rule applies." * bool(rule.rules))
     for action in rule.never_best:
         lines += paragraph(f"No belief makes {action} the best action. Check its figures.")
     return lines
@@ -27,9 +28,22 @@ def rule_lines(rule: DecisionRule) -> list[str]:
 def stakes(rule: DecisionRule) -> list[str]:
     """Return a sentence for each action that says what it costs or gains."""
     review, verb = [_review(rule.review)] if rule.review else [], "gains" if rule.gains else "costs"
+    if rule.risk_tolerance:
+        review.append(
+            f"The risk tolerance is {plain(rule.risk_tolerance)}, so actions are weighed by their certain equivalents."
+        )
     if _is_naming_the_state(rule):
         return ["Each action names a state, and each error costs 1.", *review]
     return [*(f"{action} {verb} {_entry(entry)}." for action, entry in rule.amounts.items()), *review]
+
+
+def rule_sentences(rule: DecisionRule) -> list[str]:
+    """Return a sentence for each rule that forces or forbids."""
+    return [
+        f"{name}: when {_amount(each['when'])}, "
+        + (f"always {each['action']}." if "action" in each else f"never {' or '.join(each['forbid'])}.")
+        for name, each in rule.rules.items()
+    ]
 
 
 def _review(review: Review) -> str:

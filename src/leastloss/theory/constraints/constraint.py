@@ -32,9 +32,9 @@ class Constraint:
         """Return what the price adds to each loss: (n_actions, n_states, n_rows or 1)."""
         return np.asarray(np.outer(self.penalised, self.states)[:, :, None] * (self.price * self.amounts))
 
-    def at_stake(self, masses: Floats) -> Floats:
+    def at_stake(self, masses: Floats, weights: Floats) -> Floats:
         """Return what each row would use under a penalised action: (n_rows,).
 
-        `masses`, (n_states, n_rows), is each row's weight in its true state, or its weight times its posterior.
+        `masses`, (n_states, n_rows), parts the rows' `weights` among the states: by the truth, or by the posterior.
         """
-        return np.asarray(self.states @ masses * self.amounts)
+        return np.asarray((weights if self.states.all() else self.states @ masses) * self.amounts)
