@@ -268,7 +268,7 @@ def _interval(priced: RowLosses, index: int, is_floor: bool) -> tuple[float, flo
     ends = np.zeros((states, 1)), (sample.by_state(1.0) > 0)[:, None].astype(float)
     shares = sample.case_shares / stake.sum() * ends[1][:, 0]
     low, high = sample.power_sums(counts * 1.0).interval(shares, False, *ends)
-    return max(low, 0.0), min(high, 1.0)
+    return max(round(low, 12), 0.0), min(round(high, 12), 1.0)
 
 
 def _shares_of_actions(batch: RowOptions, limits: Floats, is_whole: bool) -> tuple[Floats, Floats]:

@@ -62,7 +62,7 @@ class Requirement:
     def achieved(self, used: float, most: float) -> float | None:
         """Return the share or the total that is reached, given how much counts against it of the `most` that could."""
         counted = most - used if self.is_floor else used
-        return counted if self.is_total else min(max(counted / most, 0.0), 1.0) if most else None
+        return counted if self.is_total else min(max(round(counted / most, 12), 0.0), 1.0) if most else None
 
     def check(self, actions: Sequence[str], states: Sequence[str]) -> None:
         """Refuse a requirement that names anything but these actions and states."""

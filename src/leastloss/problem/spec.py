@@ -4,6 +4,8 @@ import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
+import numpy as np
+
 from leastloss.formulas.formula import Formula, parse
 from leastloss.models.registry import DEFAULT, STATED, ModelSpec
 from leastloss.problem import entries, limits, requirements, sections
@@ -12,6 +14,7 @@ from leastloss.problem.losses import LossSpec, realised_losses
 from leastloss.tables.cells import printable
 from leastloss.theory.belief import by_state, named
 from leastloss.theory.loss import Loss
+from leastloss.theory.utility import WIDEST_SPAN
 from leastloss.utils import InputError, Message, find, key
 
 
@@ -181,6 +184,16 @@ class ProblemSpec:
             rule.check(actions, list(self.tests))
         for requirement in self.requirements.values():
             requirement.check(actions, states)
+        if (
+            self.risk_tolerance
+            and not losses.formulas
+            and np.ptp(losses.constant_table(states)) > WIDEST_SPAN * self.risk_tolerance
+        ):
+            raise InputError(
+                "over_limit",
+                "{place}: the amounts differ by over {most} times as much, so only the worst outcome would count. "
+                "Give it in the amounts' own unit, and forbid what is out of the question under [rules].",
+            ).format(place=self.place("risk_tolerance"), most=WIDEST_SPAN)
         if self.prior is not None:
             by_state(self.prior, states, self.place("[prior]"))
         for each in filter(None, (losses, self.realised)):

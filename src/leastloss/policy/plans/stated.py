@@ -31,6 +31,8 @@ _RANGES_ALONE, _RANGES, _RANGES_IF_REMEMBERED = 4096, 96, 32
 _MOST_OUTCOMES = 256  # of several columns together
 _EXACT_RESULTS, _EXACT_RESULTS_IF_FINITE = 5000, 150_000  # that are weighed for each case, before the lattice
 _FINEST_SPACING, _FINE_SPACING, _WIDEST_SPACING = 0.002, 0.03, 0.5
+_BEYOND_ANY_TEST = 6  # in log odds: how far below the chance at which it can pay for a test a state is negligible
+_MOST_TESTS_DONE_ONCE, _TESTS_SEARCHED = 9, 7
 _STEPS_IN_A_RESULT = 10  # of a fine lattice, in the usual change that one result makes to the log odds
 
 
@@ -112,8 +114,9 @@ class StatedPlanner:
         self._to_observe, self.panels = to_observe, memory.panels
         self._tests = list(policy.problem.tests.values())
         self.results, self.branching, self.losses = cache(self._results), cache(self._branching), cache(self._losses)
-        self.is_fine = True
-        """Whether all the results that have been weighed so far are fine enough to lose next to nothing."""
+        self.is_whole = True
+        """Whether next to nothing has been lost so far, by joining results or by leaving tests out of the search."""
+        self._passed_over = self._weakest_tests()
         self.planner = Planner(cache(self._options), self._test_branching, case.losses.utility, self._resolution())
 
     def measured(self, context: Context, test: int) -> tuple[int, ...]:
@@ -139,6 +142,9 @@ class StatedPlanner:
         plans, is_open = losses.plans(), ~self._case.failed[:, 0]
         is_open = is_open if losses.permissions is None else is_open & losses.permissions.tests[:, 0]
         costs = {t: self._tests[t].cost for t in np.flatnonzero(is_open).tolist() if self.measured(context, t)}
+        if self._passed_over and context != self.start:
+            is_last = any(not self.measured(context, test) for test in self._passed_over)
+            costs = {} if is_last else {test: cost for test, cost in costs.items() if test not in self._passed_over}
         return Options(np.hstack([plans.priced[:, :, 0], plans.losses[:, :, 0]]), costs)
 
     def _results(self, context: Context, columns: tuple[int, ...]) -> tuple[list[int], Results]:
@@ -163,7 +169,7 @@ class StatedPlanner:
             joined = together(joined, results)
             most = _MOST_OUTCOMES if len(order) > 1 else joined.chances.shape[1]
             joined = coarsened(joined, most, self._is_kept(context, order))
-        self.is_fine &= joined.is_fine
+        self.is_whole &= joined.is_fine
         return order, joined
 
     def _is_kept(self, context: Context, columns: Sequence[int]) -> Flags:
@@ -196,23 +202,45 @@ class StatedPlanner:
         is_alone = len(self._open_tests) == 1 and self._tests[self._open_tests[0]].once and not self._to_observe
         return _RANGES_ALONE if is_alone else _RANGES
 
+    def _weakest_tests(self) -> set[int]:
+        """Return the tests that are weighed only as a case's one last step, as their subsets are too many to search.
+
+        They are those that are done once and tell least for their cost.
+        """
+        once = [test for test in self._open_tests if self._tests[test].once]
+        if len(once) <= _MOST_TESTS_DONE_ONCE:
+            return set()
+        self.is_whole = False
+        told = {test: _usual_step(self._test_branching(self.start, test).chances) ** 2 for test in once}
+        return set(sorted(once, key=lambda test: self._tests[test].cost / (told[test] or 1e-300))[_TESTS_SEARCHED:])
+
     def _resolution(self) -> Resolution:
         """Return how deep to follow beliefs exactly, and the finest lattice that the limit on a plan's size allows."""
-        tests = [self._tests[t] for t in self._open_tests]
-        chances = [self._test_branching(self.start, t).chances for t in self._open_tests]
+        searched = [test for test in self._open_tests if test not in self._passed_over]
+        tests, chances = (
+            [self._tests[t] for t in searched],
+            [self._test_branching(self.start, t).chances for t in searched],
+        )
         sizes, states = [each.shape[1] for each in chances], len(self.policy.states)
-        if not tests or (all(test.once for test in tests) and _finite_size(sizes) <= _EXACT_RESULTS_IF_FINITE):
+        if not tests or (
+            not self._passed_over
+            and all(test.once for test in tests)
+            and _finite_size(sizes) <= _EXACT_RESULTS_IF_FINITE
+        ):
             return Resolution(math.inf, 1, 0, True)
         regret = float(np.ptp(self._case.losses.acting, axis=0).max()) + float(self._case.losses.prices.sum())
-        reach = math.log(max(regret, 1e-300) / max(min(test.cost for test in tests), 1e-9 * regret, 1e-300)) + 3
+        reach = math.log(max(regret, 1e-300) / max(min(test.cost for test in tests), 1e-9 * regret, 1e-300))
+        reach = max(reach, 0) + _BEYOND_ANY_TEST
         # Each state in turn may lead, and the odds of each other one against it range over the reach.
-        nodes = MOST_RESULTS / sum(sizes) / 2.0 ** min(sum(test.once for test in tests), 100) / states
-        spacing = max(max(reach, 3) / nodes ** (1 / (states - 1)), _FINEST_SPACING)
+        nodes = 0.9 * MOST_RESULTS / sum(sizes) / 2.0 ** min(sum(test.once for test in tests), 100) / states
+        spacing = max(reach / nodes ** (1 / (states - 1)), _FINEST_SPACING)
         if spacing > _WIDEST_SPACING:
             return Resolution(math.inf, 1, 0, True)
         depth = next(d for d in count() if math.comb(d + 1 + sum(sizes), d + 1) * sum(sizes) > _EXACT_RESULTS)
-        is_fine = spacing <= min(_FINE_SPACING, min(map(_usual_step, chances)) / _STEPS_IN_A_RESULT)
-        return Resolution(depth, spacing, -max(reach, 3) - 4, is_fine)
+        is_fine = spacing <= min(
+            _FINE_SPACING, min(_usual_step(each) or math.inf for each in chances) / _STEPS_IN_A_RESULT
+        )
+        return Resolution(depth, spacing, -reach, is_fine)
 
 
 def _finite_size(sizes: Sequence[int]) -> float:
@@ -221,8 +249,8 @@ def _finite_size(sizes: Sequence[int]) -> float:
 
 
 def _usual_step(chances: Floats) -> float:
-    """Return the mean change that a result makes to the log odds of some two states; infinity if it makes none."""
-    return float(chances.mean(axis=0) @ np.minimum(np.ptp(log(chances).clip(-700), axis=0), 10)) or math.inf
+    """Return the mean change that a result makes to the log odds of some two states."""
+    return float(chances.mean(axis=0) @ np.minimum(np.ptp(log(chances).clip(-700), axis=0), 10))
 
 
 def alike_cases(policy: PolicyCore, memory: PlanMemory, cases: Cases) -> Iterator[tuple[StatedPlanner, Ints]]:

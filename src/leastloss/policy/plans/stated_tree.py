@@ -20,7 +20,7 @@ _MOST_TIMES_SHOWN = 3  # for one test along one path
 _MOST_BELIEFS, _MERGED_WITHIN = 200, 0.01
 _MOST_RESULTS_APART = 8
 # The most beliefs at which to ask the planner, in all and if each takes a whole search; and in how many contexts.
-_MOST_ASKED, _MOST_SEARCHES, _MOST_CONTEXTS = 100_000, 24, 400
+_MOST_ASKED, _MOST_SEARCHES, _MOST_CONTEXTS = 100_000, 8, 400
 _SLIGHT_SHARE = 1e-12
 
 
@@ -59,7 +59,7 @@ def stated_plan(planner: StatedPlanner, belief: Floats, known: Sequence[int], to
             for size, branch in enumerate(parent.branches, size + 1):  # noqa: B020
                 heapq.heappush(waiting, (-branch.node.share, size, branch))
     loss = planner.planner.utility.certain_equivalent(np.array([disutility])).item()
-    return Plan(loss + 0.0, root.frozen(), is_best and planner.is_fine)
+    return Plan(loss + 0.0, root.frozen(), is_best and planner.is_whole)
 
 
 @dataclass

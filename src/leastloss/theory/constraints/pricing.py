@@ -57,7 +57,7 @@ def dual_prices(outcome: Outcome, scales: Floats, tolerance: float) -> PriceMix:
         mix = PriceMix(best, np.array(tried)[shares > 0], shares[shares > 0], is_met)
         if not is_met and reach < _HIGHEST:
             reach *= _GROWTH
-        elif gap <= tolerance * (1 if is_met else reach * LOW_PRIORITY):
+        elif gap <= tolerance * (1 if is_met else reach * LOW_PRIORITY / 1000):
             break
         loss, excess = outcome(proposal)
         tried, losses, excesses = [*tried, proposal], [*losses, loss], [*excesses, excess]

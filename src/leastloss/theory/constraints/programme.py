@@ -48,7 +48,7 @@ def _solved(
     units = np.where(units > 0, units, 1)
     scale = tolerance or np.median(costs[costs > 0]) if costs.any() else 1.0
     over = np.zeros(count) if penalties is None else penalties * units / (penalties * units).max()
-    over *= 1e6 * max(costs.max() / scale, 1)
+    over *= 1e8 * max(costs.max() / scale, 1)
     # The last variable is a constant, which turns the solver's relative gap into the absolute tolerance.
     objective = np.concatenate([costs.ravel() / scale, over, [1 / _RELATIVE_GAP]]).clip(max=1e15)
     rest = np.zeros((groups, count + 1))
