@@ -104,6 +104,21 @@ def test_spark_gives_ties_their_share_of_review_and_reads_gaps(spark, graded):
     assert policy.decide(spark.createDataFrame(rows)).toPandas().action.tolist() == policy.decide(rows).action.tolist()
 
 
+def test_spark_meets_a_total_over_all_its_partitions(spark):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.normal(size=3000), "amount": rng.integers(1, 99, 3000)})
+    keys = {
+        "gain": {"lend": {"False": "amount", "True": "-amount"}, "decline": 0},
+        "rules": {"small": {"when": "amount < 5", "action": "decline"}},
+        "require": {"exposure": {"total": "lend", "of": "amount", "at_most": 20_000}},
+    }
+    policy = ll.Problem("s", **keys).fit(rows.assign(s=rows.x > rng.normal(size=3000)), evaluate=False)
+    decided = policy.decide(spark.createDataFrame(rows).repartition(2), keep="amount").toPandas()
+    assert 19_900 < decided.amount[decided.action == "lend"].sum() <= 20_000
+    assert decided.expected_gain.sum() == pytest.approx(policy.decide(rows).expected_gain.sum(), rel=1e-3)
+    assert (decided.rule == "small").sum() == (rows.amount < 5).sum()
+
+
 def test_spark_numbers_rows_in_order_and_takes_an_empty_frame(spark):
     policy = ll.Problem("s", model="naive").fit({"x": [0, 2, 10, 12], "s": list("AABB")}, evaluate=False)
     frame = spark.range(0, 16, 4, numPartitions=2).toDF("X")

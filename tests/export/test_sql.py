@@ -513,6 +513,40 @@ def test_a_collation_changes_no_category():
     np.testing.assert_allclose(chances, policy.decide(rows)["p_a"])
 
 
+RULES = {
+    "heavy": {"when": "debt > 1", "forbid": ["approve"]},
+    "it's Seoul": {"when": "region = '서울'", "action": "approve"},
+    "calls": {"when": "calls >= 3", "action": "decline"},
+    "no calls": {"when": "calls = 0 AND debt < 0", "forbid": ["limit", "decline"]},
+}
+REVIEWING = {"look": {"when": "calls = 2", "action": "review"}, "spare": {"when": "debt < -0.5", "forbid": "review"}}
+SHARES = {
+    "frauds": {"share": "decline", "state": "fraud", "at_least": 0.75},
+    "limits": {"share": "limit", "where": "debt > 0", "at_most": 0.05},
+}
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"rules": RULES},
+        {"require": SHARES},
+        {"rules": RULES, "require": {"limits": SHARES["limits"]}, "risk_tolerance": 6},
+        {"rules": REVIEWING | RULES, "require": {"limits": SHARES["limits"]}, "review": {"cost": 0.2, "accuracy": 0.9}},
+    ],
+    ids=lambda keys: " ".join(keys),
+)
+def test_rules_required_shares_and_a_risk_tolerance(any_engine, loans, keys):
+    loss = {"approve": {"good": 0, "bad": 3, "fraud": "4 + ABS(echo)"}, "limit": {"good": 0.3, "bad": 1, "fraud": 2}}
+    loss["decline"] = {"good": 1, "bad": 0, "fraud": 0}
+    rows = loans.select("state", "calls", "debt", "echo", "region")
+    policy = fit(rows, model="naive", loss=loss, **keys)
+    blanks = varied(rows, calls=[None], debt=[None])
+    decided = any_engine.agrees(policy, pl.concat([rows, blanks]).drop("state"))
+    assert decided["action"].n_unique() >= 4
+    assert not policy.requirements or any(each.price > 0 for each in policy.requirements.values())
+
+
 def test_ties_get_their_share_of_review(engine, graded):
     policy, rows = ll.Problem(**graded.keys).fit(graded.rows(4000, 0)), pl.from_pandas(graded.rows(2000, 1))
     is_reviewed = engine.decide(policy, rows)["action"] == "review"

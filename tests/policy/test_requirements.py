@@ -94,6 +94,19 @@ def test_a_large_batch_is_within_a_row_per_total_of_the_bound_in_memory_and_in_b
     assert summary.requirements["exposure"].achieved == rows.amount[decided.action == "approve"].sum()
 
 
+@pytest.mark.parametrize("is_graded", [False, True])
+def test_a_sample_of_a_huge_batch_only_saves_time(is_graded, monkeypatch):
+    rows = applicants(20_000, 0)
+    rows = rows.assign(x=rows.x.round()) if is_graded else rows
+    policy = ll.Problem(**LENDING, require=(require := totals(rows))).policy()
+    whole = policy.decide(rows)
+    monkeypatch.setattr("leastloss.theory.constraints.allocation._SAMPLED_ROWS", 2400)
+    monkeypatch.setattr("leastloss.theory.constraints.allocation._CLOSE_SHARE", 0.3)
+    decided = policy.decide(rows)
+    assert within(rows, require, codes(decided))
+    assert decided.expected_gain.sum() == pytest.approx(whole.expected_gain.sum(), abs=200)
+
+
 def test_the_best_calls_are_made_and_ties_go_to_the_first():
     rows = applicants(5000, 0).assign(amount=1000)
     keys = LENDING | {"gain": {"approve": LENDING["gain"]["approve"], "decline": 0}}

@@ -5,6 +5,7 @@ the prices' lottery by ranges of rows, in ever finer ranges, until no more rows 
 integer programme then settles those and the other closest calls.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
@@ -14,9 +15,10 @@ import numpy as np
 from leastloss.jit import threads
 from leastloss.theory.constraints.pricing import PriceMix, dual_prices
 from leastloss.theory.constraints.programme import best_options, best_shares
-from leastloss.utils import Blocks, Flags, Floats, Ints
+from leastloss.utils import Blocks, Flags, Floats, Ints, LocalBlocks
 
 _CLOSEST_CALLS, _RANGES = 60, 64
+_SAMPLED_ROWS, _CLOSE_SHARE = 30_000, 0.08
 _ROWS_AT_ONCE, _TILE = 131_072, 512
 # As shares of a usual row's gain: how near the prices come to the best, under one limit and under several.
 _PRICED_WITHIN, _PRICED_WITHIN_IF_SEVERAL = 1e-4, 0.1
@@ -118,7 +120,11 @@ class Allocation:
 
 
 def lottery(
-    blocks: Blocks[RowOptions], limits: Floats, scale: BatchScale, priorities: Floats | float = 1.0
+    blocks: Blocks[RowOptions],
+    limits: Floats,
+    scale: BatchScale,
+    priorities: Floats | float = 1.0,
+    hints: Iterable[Floats] = (),
 ) -> PriceMix:
     """Return the limits' prices for a batch, with the lottery that keeps to them if rows can be split."""
 
@@ -127,7 +133,7 @@ def lottery(
         return float(totals[0]), totals[1:] - limits
 
     tolerance = scale.gain * (_PRICED_WITHIN if len(limits) == 1 else _PRICED_WITHIN_IF_SEVERAL)
-    return dual_prices(outcome, scale.prices * priorities, tolerance)
+    return dual_prices(outcome, scale.prices * priorities, tolerance, hints)
 
 
 def allocate(
@@ -137,7 +143,69 @@ def allocate(
 
     If the limits cannot all be kept, those of the least `priorities` give way, and `excess` says by how much.
     """
-    mix = lottery(blocks, limits, scale, priorities)
+    if scale.rows > _SAMPLED_ROWS * 8 and (found := _by_close_calls(blocks, limits, scale)):
+        return found
+    return _rounded(blocks, limits, scale, priorities, lottery(blocks, limits, scale, priorities))
+
+
+def _by_close_calls(blocks: Blocks[RowOptions], limits: Floats, scale: BatchScale) -> Allocation | None:
+    """Return a large batch's actions from its close calls alone, or None if they turn out not to be enough.
+
+    A sample gives rough prices. As they are refined, only rows whose margins are small beside their amounts are likely
+    to change. So only those are gone through again, and one last pass checks that no other has.
+    """
+    step = scale.rows // _SAMPLED_ROWS
+    sample = _joined(blocks.map_reduce(partial(_sampled, step)))
+    rough = lottery(LocalBlocks.of(sample), limits, scale._replace(gain=scale.gain * step * _SAMPLED_ROWS**0.5))
+    distances = _distances(rough.prices, scale.prices, sample)[0]
+    radius = float(np.quantile(distances, _CLOSE_SHARE, method="lower"))
+    if not (rough.is_met and rough.prices.any() and 0 < radius < np.inf):
+        return None
+    with blocks.map(partial(_close_calls, rough.prices, scale.prices, radius)).cached() as parts:
+        close, used = parts.map(lambda part: part[0]), parts.map_reduce(lambda part: part[1])
+        steps = np.vstack([np.diag(scale.prices), -np.diag(scale.prices)]) * radius / 4
+        mix = lottery(close, limits - used, scale, hints=(rough.prices + steps).clip(0))
+        others = blocks.map_reduce(partial(_uses, mix.tried)) - close.map_reduce(partial(_uses, mix.tried))
+        are_unmoved = np.allclose(others, used, rtol=1e-12, atol=0)
+        return (
+            _rounded(close, limits - used, scale, 1.0, mix) if mix.is_met and mix.tried.any() and are_unmoved else None
+        )
+
+
+def _uses(tried: Floats, block: RowOptions) -> Floats:
+    """Return what a block uses of each limit at each of some prices: (n_rules, n_limits)."""
+    return np.array([block.choose(prices)[2][1:] for prices in tried])
+
+
+def _sampled(step: int, block: RowOptions) -> list[RowOptions]:
+    """Return one in each `step` of a block's rows, weighted to stand for them all."""
+    rows = np.arange(0, len(block.rows), step)
+    rows = np.minimum(rows + np.random.default_rng(0).integers(0, step, len(rows)), len(block.rows) - 1)
+    some = block.take(rows)
+    return [some._replace(weights=some.weights * len(block.rows) / max(len(rows), 1))]
+
+
+def _distances(prices: Floats, scales: Floats, block: RowOptions) -> tuple[Floats, Ints, Floats]:
+    """Return how many `scales` each price may move before each row could change, with its action and their totals."""
+    actions, margins, totals = block.choose(prices)
+    return margins / np.maximum(scales @ np.abs(block.amounts), 1e-100), actions, totals
+
+
+def _close_calls(prices: Floats, scales: Floats, radius: float, block: RowOptions) -> tuple[RowOptions, Floats]:
+    distances, actions, totals = _distances(prices, scales, block)
+    return _apart(block, np.flatnonzero(distances <= radius), actions, totals)
+
+
+def _apart(block: RowOptions, rows: Ints, actions: Ints, totals: Floats) -> tuple[RowOptions, Floats]:
+    """Return some of a block's rows, and what all the others use under the actions that have these totals."""
+    kept = block.take(rows)
+    return kept, totals[1:] - kept.terms(actions[rows])[1:].sum(axis=1)
+
+
+def _rounded(
+    blocks: Blocks[RowOptions], limits: Floats, scale: BatchScale, priorities: Floats | float, mix: PriceMix
+) -> Allocation:
+    """Return the allocation of whole rows that comes nearest to a lottery."""
     if mix.is_met and not mix.tried.any():
         return Allocation(mix)
     with blocks.map(partial(_open_rows, mix)).cached() as parts:
@@ -170,8 +238,7 @@ def _open_rows(mix: PriceMix, block: RowOptions) -> tuple[RowOptions, Floats]:
     is_open[_smallest(margins)] = True
     for prices in mix.tried:
         is_open |= block.choose(prices)[0] != actions
-    kept = block.take(np.flatnonzero(is_open))
-    return kept, totals[1:] - kept.terms(actions[is_open])[1:].sum(axis=1)
+    return _apart(block, np.flatnonzero(is_open), actions, totals)
 
 
 def _smallest(margins: Floats) -> Ints:

@@ -4,7 +4,7 @@ A price is added to the loss of whatever uses up a limit. If the rule that is be
 limits, then no rule that keeps to them loses less.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -33,12 +33,13 @@ class PriceMix(NamedTuple):
     """Whether the lottery keeps to the limits. If not, none does, and this one exceeds them least."""
 
 
-def dual_prices(outcome: Outcome, scales: Floats, tolerance: float) -> PriceMix:
+def dual_prices(outcome: Outcome, scales: Floats, tolerance: float, hints: Iterable[Floats] = ()) -> PriceMix:
     """Return prices at which the loss is within `tolerance` of the least that the limits allow.
 
     This is column generation. A small linear programme finds the best lottery over the rules so far, and its dual
     gives the next prices. No lottery loses less than loss + prices · excess at any prices, which says when to stop.
     At first a limit may be exceeded at the price in `scales`, (n_limits,), which is raised for as long as it is paid.
+    `hints` are prices to try first.
     """
     best = np.zeros(len(scales))
     (bound, excess), reach = outcome(best), 1.0
@@ -49,6 +50,19 @@ def dual_prices(outcome: Outcome, scales: Floats, tolerance: float) -> PriceMix:
         [excess],
     )
     gap = float(scales @ excess.clip(0))
+
+    def attempt(prices: Floats) -> None:
+        nonlocal best, bound
+        loss, excess = outcome(prices)
+        tried.append(prices)
+        losses.append(loss)
+        excesses.append(excess)
+        if loss + prices @ excess > bound:
+            best, bound = prices, float(loss + prices @ excess)
+
+    for hint in () if mix.is_met else hints:
+        attempt(hint)
+        reach = max(reach, float((hint / scales).max()))
     for _ in range(0 if mix.is_met else _ROUNDS + _ROUNDS_PER_LIMIT * len(scales)):
         above = np.array(losses) - bound + np.array(excesses) @ best
         if (solved := _best_lottery(above, np.array(excesses), best, reach * scales, max(gap, tolerance))) is None:
@@ -59,10 +73,7 @@ def dual_prices(outcome: Outcome, scales: Floats, tolerance: float) -> PriceMix:
             reach *= _GROWTH
         elif gap <= tolerance * (1 if is_met else reach * LOW_PRIORITY / 1000):
             break
-        loss, excess = outcome(proposal)
-        tried, losses, excesses = [*tried, proposal], [*losses, loss], [*excesses, excess]
-        if loss + proposal @ excess > bound:
-            best, bound = proposal, float(loss + proposal @ excess)
+        attempt(proposal)
     return mix
 
 
