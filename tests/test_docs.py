@@ -26,7 +26,8 @@ NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d+)?(?:e[-+]\d+)?")
 
 
 def output(run, command):
-    """A command may end in `| head -N`."""
+    """A command may end in `| head -N` or `| tail -N`."""
+    command, _, tail = command.partition(" | tail -")
     command, _, head = command.partition(" | head -")
     program, *arguments = shlex.split(command)
     if program == "cat":
@@ -34,7 +35,7 @@ def output(run, command):
     assert program == "leastloss"
     status, out, err = run(*arguments)
     assert status in (0, 3), err
-    return "".join(out.splitlines(keepends=True)[: int(head) if head else None])
+    return "".join(out.splitlines(keepends=True)[-int(tail or 0) : int(head) if head else None])
 
 
 def assert_alike(found, written):

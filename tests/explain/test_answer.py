@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 
 import leastloss as ll
-from leastloss.policy.planning import next_tests
 from leastloss.report.formatting import as_json
 
 CASE = {"debt": 0.25, "purpose": "car", "income": 3000, "amount": 1200.0, "opened": date(2024, 6, 1)}
@@ -73,10 +72,13 @@ def test_a_tie_goes_to_the_first_action_in_both(loan_policy, loan_keys, order):
 
 def test_rounding_does_not_choose_between_tests():
     outcomes = {"a": {"yes": 0.9, "no": 0.1}, "b": {"yes": 0.2, "no": 0.8}}
-    tests = {name: {"reveals": ["x"], "cost": 0.1} for name in ("first", "second")}
-    policy = ll.Problem(prior={"a": 0.5, "b": 0.5}, likelihood={"x": outcomes}, tests=tests).policy()
-    values = np.array([[0.3, 0.3, 0.1 + 1e-15, 0.0], [0.3 + 1e-15, 0.3001, 0.0, 0.0]])
-    assert next_tests(policy, values).tolist() == [0, 1, -1, -1]
+
+    def next_test(*costs):
+        tests = {name: {"reveals": ["x"], "cost": c, "once": True} for name, c in zip("AB", costs, strict=True)}
+        return ll.Problem(prior={"a": 0.5, "b": 0.5}, likelihood={"x": outcomes}, tests=tests).policy().ask().next_test
+
+    costs = [(0.1 + 1e-15, 0.1), (0.1, 0.0999), (0.35 - 1e-15, 1), (1, 1)]  # either is worth 0.35
+    assert [next_test(*each) for each in costs] == ["A", "B", "stop", "stop"]
 
 
 @pytest.mark.parametrize("wrong", [{"debt": np.inf}, {"debt": [0.0, "much"]}, {"dept": 1.0}, {"opened": "2024-02-30"}])

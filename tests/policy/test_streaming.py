@@ -13,8 +13,8 @@ from polars.testing import assert_frame_equal
 import leastloss as ll
 from leastloss.datasets import sampling
 from leastloss.io.read import read_blocks
-from leastloss.policy.constraints import ReviewQueue, ReviewRequests
 from leastloss.tables import limits
+from leastloss.theory.constraints.allocation import BatchScale, RowOptions, allocate
 from leastloss.utils.blocks import LocalBlocks
 
 AMOUNTS = {"approve": {"good": "-0.1 * amount", "bad": "0.6 * amount + 0 * income"}, "decline": 0}
@@ -59,13 +59,30 @@ def test_decisions_do_not_depend_on_blocks(rows, make_loans, streamed, tmp_path,
 
 
 @settings(max_examples=50, derandomize=True, deadline=None)
+def admitted(blocks, places):
+    """Which rows get one of the places, given each block's gains."""
+    firsts, uses = np.cumsum([0, *map(len, blocks)]), np.array([[False, True]])
+    options = [
+        RowOptions(first + np.arange(n), np.ones(n), np.array([gains, np.zeros(n)]), np.ones((1, n)), uses)
+        for first, gains, n in zip(firsts, blocks, map(len, blocks), strict=False)
+    ]
+    allocation = allocate(LocalBlocks.of(*options), np.array([places]), BatchScale.of(LocalBlocks.of(*options)))
+    return np.concatenate([allocation.actions(each) for each in options]) == 1
+
+
 @given(st.lists(st.lists(st.sampled_from([1.0, 2.0]) | st.floats(1e-300, 1e300)), min_size=1), st.floats(0, 1))
+@settings(deadline=None)
 def test_the_queue_takes_the_greatest_gains_and_the_first_of_equals(blocks, capacity):
-    requests = [ReviewRequests(len(each), len(each), np.array(each, float), np.ones(len(each))) for each in blocks]
-    queue, gains = ReviewQueue.of(LocalBlocks.of(*requests), capacity), np.concatenate(blocks)
-    admitted = np.concatenate([queue._admits(each.gains, each.weights) for each in requests])
-    expected = np.argsort(-gains, kind="stable")[: math.ceil(round(capacity * len(gains), 6))]
-    assert np.flatnonzero(admitted).tolist() == sorted(expected)
+    gains = np.concatenate(blocks)
+    expected = np.argsort(-gains, kind="stable")[: (places := math.ceil(round(capacity * len(gains), 6)))]
+    assert np.flatnonzero(admitted(blocks, places)).tolist() == sorted(expected)
+
+
+@pytest.mark.parametrize("decimals", [0, 2, 12])
+def test_so_does_a_long_queue(decimals):
+    gains = np.random.default_rng(0).lognormal(0, 3, 30_000).round(decimals) + 1
+    expected = np.argsort(-gains, kind="stable")[:9000]
+    assert np.flatnonzero(admitted(np.split(gains, [7, 12_000]), 9000)).tolist() == sorted(expected)
 
 
 @pytest.mark.parametrize(

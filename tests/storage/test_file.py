@@ -108,6 +108,6 @@ def test_a_newer_file_is_called_newer_whatever_it_holds(path):
 
 @pytest.mark.parametrize("place", [lambda i: i, lambda i: i["problem"], lambda i: i["columns"][0]])
 def test_a_key_that_its_format_lacks_is_never_passed_over(path, place):
-    rewrite(path, lambda index: place(index).update(rules={}))
+    rewrite(path, lambda index: place(index).update(wishes={}))
     with pytest.raises(ll.InputError, match="damaged"):
         ll.Policy.load(path)

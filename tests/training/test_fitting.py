@@ -115,7 +115,7 @@ def test_bad_rows_are_named(keys, change, message):
 
 
 def test_a_capacity_that_suffices_has_the_tests_simulated_once_per_fold(monkeypatch):
-    monkeypatch.setattr(row_losses, "simulate_tests", simulate := Mock(wraps=row_losses.simulate_tests))
+    monkeypatch.setattr(row_losses, "RecordedRows", simulate := Mock(wraps=row_losses.RecordedRows))
     x, y = np.random.default_rng(0).normal(np.arange(100) % 2, size=(2, 100))
     keys = {"tests": {"scan": {"reveals": ["y"], "cost": 0.01}}, "review": {"cost": 0.45, "capacity": 0.9}}
     policy = ll.Problem("s", model="gaussian", **keys).fit({"x": x, "y": y, "s": np.arange(100) % 2})

@@ -59,10 +59,9 @@ def decision_rule(policy: PolicyCore, losses: LossTable | None) -> DecisionRule:
     )
     if losses is None:
         return written
-    # The thresholds are those of a case that no rule covers, and that falls under no requirement's `where`.
+    # The thresholds are those of a case that no rule covers. Of many rows, it falls under no requirement's `where`.
     general = tuple(
-        replace(c, amounts=np.array([1.0 * (r.where is None and r.of is None)]))
-        for c, r in zip(losses.constraints, policy.problem.requirements.values(), strict=True)
+        each if len(each.amounts) == 1 else replace(each, amounts=np.zeros(1)) for each in losses.constraints
     )
     losses = replace(losses, permissions=None, constraints=general)
     if len(policy.states) > 2:

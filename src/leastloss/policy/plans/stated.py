@@ -257,7 +257,7 @@ def alike_cases(policy: PolicyCore, memory: PlanMemory, cases: Cases) -> Iterato
     """Return a planner for each set of cases that differ only in belief, with the rows in that set."""
     cells, losses, rows = cases.features.cells, cases.losses, len(cases.features)
     remembered = np.where(np.isnan(cells), np.inf, cells * memory.keeps_first[:, None])
-    keys = [remembered, cases.failed, losses.acting.reshape(-1, losses.acting.shape[2])]
+    keys = [remembered, cases.failed, np.vstack(list(losses.acting))]
     keys += [each.amounts[None] for each in losses.constraints] + list(losses.permissions or ())
     if memory.is_ruled:
         read = (name for rule in policy.problem.rules.values() for name in rule.when.columns)

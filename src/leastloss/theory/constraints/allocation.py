@@ -221,6 +221,8 @@ def _rounded(
 
 def whole_actions(block: RowOptions, limits: Floats, scale: BatchScale, priorities: Floats | float = 1.0) -> Ints:
     """Return the best actions for a few rows, by an integer programme. Of rows that are alike, the first do best."""
+    if len(limits) == 1 and (queued := _by_queue(block, limits[0])) is not None:
+        return queued
     tolerance = scale.gain * min(_ROUNDED_WITHIN_PER_ROW * scale.rows, _ROUNDED_WITHIN)
     uses = block.penalised[:, :, None] * (block.amounts * block.weights)[:, None]
     losses = block.losses * np.maximum(block.weights, 1e-9 * scale.weight / scale.rows or 1)
@@ -229,6 +231,23 @@ def whole_actions(block: RowOptions, limits: Floats, scale: BatchScale, prioriti
     ranked = np.lexsort((block.losses[actions, np.arange(len(actions))], codes))
     actions[np.argsort(codes, kind="stable")] = actions[ranked]
     return actions
+
+
+def _by_queue(block: RowOptions, limit: float) -> Ints | None:
+    """Return the best actions under one limit of which every row uses the same or nothing; or None if they differ.
+
+    The greatest gains then simply come first, which is exact however small their differences are.
+    """
+    (penalised,), (uses,) = block.penalised[:, :, None], block.amounts * block.weights
+    if len(np.unique(block.weights[uses != 0])) > 1 or len(sizes := np.unique(uses[uses != 0])) != 1 or sizes[0] < 0:
+        return None
+    using, sparing = np.where(penalised, block.losses, np.inf), np.where(penalised, np.inf, block.losses)
+    gains, actions = sparing.min(axis=0) - using.min(axis=0), block.losses.argmin(axis=0)
+    queue = np.flatnonzero((uses > 0) & penalised[actions, 0])
+    turned_away = queue[np.argsort(-gains[queue], kind="stable")][max(int(limit / sizes[0]), 0) :]
+    turned_away = turned_away[gains[turned_away] < np.inf]
+    actions[turned_away] = sparing.argmin(axis=0)[turned_away]
+    return np.asarray(actions)
 
 
 def _open_rows(mix: PriceMix, block: RowOptions) -> tuple[RowOptions, Floats]:
