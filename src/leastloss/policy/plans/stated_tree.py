@@ -16,6 +16,7 @@ from leastloss.theory.plans.tree import Plan, PlanNode
 from leastloss.utils import Flags, Floats, Ints
 
 _MOST_NODES = 60
+_SIZE_IF_BELIEFS_DIFFER = 10  # the nodes that such a test counts for, as what follows it is hard to read
 _MOST_TIMES_SHOWN = 3  # for one test along one path
 _MOST_BELIEFS, _MERGED_WITHIN = 200, 0.01
 _MOST_RESULTS_APART = 8
@@ -56,7 +57,8 @@ def stated_plan(planner: StatedPlanner, belief: Floats, known: Sequence[int], to
         parent = heapq.heappop(waiting)[2]
         if parent.test is None or (parent.test >= 0 and parent.path.count(parent.test) < _MOST_TIMES_SHOWN):
             parent.branches = list(builder.branches(parent))
-            for size, branch in enumerate(parent.branches, size + 1):  # noqa: B020
+            for branch in parent.branches:
+                size += 1 if sum(each.shape[1] for each in branch.masses.values()) <= 1 else _SIZE_IF_BELIEFS_DIFFER
                 heapq.heappush(waiting, (-branch.node.share, size, branch))
     loss = planner.planner.utility.certain_equivalent(np.array([disutility])).item()
     return Plan(loss + 0.0, root.frozen(), is_best and planner.is_whole)

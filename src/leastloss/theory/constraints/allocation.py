@@ -1,8 +1,8 @@
 """The actions of a whole batch that lose least within limits on its totals, found in passes over its blocks.
 
 The limits' prices settle all but a few rows, or else all but some that tie. Those are shared out among the rules of
-the prices' lottery by ranges of rows, in ever finer ranges, until no more rows are split than there are limits. A small
-integer programme then settles those and the other closest calls.
+the prices' lottery by ranges of rows, in ever finer ranges, until no more rows are split than there are limits. Branch
+and bound then settles those and the other closest calls.
 """
 
 from collections.abc import Iterable
@@ -13,16 +13,16 @@ from typing import NamedTuple
 import numpy as np
 
 from leastloss.jit import threads
-from leastloss.theory.constraints.pricing import PriceMix, dual_prices
+from leastloss.theory.constraints.pricing import PriceMix, dual_prices, lone_price
 from leastloss.theory.constraints.programme import best_options, best_shares
 from leastloss.utils import Blocks, Flags, Floats, Ints, LocalBlocks
 
 _CLOSEST_CALLS, _RANGES = 60, 64
 _SAMPLED_ROWS, _CLOSE_SHARE = 30_000, 0.08
 _ROWS_AT_ONCE, _TILE = 131_072, 512
-# As shares of a usual row's gain: how near the prices come to the best, under one limit and under several.
-_PRICED_WITHIN, _PRICED_WITHIN_IF_SEVERAL = 1e-4, 0.1
-_ROUNDED_WITHIN, _ROUNDED_WITHIN_PER_ROW = 0.3, 1e-5
+_ROWS_APART = 8  # the usual rows by whose use the two rules about a lone limit's price may differ
+# As shares of a usual row's gain: how near the prices come to the best, and how near the whole rows do.
+_PRICED_WITHIN, _ROUNDED_WITHIN, _ROUNDED_WITHIN_PER_ROW = 0.1, 0.3, 1e-5
 _EARLIER_BY = 1e-3  # the share by which a gain counts for more in the first range than in the last
 
 
@@ -132,8 +132,16 @@ def lottery(
         totals = blocks.map_reduce(lambda block: block.choose(prices)[2])
         return float(totals[0]), totals[1:] - limits
 
-    tolerance = scale.gain * (_PRICED_WITHIN if len(limits) == 1 else _PRICED_WITHIN_IF_SEVERAL)
-    return dual_prices(outcome, scale.prices * priorities, tolerance, hints)
+    if len(limits) > 1:
+        return dual_prices(outcome, scale.prices * priorities, scale.gain * _PRICED_WITHIN, hints)
+    highest, usual = max(blocks.map_reduce(_highest_price)), float(scale.prices[0])
+    return lone_price(outcome, min(usual, highest), highest, _ROWS_APART * scale.gain / usual)
+
+
+def _highest_price(block: RowOptions) -> list[float]:
+    """Return a price for a lone limit at which no row would use more of it than it must."""
+    amounts, most = np.abs(block.amounts[0]), block.losses.max(where=block.losses < np.inf, initial=1e-300)
+    return [min(2 * float(most) / float(amounts.min(where=amounts > 0, initial=1)), 1e305)]
 
 
 def allocate(
@@ -213,20 +221,22 @@ def _rounded(
         allocation, split = _by_ranges(open_rows, mix)
         used = used + open_rows.map_reduce(lambda block: block.terms(allocation.actions(block))[1:].sum(axis=1))
         closest = _closest(mix.prices, split, _joined(open_rows.map_reduce(lambda b: [_closest(mix.prices, split, b)])))
-    used -= closest.terms(allocation.actions(closest))[1:].sum(axis=1)
-    actions = whole_actions(closest, limits - used, scale, priorities)
+    used -= closest.terms(start := allocation.actions(closest))[1:].sum(axis=1)
+    actions = _whole_actions(closest, limits - used, scale, priorities, mix.prices, start)
     settled = dict(zip(closest.rows.tolist(), actions.tolist(), strict=True))
     return replace(allocation, settled=settled, excess=used + closest.terms(actions)[1:].sum(axis=1) - limits)
 
 
-def whole_actions(block: RowOptions, limits: Floats, scale: BatchScale, priorities: Floats | float = 1.0) -> Ints:
-    """Return the best actions for a few rows, by an integer programme. Of rows that are alike, the first do best."""
+def _whole_actions(
+    block: RowOptions, limits: Floats, scale: BatchScale, priorities: Floats | float, prices: Floats, start: Ints
+) -> Ints:
+    """Return the best actions for a few rows, from those to `start` with. Of rows that are alike, the first do best."""
     if len(limits) == 1 and (queued := _by_queue(block, limits[0])) is not None:
         return queued
     tolerance = scale.gain * min(_ROUNDED_WITHIN_PER_ROW * scale.rows, _ROUNDED_WITHIN)
     uses = block.penalised[:, :, None] * (block.amounts * block.weights)[:, None]
     losses = block.losses * np.maximum(block.weights, 1e-9 * scale.weight / scale.rows or 1)
-    actions: Ints = best_options(losses, uses, limits, tolerance, scale.prices * priorities).argmax(axis=0)
+    actions: Ints = best_options(losses, uses, limits, prices, scale.prices * priorities, start, scale.gain, tolerance)
     codes = np.unique(np.vstack(block[1:-1]), axis=1, return_inverse=True)[1].ravel()
     ranked = np.lexsort((block.losses[actions, np.arange(len(actions))], codes))
     actions[np.argsort(codes, kind="stable")] = actions[ranked]
@@ -280,8 +290,10 @@ def _joined(blocks: list[RowOptions]) -> RowOptions:
 
 def _by_ranges(blocks: Blocks[RowOptions], mix: PriceMix) -> tuple[Allocation, Ints]:
     """Return an allocation that uses what the lottery does but for a few rows, and those rows."""
-    end = max(blocks.map_reduce(lambda block: [int(block.rows.max(initial=0))])) + 1
-    edges, shares = np.array([0, end]), mix.shares[:, None]
+    differing, count, ends = blocks.map_reduce(partial(_differing, mix))
+    if count <= _CLOSEST_CALLS // 2:
+        return Allocation(mix), np.concatenate(differing)
+    edges, shares = np.array([0, max(ends) + 1]), mix.shares[:, None]
     while len(wide := np.flatnonzero((is_split := shares.max(axis=0) < 1 - 1e-9) & (np.diff(edges) > 1))):
         steps = -(-np.diff(edges)[wide] // _RANGES)
         finer = np.union1d(edges, np.concatenate([*map(np.arange, edges[wide], edges[wide + 1], steps)]))
@@ -292,6 +304,12 @@ def _by_ranges(blocks: Blocks[RowOptions], mix: PriceMix) -> tuple[Allocation, I
         found = best_shares(losses, sums[1:], (sums[1:] * shares[:, is_open]).sum(axis=(1, 2)), is_exact=True)
         shares[:, is_open] = np.eye(len(shares))[:, shares[:, is_open].argmax(axis=0)] if found is None else found
     return Allocation(mix, edges[:-1], shares.argmax(axis=0)), edges[:-1][is_split]
+
+
+def _differing(mix: PriceMix, block: RowOptions) -> tuple[list[Ints], int, list[int]]:
+    """Return the first few rows on which the lottery's rules differ, how many there are, and the block's last row."""
+    rows = block.rows[np.ptp([block.choose(prices)[0] for prices in mix.tried], axis=0) > 0]
+    return [rows[:_CLOSEST_CALLS]], len(rows), [int(block.rows.max(initial=0))]
 
 
 def _range_sums(mix: PriceMix, edges: Ints, block: RowOptions) -> Floats:

@@ -77,6 +77,34 @@ def dual_prices(outcome: Outcome, scales: Floats, tolerance: float, hints: Itera
     return mix
 
 
+def lone_price(outcome: Outcome, guess: float, highest: float, apart: float) -> PriceMix:
+    """Return the price of a single limit, by bisection, with the lottery between the rules on either side of it.
+
+    It ends when their excesses are no more than `apart`, or else when the prices are neighbouring floats.
+    """
+
+    def excess(price: float) -> float:
+        return float(outcome(np.array([price]))[1][0])
+
+    for price, is_met in ((0.0, True), (highest, False)):
+        if (excess(price) <= 0) == is_met:
+            return PriceMix(np.array([price]), np.array([[price]]), np.ones(1), is_met)
+    (low, over), (high, under), middle, factor = (0.0, excess(0)), (highest, excess(highest)), guess, 2.0
+    while low < middle < high or (low < (middle := low / 2 + high / 2) < high):
+        if (found := excess(middle)) > 0:
+            low, over = middle, found
+        else:
+            high, under = middle, found
+        if over - under <= apart:
+            break
+        # The steps away from the guess grow until they pass the price, and from then on they halve its logarithm.
+        middle, factor = min(low * factor, low**0.5 * high**0.5) if low else high / factor, min(factor**2, 1e100)
+    share = over / (over - under)
+    return PriceMix(
+        np.array([low + (high - low) * share]), np.array([[low], [high]]), np.array([1 - share, share]), True
+    )
+
+
 def _best_lottery(
     above: Floats, excesses: Floats, centre: Floats, caps: Floats, scale: float
 ) -> tuple[Floats, Floats, float, bool] | None:
