@@ -58,8 +58,9 @@ class Problem(ProblemSpec):
     realised : mapping, optional
         Shaped like `loss` or `gain`: what each action really cost, from columns that are known only afterwards. Only
         evaluation reads it.
-    prior : mapping, optional
-        The real rate of each state. By default, the rates in the training rows.
+    prior : mapping or "minimax", optional
+        The real rate of each state. By default, the rates in the training rows. With stated likelihoods, "minimax"
+        finds the least favourable prior, whose rule loses least in its worst state.
     review : mapping, optional
         Adds the action "review", with its `cost` and, optionally, its `accuracy` and its `capacity` as a share.
     rules : mapping, optional
@@ -82,7 +83,8 @@ class Problem(ProblemSpec):
     monotone : mapping, optional
         For a number column, the state that higher values must favour.
     likelihood : mapping, optional
-        For each observation and state, the chance of each outcome or a family of distributions.
+        For each observation and state, the chance of each outcome, a study's `{"counts": {outcome: count}}`, or a
+        family of distributions.
     repeats : mapping, optional
         For an observation, the chance that a repeat merely copies the first result.
     tests : mapping, optional

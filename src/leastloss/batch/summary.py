@@ -11,6 +11,7 @@ from leastloss.batch.drift import describe_shift, find_shifts
 from leastloss.batch.mismatch import mismatches
 from leastloss.batch.sample import BatchSample, watched
 from leastloss.policy.core import PolicyCore, RequirementFigures, batch_weights
+from leastloss.policy.minimax import ONLY_A_DEVICE
 from leastloss.problem.sections import STOP
 from leastloss.tables import CountAndFirst, Table
 from leastloss.theory.loss_table import LossTable
@@ -114,13 +115,13 @@ class BatchTotals(Additive):
             next_tests=dict(zip((*tests, STOP), map(_plain, self.next_tests), strict=True)) if tests else None,
             unlike_training={shift.column.name: describe_shift(shift) for shift in shifts} | gross,
             gains=policy.losses.sign < 0,
-            notes=(*self.reading_notes, *first),
             requirements={
                 name: RequirementFigures(each.written, priced / (self.rows or 1), each.achieved(used, most))
                 for (name, each), (used, most, priced) in zip(
                     policy.problem.requirements.items(), self.uses.tolist(), strict=True
                 )
             },
+            notes=(*self.reading_notes, *first, *[str(ONLY_A_DEVICE)] * policy.problem.is_minimax),
         )
 
 

@@ -8,7 +8,7 @@ from leastloss.api import Policy
 from leastloss.cli.console import print_summary
 from leastloss.cli.options import Dates, Decimal, Json, PolicyFile
 from leastloss.io.write import check_output
-from leastloss.report.plot import plot as draw
+from leastloss.report.plot import plot_overview
 from leastloss.report.text.answer import answer_text
 from leastloss.report.text.overview import overview_text
 from leastloss.tables import Reading
@@ -37,7 +37,7 @@ def show(
     by: Annotated[list[str] | None, Option(metavar="COLUMN", help="Observe only this column. May be repeated.")] = None,
     cut: Annotated[str | None, Option(metavar="VALUE", help="A cut of your own, to compare.")] = None,
     plot: Annotated[
-        str | None, Option(metavar="FILE", help="Draw the regions of one or two numbers: .png, .svg or .pdf.")
+        str | None, Option(metavar="FILE", help="Draw the plan, regions and ROC curve: .png, .svg or .pdf.")
     ] = None,
     json: Json = False,
 ) -> None:
@@ -46,7 +46,7 @@ def show(
     overview = loaded.show(given, by=by or (), cut=cut)
     if plot is not None:
         check_output(plot, [policy])
-        draw(loaded, plot, given, by=by or (), cut=cut)
+        plot_overview(loaded, overview, plot, given, by or (), cut is not None)
     print_summary(overview, json, overview_text)
 
 

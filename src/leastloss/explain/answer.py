@@ -13,8 +13,9 @@ from leastloss.explain.reasons import Reasons, find_reasons
 from leastloss.explain.switch_points import SwitchPoint, switch_points
 from leastloss.policy.case import Case
 from leastloss.policy.core import PolicyCore
-from leastloss.policy.intervals import REFIT_FOR_INTERVALS
+from leastloss.policy.intervals import REFIT_FOR_INTERVALS, counted_errors
 from leastloss.policy.losses import check_no_totals
+from leastloss.policy.minimax import ONLY_A_DEVICE
 from leastloss.policy.plans.cases import Cases
 from leastloss.policy.plans.next_test import TestValue, TestValues, plan_of, value_tests
 from leastloss.policy.rules import rules_applied
@@ -23,8 +24,14 @@ from leastloss.theory.belief import Belief
 from leastloss.theory.loss_table import LossTable
 from leastloss.theory.plans.tree import Plan
 from leastloss.theory.point_estimates import credible_interval, estimate
-from leastloss.theory.uncertainty import EvidenceUncertainty, chance_action_is_best, posterior_intervals
-from leastloss.utils import InputError, Message, Summary, listed
+from leastloss.theory.uncertainty import (
+    EvidenceUncertainty,
+    chance_action_is_best,
+    drawn_intervals,
+    posterior_intervals,
+    share_of_draws,
+)
+from leastloss.utils import Floats, InputError, Message, Summary, listed
 
 
 @dataclass(frozen=True)
@@ -45,8 +52,8 @@ class Answer(TestValues, Summary):
     posterior, prior : Belief
         The probability of each state, after the observations and before them.
     posterior_interval : dict of str to (float, float), or None
-        The 95% interval of each state's probability, which is wide where training had few rows like this one. None
-        if the model is stated, or does not know how sure it is.
+        The 95% interval of each state's probability, which is wide where training had few rows like this one, or a
+        study few cases. None if the likelihoods are stated exactly, or the model does not know how sure it is.
     expected_loss : dict of str to float
         The expected loss of every action. A gain is a negative loss. Under a risk tolerance, it is the certain
         equivalent.
@@ -58,6 +65,8 @@ class Answer(TestValues, Summary):
     chance_of_error : float
         The chance that the action suits some other state and not the true one. An action that is best in no state,
         such as rejecting, never errs. For review, it is the chance that the action which follows it errs.
+    errs_in : tuple of str
+        The possible states in which the action would be such an error. For review there are none.
     chance_likeliest_is_wrong : float
         The chance that the most probable state is not the true one.
     reasons : Reasons or None
@@ -108,6 +117,7 @@ class Answer(TestValues, Summary):
     plan: Plan | None
     chance_action_is_best: float | None
     chance_of_error: float
+    errs_in: tuple[str, ...]
     chance_likeliest_is_wrong: float
     reasons: Reasons | None
     turns: tuple[SwitchPoint, ...]
@@ -193,12 +203,17 @@ class _LazyFields:
         return find_reasons(self.policy, lambda name: [row.cell(name)], features, posterior, self.losses, actions)[0]
 
     def posterior_interval(self) -> dict[str, tuple[float, float]] | None:
-        if self._uncertainty is None:
+        if self._counted_errors is not None:
+            low, high = drawn_intervals(self.belief.probabilities[:, None], self._counted_errors).swapaxes(0, 1)
+        elif self._uncertainty is not None:
+            low, high = posterior_intervals(self.belief.probabilities[:, None], self._uncertainty)
+        else:
             return None
-        low, high = posterior_intervals(self.belief.probabilities[:, None], self._uncertainty)
         return {state: (low[s].item(), high[s].item()) for s, state in enumerate(self.policy.states)}
 
     def chance_action_is_best(self) -> float | None:
+        if self._counted_errors is not None:
+            return share_of_draws(self.belief.probabilities, self._counted_errors, self.losses, self.action)
         if self._uncertainty is None:
             return None
         return chance_action_is_best(self.belief.probabilities, self._uncertainty, self.losses, self.action)
@@ -206,6 +221,13 @@ class _LazyFields:
     @cached_property
     def _uncertainty(self) -> EvidenceUncertainty | None:
         return final_uncertainty(self.policy, self.case)
+
+    @cached_property
+    def _counted_errors(self) -> Floats | None:
+        return counted_errors(self.policy, self.case.history())
+
+    def errs_in(self) -> tuple[str, ...]:
+        return tuple(compress(self.policy.states, self.losses.errors()[self.action] & (self.belief.probabilities > 0)))
 
     def chance_of_error(self) -> float:
         """Return the chance that the action errs or, for review, that the action which follows it does."""
@@ -235,13 +257,14 @@ class _LazyFields:
         unfamiliar = (
             column.name for j, (column, text) in enumerate(named) if self.policy.model.unfamiliar(j, text).item()
         )
-        refit = [str(REFIT_FOR_INTERVALS)] * (not self.policy.problem.is_stated and self._uncertainty is None)
+        general = [str(REFIT_FOR_INTERVALS)] * (not self.policy.problem.is_stated and self._uncertainty is None)
+        general += [str(ONLY_A_DEVICE)] * self.policy.problem.is_minimax
         return (
             *self.case.notes,
             *(f"{unfamiliar_note(name)}." for name in unfamiliar),
             *self._review_notes(),
             *self._price_notes(),
-            *refit,
+            *general,
         )
 
     def _price_notes(self) -> list[str]:

@@ -35,6 +35,8 @@ class BeliefUpdate:
     """The scale of the likelihoods. A learned model's are relative to the largest."""
     copy_chance: float | None
     """The chance assumed that a repeat copies the first result. None for a first result."""
+    shares_rates: bool
+    """Whether it is a repeat whose rates come from counts, so that the earlier results bear on its likelihood."""
 
 
 def final_belief(policy: PolicyCore, case: Case) -> Belief:
@@ -63,6 +65,7 @@ def belief_updates(policy: PolicyCore, case: Case) -> Iterator[BeliefUpdate]:
     """Yield the update of the belief by each of a case's observations, in the order given."""
     likelihoods, prior, observed = policy.model.likelihoods, policy.prior, set[int]()
     steps = _stated_steps(policy, likelihoods, case) if likelihoods else _learned_steps(policy, case)
+    counted = {name for name, each in policy.problem.likelihoods.items() if each.is_counted}
     for (column, _, text), (logs, scale, posterior) in zip(case.observations, steps, strict=True):
         name = policy.columns[column].name
         with np.errstate(over="ignore"):
@@ -77,6 +80,7 @@ def belief_updates(policy: PolicyCore, case: Case) -> Iterator[BeliefUpdate]:
             posterior=posterior,
             scale=scale,
             copy_chance=policy.problem.copy_chance(name) if column in observed else None,
+            shares_rates=column in observed and name in counted,
         )
         prior = posterior
         observed.add(column)

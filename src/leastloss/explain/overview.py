@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from leastloss.explain.equations import Equation, equations
 from leastloss.explain.first_steps import first_steps
 from leastloss.explain.model_summary import Conjunction, EvidenceTable, conjunctions, evidence_tables
-from leastloss.explain.rule_comparison import ActionRegion, RuleComparison, RulePerformance
+from leastloss.explain.rule_comparison import ActionRegion, RocCurve, RuleComparison, RulePerformance
 from leastloss.explain.thresholds import DecisionRule, decision_rule
 from leastloss.models.base import Component
 from leastloss.policy.case import Case
 from leastloss.policy.core import PolicyCore, RequirementFigures, column_index
+from leastloss.policy.minimax import ONLY_A_DEVICE, StateRisks, WorstCase
 from leastloss.policy.plans.next_test import TestValues, plan_of, value_tests
 from leastloss.problem import entries
 from leastloss.problem.limits import check_losses
@@ -74,6 +76,14 @@ class Overview(Summary):
     rules : dict of str to RulePerformance, or None
         The `risk`, error rates and `regions` of the rules "maximum_likelihood", "most_probable", "least_loss" and,
         if one was proposed, "cut".
+    equations : tuple of Equation
+        For a few stated normals, the boundary between each `action` and an `other`: as `text`, and as the `terms` of
+        the column that it is `solved_for`.
+    roc : RocCurve or None
+        With two states, the ROC `curve` of the rarer `state`, its `area`, and the point of each of the `rules`.
+    worst_case : WorstCase or None
+        Under `prior = "minimax"`, the policy's `risk` in its worst state and `by_state`, whatever `by` names; the
+        `lower_bound` for any rule; and whether `lots_do_better`, or some `safer_action` does if it is always taken.
     worths : TestValues or None
         For stated likelihoods, the `tests`, `next_test` and `perfect_information` of an `Answer` to an empty case.
     plan : Plan or None
@@ -123,6 +133,9 @@ class Overview(Summary):
     conjunctions: tuple[Conjunction, ...] = ()
     plan: Plan | None = None
     requirements: dict[str, RequirementFigures] = field(default_factory=dict)
+    equations: tuple[Equation, ...] = ()
+    roc: RocCurve | None = None
+    worst_case: WorstCase | None = None
 
 
 def show(
@@ -140,6 +153,8 @@ def show(
         figures = {"rule": rule, "notes": (note,)}
     else:
         figures = _figures(policy, case, columns, cut)
+    if policy.problem.is_minimax:
+        figures |= {"worst_case": StateRisks(policy).worst_case(), "notes": (str(ONLY_A_DEVICE),)}
     return Overview(
         prior=policy.prior,
         model=policy.model.name,
@@ -203,6 +218,8 @@ def _figures(policy: PolicyCore, case: Case, columns: list[int], cut: object) ->
         "bayes_risk": rules["least_loss"].risk,
         "standard_error": rules["least_loss"].standard_error,
         "rules": rules,
+        "equations": equations(policy, losses, rule, columns),
+        "roc": comparison.roc(rule.state, rules) if rule.state and columns else None,
         "worths": _worths(policy, case, losses) if is_stated else None,
     }
 

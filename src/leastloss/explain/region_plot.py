@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastloss.explain.marginals import LearnedMarginal, evidence_along, marginal_of
-from leastloss.explain.overview import Overview, observed_columns, show
+from leastloss.explain.overview import Overview, observed_columns
 from leastloss.policy.case import Case
 from leastloss.policy.core import PolicyCore
 from leastloss.theory.bayes_rule import posteriors
@@ -33,17 +33,26 @@ class RegionPlot:
     """Whether each action is an error in each state: (n_actions, n_states)."""
 
 
-def region_plot(policy: PolicyCore, case: Case, by: Sequence[str] | str, cut: float | str | None) -> RegionPlot:
+def has_regions(policy: PolicyCore, overview: Overview, by: Sequence[str] | str) -> bool:
+    """Return whether there are regions to draw over the columns in `by`."""
+    columns = observed_columns(policy, by)
+    return _are_drawable(policy, columns) and (len(columns) == 2 or overview.regions is not None)
+
+
+def _are_drawable(policy: PolicyCore, columns: list[int]) -> bool:
+    return len(columns) in (1, 2) and all(policy.columns[column].kind in ("number", "count") for column in columns)
+
+
+def region_plot(policy: PolicyCore, case: Case, by: Sequence[str] | str, overview: Overview) -> RegionPlot:
     """Return the decision regions of the columns in `by`, and refuse any but one or two numbers."""
     columns, losses = observed_columns(policy, by), case.losses(needs_conditions=False)
     names = tuple(policy.columns[column].name for column in columns)
-    if len(columns) not in (1, 2) or any(policy.columns[column].kind not in ("number", "count") for column in columns):
+    if not _are_drawable(policy, columns):
         numbers = [column.name for column in policy.columns if column.kind == "number"]
         choices = Message("Choose from {names:list} with --by COLUMN.", names=numbers)
         raise InputError("unsupported", "A plot needs one or two observations that are numbers. {hint}").format(
             hint=choices if numbers else Message("This policy has none.")
         )
-    overview = show(policy, case, by, cut, None)
     if len(columns) == 1 and overview.regions is None:
         raise InputError(
             "unsupported", "{note} So there are no regions to draw. Use decide on a range of values."

@@ -1,9 +1,10 @@
 """The least-loss rule beside simpler rules: the regions, risk and error rates of each."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import permutations
+from itertools import compress, permutations
 
 import msgspec
 import numpy as np
@@ -12,8 +13,10 @@ from leastloss.explain.marginals import evidence_along, marginal_of
 from leastloss.policy.core import PolicyCore
 from leastloss.theory.loss_table import LossTable, ReviewPlans
 from leastloss.theory.regions import Chooser, Marginal, Region, chooser, region_rates, regions
-from leastloss.theory.risk import ActionRates, rule_rates
+from leastloss.theory.risk import ActionRates, Experiment, Roc, range_chances
 from leastloss.utils import Floats, InputError, Ints
+
+_ROC_POINTS = 101
 
 _Behaviour = tuple[ActionRates, list[Region] | None]
 """A rule's rates and, along one number, its regions. Both are by line of `ReviewPlans`, and not yet by action."""
@@ -47,6 +50,19 @@ class RulePerformance:
     """The chance of each action, by state."""
 
 
+@dataclass(frozen=True)
+class RocCurve:
+    """The most cases of `state` that can be caught at each rate of false alarms. A point is those two rates."""
+
+    state: str
+    area: float
+    is_simulated: bool
+    curve: tuple[tuple[float, float], ...]
+    """Points along the curve, each with its false-alarm rate first. Between two corners, a rule would draw lots."""
+    rules: dict[str, tuple[float, float]]
+    """Each rule's point: how often it takes an action that suits `state` alone, in the other state and in that one."""
+
+
 @dataclass(frozen=True, eq=False)
 class RuleComparison:
     """The rules that observe only these columns, compared under one table of losses."""
@@ -78,6 +94,30 @@ class RuleComparison:
             behaviours["least_loss"][0].risk(self.policy.prior.probabilities, self._plan_losses)
         )
         return {name: self._performance(each, positive, bayes_risk) for name, each in behaviours.items()}
+
+    def roc(self, positive: str, performances: Mapping[str, RulePerformance]) -> RocCurve:
+        """Return the ROC curve of two states, with the points of these rules."""
+        policy, sought = self.policy, self.policy.states.index(positive)
+        learned = None if policy.model.likelihoods else self.marginal
+        rates, area, is_simulated = Roc.of(range_chances(learned)) if learned else self._experiment.roc()
+        rates = rates if sought else 1 - rates[::-1, ::-1]
+        if rates.shape[1] > _ROC_POINTS:
+            along = np.searchsorted(rates.sum(axis=0), np.linspace(0, 2, _ROC_POINTS)[:-1])
+            rates = rates[:, np.unique(np.append(along, rates.shape[1] - 1))]
+        alarms = list(compress(policy.actions, self.losses.errors()[:, 1 - sought]))
+
+        def rate(rule: RulePerformance, state: int) -> float:
+            return min(math.fsum(rule.action_rates[policy.states[state]][action] for action in alarms), 1.0)
+
+        points = {name: (rate(each, 1 - sought), rate(each, sought)) for name, each in performances.items() if alarms}
+        return RocCurve(positive, area, is_simulated, tuple(zip(*rates.tolist(), strict=True)), points)
+
+    @cached_property
+    def _experiment(self) -> Experiment:
+        likelihoods = self.policy.model.likelihoods
+        assert likelihoods is not None
+        prospects = likelihoods.predictive({}, self.columns).values()
+        return Experiment([observable for ((_, observable),) in prospects if observable], len(self.policy.states))
 
     @cached_property
     def _plans(self) -> ReviewPlans:
@@ -119,12 +159,7 @@ class RuleComparison:
         if self.marginal is not None:
             plan_regions = regions(self.marginal, rule)
             return ActionRates(region_rates(self.marginal, plan_regions, len(self._names))), plan_regions
-        likelihoods = self.policy.model.likelihoods
-        assert likelihoods is not None
-        observables = [
-            observable for ((_, observable),) in likelihoods.predictive({}, self.columns).values() if observable
-        ]
-        return rule_rates(observables, rule, len(self.policy.states), len(self._names)), None
+        return self._experiment.rates(rule, len(self._names)), None
 
     def _cut_behaviour(self, marginal: Marginal, cut: float) -> _Behaviour:
         """Return the rates and regions of the rule that takes one action below the cut, and another from it up."""

@@ -33,6 +33,12 @@ class Factor(NamedTuple):
         seen = [history.get(column, ()) for column in self.columns]
         return np.array([cells[number] if number < len(cells) else np.nan for cells in seen])
 
+    def given(self, history: History) -> "Factor":
+        """Return the factor of the next measurement. Where rates come from counts, earlier results bear on them."""
+        if not isinstance(self.observable, Categorical):
+            return self
+        return self._replace(observable=self.observable.after(history.get(self.columns[0], ()), self.copy_chance))
+
 
 @dataclass(frozen=True, eq=False)
 class StatedModel(Model):
@@ -69,7 +75,7 @@ class StatedModel(Model):
 
     def log_likelihood(self, history: History, column: int, cell: float) -> Floats:
         """Return the log likelihood of one more observation, given those before it: (n_states,)."""
-        factor, earlier = self._factor(column), history.get(column, ())
+        factor, earlier = self._factor(column).given(history), history.get(column, ())
         observable, before = factor.observable, factor.measurement(history, len(earlier))
         after = np.where(np.equal(factor.columns, column), cell, before)
         logs = observable.log_prob(after[:, None])[:, 0]
@@ -80,7 +86,7 @@ class StatedModel(Model):
     def predictive(self, history: History, columns: Sequence[int]) -> dict[tuple[int, ...], Prospect]:
         """Return what may come of measuring these columns next, by the columns of each independent measurement."""
         prospects: dict[tuple[int, ...], Prospect] = {}
-        for factor in self.factors:
+        for factor in (each.given(history) for each in self.factors):
             numbers = np.array([len(history.get(c, ())) if c in columns else -1 for c in factor.columns])
             for number in np.unique(numbers[numbers >= 0]).tolist():
                 measured = tuple(compress(factor.columns, numbers == number))

@@ -42,7 +42,7 @@ class PolicyCore:
     problem: ProblemSpec
     states: tuple[str, ...]
     counts: Floats = field(repr=False)
-    """The number of training rows in each state: (n_states,)."""
+    """The number of training rows in each state, or for minimax the least favourable prior: (n_states,)."""
     columns: tuple[Column, ...] = field(repr=False)
     """The columns that give evidence."""
     model: Model = field(repr=False)

@@ -17,6 +17,7 @@ Parsed = tuple[Observable, list[Column], list[dict[str, Any]]]
 """A section's observable, its columns, and each state's entry as plain data."""
 
 _TABLE, _FAMILY, _JOINT = Message("outcome tables"), Message("families"), Message("multivariate normals")
+_ADDED_COUNT = 0.5  # Jeffreys' prior, so that an outcome which a study never saw is still possible
 _NORMAL = ("normal", "gaussian", "multivariate normal", "multivariate_normal")
 # For the usual families: SciPy's name, and each parameter's name there and its least and greatest value.
 _FAMILIES: dict[str, tuple[str, dict[str, tuple[str, float, float]]]] = {
@@ -33,6 +34,11 @@ class StatedLikelihood:
     observable: Observable
     columns: tuple[Column, ...]
     written: dict[str, dict[str, Any]]
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether some state's chances come from a study's counts, and so are uncertain."""
+        return isinstance(self.observable, Categorical) and self.observable.concentrations is not None
 
 
 def read_likelihood(name: str, section: object, states: Sequence[str], place: str) -> StatedLikelihood:
@@ -73,19 +79,53 @@ def _form(entry: Mapping[str, Any]) -> Message:
 
 
 def _read_tables(name: str, written: list[dict[str, Any]], places: list[str]) -> Parsed:
-    """Read a table of outcomes for each state. An outcome that a state leaves out cannot happen in it."""
+    """Read a table of outcomes for each state. An outcome that a state leaves out has a chance, or a count, of 0."""
     labels: dict[str, str] = {}
-    plain, tables = [], []
-    for entry, place in zip(written, places, strict=True):
+    counted = list(map(_counts, written, places))
+    written = [counts or entry for counts, entry in zip(counted, written, strict=True)]
+    plain, tables = list[dict[str, Any]](), []
+    for entry, counts, place in zip(written, counted, places, strict=True):
         limits.OUTCOMES.check(len(entry), place)
-        if find("mean", entry) and find("sd", entry):
+        if not counts and find("mean", entry) and find("sd", entry):
             raise InputError("missing", '{place} has no family. Add family = "normal".').format(place=place)
-        plain.append({outcome: entries.amount(p, f"{place}.{outcome}") for outcome, p in entry.items()})
-        tables.append(dict(zip(map(key, entry), distribution(plain[-1], place), strict=True)))
+        values = {outcome: entries.amount(p, f"{place}.{outcome}") for outcome, p in entry.items()}
+        plain.append({"counts": counts} if counts else values)
+        tables.append(
+            dict(zip(map(key, entry), values.values() if counts else distribution(values, place), strict=True))
+        )
         labels |= {key(outcome): outcome for outcome in entry if key(outcome) not in labels}
     _check_no_misspelling(written, places)
     chances = np.array([[table.get(label, 0.0) for label in labels] for table in tables])
-    return Categorical(chances), [Column(name, "category", tuple(labels.values()), is_stated=True)], plain
+    is_counted, concentrations = np.array(list(map(bool, counted))), np.full(len(chances), np.inf)
+    concentrations[is_counted] = (parameters := chances[is_counted] + _ADDED_COUNT).sum(axis=1)
+    chances[is_counted] = parameters / concentrations[is_counted, None]
+    observable = Categorical(chances, concentrations=concentrations if is_counted.any() else None)
+    return observable, [Column(name, "category", tuple(labels.values()), is_stated=True)], plain
+
+
+def _counts(entry: dict[str, Any], place: str) -> dict[str, int] | None:
+    """Return a state's count of each outcome, or None if it has none. "counts" with a probability is an outcome."""
+    label = find("counts", entry)
+    if label is None or (entries.is_amount(entry[label]) and (len(entry) > 1 or entry[label] == 1)):
+        return None
+    if len(entry) > 1 or not isinstance(entry[label], Mapping):
+        raise InputError(
+            "bad_value",
+            "{place} is {entry!r}. Give counts by outcome and nothing else, as {{ counts = {{ pos = 12, neg = 0 }} }}.",
+        ).format(place=place, entry=entry)
+    counts = {}
+    for outcome, written in entries.section(entry[label], f"{place}.counts").items():
+        count = entries.amount(written, f"{place}.counts.{outcome}", 0)
+        if not count.is_integer() or count > limits.LARGEST_BATCH:
+            raise InputError("bad_value", "{place} is {count:g}. Give a whole number of cases, up to {most:g}.").format(
+                place=f"{place}.counts.{outcome}", count=count, most=limits.LARGEST_BATCH
+            )
+        counts[outcome] = int(count)
+    if not any(counts.values()):
+        raise InputError("bad_value", "{place}.counts has no cases. Give the study's counts, or else chances.").format(
+            place=place
+        )
+    return counts
 
 
 def _check_no_misspelling(written: list[dict[str, Any]], places: list[str]) -> None:
@@ -98,7 +138,7 @@ def _check_no_misspelling(written: list[dict[str, Any]], places: list[str]) -> N
                 raise InputError(
                     "unknown_name",
                     "{place}: the outcome {outcome!r} is not in the other states' tables. "
-                    "{hint} If it is meant, list it there with probability 0.",
+                    "{hint} If it is meant, list it there with 0.",
                 ).format(place=place, outcome=outcome, hint=suggestion(outcome, fullest))
 
 

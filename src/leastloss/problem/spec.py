@@ -8,7 +8,7 @@ import numpy as np
 
 from leastloss.formulas.formula import Formula, parse
 from leastloss.models.registry import DEFAULT, STATED, ModelSpec
-from leastloss.problem import entries, limits, requirements, sections
+from leastloss.problem import entries, limits, minimax, requirements, sections
 from leastloss.problem.likelihoods import StatedLikelihood, read_likelihood
 from leastloss.problem.losses import LossSpec, realised_losses
 from leastloss.tables.cells import printable
@@ -31,7 +31,7 @@ class ProblemSpec:
         loss: Mapping[Any, Any] | Loss | None = None,
         gain: Mapping[Any, Any] | None = None,
         realised: Mapping[Any, Any] | None = None,
-        prior: Mapping[Any, float | str] | None = None,
+        prior: Mapping[Any, float | str] | str | None = None,
         review: Mapping[str, float | str] | None = None,
         rules: Mapping[str, Mapping[str, Any]] | None = None,
         require: Mapping[str, Mapping[str, Any]] | None = None,
@@ -67,7 +67,9 @@ class ProblemSpec:
         self.losses = self._losses(loss.entries if isinstance(loss, Loss) else loss, gain)
         self.realised = None if realised is None else realised_losses(realised, self.losses, self.place("[realised]"))
         """What each action really cost, by which alone evaluation judges. It has the stated losses' other entries."""
-        self.prior = None if prior is None else sections.prior(prior, self.place("[prior]"))
+        self.is_minimax = minimax.is_asked_for(prior, self.place("prior"))
+        """Whether the least favourable prior is to be found, in place of a stated one."""
+        self.prior = None if prior is None or self.is_minimax else sections.prior(prior, self.place("[prior]"))
         self.review = None if review is None else sections.review(review, self.place("[review]"))
         self.rules = requirements.rules(rules, source)
         self.requirements = requirements.requirements(require, source)
@@ -79,6 +81,12 @@ class ProblemSpec:
         self.columns = sections.kinds(columns, self.place("[columns]"))
         self.monotone = sections.names(monotone, self.place("[monotone]"))
         self.scores = sections.names(scores, self.place("[scores]"))
+        if self.is_minimax:
+            self._check_minimax_suits()
+        self.stated_states = (
+            minimax.states(likelihood, self.losses, source) if self.is_minimax else (*(self.prior or ()),)
+        )
+        """The states of the prior or, for minimax, of the likelihoods or the losses."""
         self.likelihoods = self._likelihoods(likelihood)
         self.repeats = sections.chances(repeats, self.place("[repeats]"))
         self._copy_chances = {key(name): chance for name, chance in self.repeats.items()}
@@ -88,6 +96,7 @@ class ProblemSpec:
         self.model = model if self.is_stated or self.model_spec.is_external else self.model_spec.name
         self.calibrate = entries.flag(calibrate, self.place("calibrate"))
         self._check_roles()
+        self._check_counts_suit_tests()
         self._check_model_suits()
         self._check_requirements_suit_tests()
 
@@ -112,6 +121,8 @@ class ProblemSpec:
         keys["rules"] = {name: rule.written for name, rule in self.rules.items()} or None
         keys["require"] = {name: each.written for name, each in self.requirements.items()} or None
         keys["risk_tolerance"] = self.risk_tolerance
+        if self.is_minimax:
+            keys["prior"] = minimax.MINIMAX
         if self.is_stated:
             keys["likelihood"] = {name: each.written for name, each in self.likelihoods.items()}
         if self.losses:
@@ -257,13 +268,13 @@ class ProblemSpec:
 
     def _likelihoods(self, likelihood: object) -> dict[str, StatedLikelihood]:
         """Return the stated likelihoods by name, and refuse them without a prior."""
-        if self.is_stated and len(self.prior or ()) < 2:
+        if self.is_stated and len(self.stated_states) < 2:
             raise InputError(
                 "missing",
                 "{source} needs a [prior] with the rate of each of two or more states. "
-                "Likelihoods alone do not say what to believe.",
+                'Likelihoods alone do not say what to believe. To guard against the worst, write prior = "minimax".',
             ).format(source=self.source)
-        states, given = list(self.prior or ()), entries.section(likelihood, self.place("[likelihood]"))
+        states, given = self.stated_states, entries.section(likelihood, self.place("[likelihood]"))
         limits.LIKELIHOODS.check(len(given) * len(states), self.source)
         return {name: read_likelihood(name, given[name], states, self.place(f"[likelihood.{name}]")) for name in given}
 
@@ -296,6 +307,32 @@ class ProblemSpec:
                 raise InputError("conflict", "{place}: {name!r} is the state. Name another column.").format(
                     place=self.place(role), name=name
                 )
+
+    def _check_minimax_suits(self) -> None:
+        """Refuse minimax unless each state's risk follows from the problem alone, with no rates and no rows."""
+        if not self.is_stated:
+            raise InputError(
+                "unsupported", '{place}: "minimax" needs stated likelihoods. State them, or take this key out.'
+            ).format(place=self.place("prior"))
+        formula = self.losses.formulas[0].place if self.losses and self.losses.formulas else None
+        others = {"[rules]": self.rules, "[require]": self.requirements, "[review] capacity": self.capacity is not None}
+        if place := formula or next((self.place(name) for name, is_given in others.items() if is_given), None):
+            raise InputError(
+                "conflict",
+                '{place} cannot go with prior = "minimax", which needs the same losses and choices in every case, '
+                "and knows nothing of how common any case is. Take it out, or state a [prior].",
+            ).format(place=place)
+
+    def _check_counts_suit_tests(self) -> None:
+        """Refuse a test that may repeat an observation whose rates are known only from counts."""
+        counted = [name for name, each in self.likelihoods.items() if each.is_counted]
+        for name, test in self.tests.items():
+            if not test.once and (repeated := [column for column in test.reveals if find(column, counted)]):
+                raise InputError(
+                    "unsupported",
+                    "{place} may repeat {column!r}, whose rates come from counts. Repeats share the error of those "
+                    "rates, and a plan would overrate them. Add once = true, or give chances in place of the counts.",
+                ).format(place=self.place(f"[tests.{name}]"), column=repeated[0])
 
     def _check_model_suits(self) -> None:
         """Refuse `[monotone]` or `[tests]` with a model that cannot honour it."""

@@ -12,6 +12,8 @@ from leastloss.explain.model_summary import evidence_tables
 from leastloss.io.write import AnyPath, atomic_write
 from leastloss.report.formatting import amount_format, escape_controls, loss_or_gain, number, percent, plain
 from leastloss.report.text import evaluation as words
+from leastloss.report.text.overview import worst_case_sentences
+from leastloss.report.text.plan import plan_sentences, step_text
 from leastloss.report.text.requirements import requirement_sentences
 from leastloss.report.text.rule import rule_sentences, stakes
 from leastloss.utils import InputError, as_html, counted
@@ -53,7 +55,8 @@ def check_report_name(path: AnyPath) -> None:
 def page(policy: Policy, evaluation: Evaluation | None = None) -> bytes:
     """Return the report as the bytes of a web page. By default it shows the evaluation that fitting made."""
     context = _policy_context(policy, evaluation or policy.evaluation)
-    return _render("page.html", **context, tables=evidence_tables(policy)).encode(errors="replace")
+    plan = (context.get("overview") or policy.show()).plan if policy.problem.tests else None
+    return _render("page.html", **context, plan=plan, tables=evidence_tables(policy)).encode(errors="replace")
 
 
 @as_html.register
@@ -107,5 +110,6 @@ def _environment() -> "Environment":
     environment.filters.update(counted=counted, number=number, percent=percent, plain=plain)
     environment.globals.update(draw=charts, words=words, stakes=stakes)
     environment.globals.update(rule_sentences=rule_sentences, requirement_sentences=requirement_sentences)
+    environment.globals.update(plan_sentences=plan_sentences, step_text=step_text, worst_case=worst_case_sentences)
     environment.globals.update(SEARCH_FACTOR=SEARCH_FACTOR, MOST_STATES_VARIED=MOST_STATES_VARIED)
     return environment

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from leastloss.api import Policy
-from leastloss.explain.region_plot import region_plot
+from leastloss.explain.overview import Overview
+from leastloss.explain.region_plot import has_regions, region_plot
 from leastloss.io.write import AnyPath
 from leastloss.policy.case import CaseParser, Given, read_case
 
@@ -11,7 +12,10 @@ from leastloss.policy.case import CaseParser, Given, read_case
 def plot(
     policy: Policy, path: AnyPath, values: Given = (), *, by: Sequence[str] | str = (), cut: float | str | None = None
 ) -> None:
-    """Draw a policy's decision regions over one or two numbers, and write the plot to a file.
+    """Draw a policy, and write the plot to a file.
+
+    It has a panel for each of these that applies: the plan of a problem with tests, unless `by` or `cut` is given;
+    the decision regions over one or two numbers; and the ROC curve of two states.
 
     Parameters
     ----------
@@ -21,7 +25,7 @@ def plot(
     values : mapping
         The values that loss formulas need, if there are any.
     by : sequence of str
-        The one or two number columns to observe. By default, all columns.
+        The only columns to observe. By default, all columns.
     cut : float, optional
         A cut-off of your own on the one observed number, to mark.
 
@@ -32,6 +36,16 @@ def plot(
     >>> "Decision regions" in Path("regions.svg").read_text("utf-8")
     True
     """
-    from leastloss.report.figures.regions import save_plot
+    plot_overview(policy, policy.show(values, by=by, cut=cut), path, values, by, cut is not None)
 
-    save_plot(region_plot(policy, read_case(policy, CaseParser(policy), values), by, cut), path)
+
+def plot_overview(
+    policy: Policy, overview: Overview, path: AnyPath, values: Given, by: Sequence[str] | str, has_cut: bool
+) -> None:
+    """Draw an overview that was made with these arguments. With nothing to draw, say what regions would need."""
+    from leastloss.report.figures.panels import save_plot
+
+    plan, regions = None if by or has_cut else overview.plan, None
+    if has_regions(policy, overview, by) or not (plan or overview.roc):
+        regions = region_plot(policy, read_case(policy, CaseParser(policy), values), by, overview)
+    save_plot(overview, regions, plan, path)

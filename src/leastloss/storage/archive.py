@@ -120,7 +120,7 @@ def is_problem_file(path: str) -> bool:
             start = file.read(4096)
     except (OSError, ValueError):
         return False
-    return b"\0" not in start and re.search(rb"(?im)^\s*(\[prior\]|state\s*=)", start) is not None
+    return b"\0" not in start and re.search(rb"(?im)^\s*(\[prior\]|(state|prior)\s*=)", start) is not None
 
 
 def _members(source: str) -> dict[str, bytes]:
@@ -196,7 +196,7 @@ def _from_index(index: format1.Index, reader: Reader, problem: ProblemSpec) -> F
         kept = {
             name: live[name] for name in ("review_price", "tie_share", "requirements", "evaluation") if name in live
         }
-        return replace(stated_policy(problem), **kept)
+        return replace(stated_policy(problem, np.array(index.counts)), **kept)
     parts, stages = reader.live((index.model.parts, index.model.stages))
     model = CalibratedEnsemble(problem.model, live["columns"], len(index.states), parts, stages, index.model.eases)
     live.update(problem=problem, model=model, counts=np.array(index.counts))

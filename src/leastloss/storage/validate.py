@@ -32,6 +32,8 @@ def is_sound(policy: FittedPolicy) -> bool:
         and 0 < policy.tie_share <= 1
         and (policy.problem.is_stated or not policy.lacks_prices)
         and _are_sound_requirements(policy.requirements, policy)
+        and len(policy.counts) == len(policy.states)
+        and (not policy.problem.is_minimax or bool(((policy.counts > 0) & (policy.counts <= 1)).all()))
         and (policy.seen_rows is None or all((k.hashes[1:] >= k.hashes[:-1]).all() for k in policy.seen_rows.keys))
         and (policy.memory is None or _is_sound_memory(policy.memory, policy))
         and (policy.evaluation is None or _is_sound_evaluation(policy.evaluation, policy))

@@ -3,13 +3,15 @@
 All three classes take `cells` of shape (n_columns, n_rows), in which NaN is unknown.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
 from leastloss.theory.belief import log
+from leastloss.theory.tabulated import FAMILIES, Tabulated
 from leastloss.utils import Flags, Floats, patterns
 
 # Further out, in standard deviations, a square loses the means to rounding and all states would tie.
@@ -17,6 +19,7 @@ from leastloss.utils import Flags, Floats, patterns
 _FARTHEST = 1e6
 _NEGLIGIBLE = 1e-15
 _WIDEST_COUNTS = 1_000_000
+_SLIGHTEST_TAIL = 1e-30
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,38 @@ class Categorical:
     """The probability of each result: (n_states, n_results)."""
     counts: Floats | None = None
     """The count that each result stands for, if the results are counts: (n_results,)."""
+    concentrations: Floats | None = None
+    """If the chances are a Dirichlet's means, the sum of its parameters: (n_states,). Infinite where they are exact."""
+
+    def after(self, results: Sequence[float], copy_chance: float) -> "Categorical":
+        """Return the distribution of a fresh result, given a case's earlier ones. They share any unknown chances.
+
+        With α = chances × concentration, and n fresh results of each sort so far, it is (α + n) / Σ (α + n). A repeat
+        that equals the first result may have been a copy, so this is averaged over how many of those were fresh.
+        """
+        if self.concentrations is None or not results:
+            return self
+        first, steps = int(results[0]), 1 / self.concentrations[:, None]
+        if not copy_chance:
+            tally = np.bincount(np.array(results, int), minlength=self.chances.shape[1]) * 1.0
+            return Categorical((self.chances + tally * steps) / (1 + len(results) * steps))
+        # For each state, the chance that j of the repeats that equal the first were fresh: (n_states, n_earlier).
+        j, tally = np.arange(len(results)), np.zeros(self.chances.shape[1])
+        weights, tally[first] = np.tile(j == 0, (len(steps), 1)) * 1.0, 1
+        for result in map(int, results[1:]):
+            seen = tally[result] + j * (result == first)
+            weights, before = weights * (self.chances[:, [result]] + seen * steps), weights
+            weights *= (1 - copy_chance) / (1 + (tally.sum() + j) * steps)
+            if result == first:
+                weights = np.roll(weights, 1, axis=1) + copy_chance * before
+            else:
+                tally[result] += 1
+            totals = weights.sum(axis=1, keepdims=True)
+            weights = np.where(totals > 0, weights / np.where(totals > 0, totals, 1), j == 0)
+        weights /= 1 + (tally.sum() + j) * steps
+        chances = (self.chances + tally * steps) * weights.sum(axis=1, keepdims=True)
+        chances[:, first] += weights @ j * steps[:, 0]
+        return Categorical(chances)
 
     def log_prob(self, cells: Floats) -> Floats:
         """Return log p(cell | state): (n_states, n_rows). A negative index is impossible in every state."""
@@ -81,21 +116,40 @@ class Univariate:
 
     def masses(self, edges: Floats) -> Floats:
         """Return the probability of a value above one edge and up to the next: (n_states, n_edges - 1)."""
-        below = np.array([each.cdf(edges) for each in self.distributions])
-        above = np.array([each.sf(edges) for each in self.distributions])
-        return np.where(below[:, 1:] < 0.5, np.diff(below), -np.diff(above))
+        with np.errstate(all="ignore"):
+            below = np.array([each.cdf(edges) for each in self._integrable])
+            above = np.array([each.sf(edges) for each in self._integrable])
+        return np.where(below[:, 1:] < 0.5, np.diff(below), -np.diff(above)).clip(0)
+
+    @cached_property
+    def _integrable(self) -> list[Any]:
+        """Each distribution, or a table of it where SciPy has no sound and quick `cdf`."""
+        return [
+            Tabulated(each, _quartiles(each)) if each.dist.name in FAMILIES else each for each in self.distributions
+        ]
 
     def grid(self) -> Floats:
         """Return increasing values that lie close together wherever any state has mass, and thin out far beyond."""
+        return self._grid
+
+    @cached_property
+    def _grid(self) -> Floats:
+        """The grid. Only normals are followed past any real chance, as other densities are lost to rounding there."""
         points_of = _counts_across if self.is_discrete else _quantiles
         with np.errstate(all="ignore"):
-            inner = np.concatenate([points_of(each) for each in self.distributions])
+            inner = np.concatenate([points_of(each) for each in self._integrable])
         inner = inner[np.isfinite(inner)]
         farthest = 1e4 * (np.ptp(inner) or 1)
         reach = np.geomspace(farthest / 1e7, min(farthest, _WIDEST_COUNTS) if self.is_discrete else farthest, 300)
+        reach = reach[:0] if any(isinstance(each, Tabulated) for each in self._integrable) else reach
         ends = [end for each in self.distributions for end in each.support() if np.isfinite(end)]
         points = np.clip(np.concatenate([inner, inner.min() - reach, inner.max() + reach, ends]), *self.support)
-        return np.unique(np.round(points) if self.is_discrete else points)
+        points = np.unique(np.round(points) if self.is_discrete else points)
+        if self.normal:
+            return points
+        tails = self.log_prob(points[None]).max(axis=0) + log(np.abs(points - np.median(inner)) + self.is_discrete)
+        kept = np.flatnonzero(tails > np.log(_SLIGHTEST_TAIL))
+        return points[kept[0] : kept[-1] + 1] if len(kept) else points
 
     def counts(self, most: int) -> Floats | None:
         """Return every count that is not negligibly rare, or None if continuous or there are more than `most`."""
@@ -128,8 +182,16 @@ def _counts_across(distribution: Any) -> Floats:
 
 def _quantiles(distribution: Any) -> Floats:
     """Return quantiles that span a continuous distribution, out to tails of 1e-14."""
+    if isinstance(distribution, Tabulated):
+        return distribution.points
     tails = np.concatenate([np.logspace(-14, -3, 40), np.linspace(0.002, 0.5, 250)])
     return np.concatenate([distribution.ppf(tails), distribution.isf(tails)])
+
+
+@lru_cache(maxsize=256)
+def _quartiles(distribution: Any) -> Floats:
+    """Return a distribution's three quartiles, which some families take long to find."""
+    return np.asarray(distribution.ppf([0.25, 0.5, 0.75]))
 
 
 def _logpdf(distribution: Any, values: Floats) -> Floats:
@@ -140,15 +202,19 @@ def _logpdf(distribution: Any, values: Floats) -> Floats:
     logs: Floats = distribution.logpdf(values)
     if np.isfinite(logs).all():
         return logs
-    (low, high), (first, median, third) = distribution.support(), distribution.ppf([0.25, 0.5, 0.75])
-    if len(poles := np.flatnonzero(logs == np.inf)):
-        inwards = np.where(values[poles] > median, -1, 1) * np.maximum(4 * np.spacing(np.abs(values[poles])), 1e-300)
-        logs[poles] = distribution.logpdf(values[poles] + inwards)
+    (low, high), (first, median, third) = distribution.support(), _quartiles(distribution)
+    for least in (1e-300, 1e-15 * (abs(median) + third - first)):  # the first may be lost in subtracting a location
+        if len(poles := np.flatnonzero(logs == np.inf)):
+            inwards = np.where(values[poles] > median, -1, 1) * np.maximum(4 * np.spacing(np.abs(values[poles])), least)
+            logs[poles] = distribution.logpdf(values[poles] + inwards)
     is_far = (values > low) & (values < high) & (np.abs(values - median) > 5 * (third - first))
     for side in (-1, 1):
         if len(lost := np.flatnonzero(is_far & ~np.isfinite(logs) & (side * (values - median) > 0))):
             # Carry on along the line through the last two sound points, which is exact for an exponential tail.
             points = median + side * (third - first) * 1.5 ** np.arange(1700.0)
+            points = (
+                points[points * side < (values[lost] * side).max()] if distribution.dist.name in FAMILIES else points
+            )
             sound = np.flatnonzero((probed := distribution.logpdf(points)) > -600)[-2:]
             if len(sound) == 2:
                 slope = np.diff(probed[sound]) / np.diff(points[sound])

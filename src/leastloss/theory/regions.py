@@ -17,6 +17,9 @@ The action is -1 if no state is possible.
 _PROBES = 16
 _MOST_ROUNDS = 300
 _DIP_ROUNDS = 10
+_MOST_POINTS, _MOST_TIED_GAPS = 100_000, 16
+_ROUNDING = 1e-10  # in log odds; a choice that so slight a change would reverse is a tie
+_NEGLIGIBLE = 1e-9
 
 
 class Marginal(Protocol):
@@ -57,21 +60,27 @@ def regions(marginal: Marginal, rule: Chooser) -> list[Region]:
     """Return the rule's regions from left to right, with boundaries as exact as floats allow.
 
     Gaps in the marginal's grid are subdivided wherever the action changes, which also finds a band between
-    two others; and wherever the margin dips, which finds a band inside one.
+    two others; and wherever the margin dips, which finds a band inside one. Where actions tie over a range, rounding
+    may change the action without end, so many such gaps are left as they are.
     """
     points = marginal.grid()
+    actions, margins, is_tied = _probed(marginal, rule, points)
     for round_ in range(_MOST_ROUNDS):
-        actions, margins = rule(marginal.log_prob(points[None]))
-        unsure = np.diff(actions) != 0
+        unsure, within_tie = np.diff(actions) != 0, is_tied[:-1] & is_tied[1:]
         if round_ < _DIP_ROUNDS:
-            unsure |= _dips(margins, unsure)
+            unsure |= _dips(margins, unsure) & ~within_tie
+        if (unsure & within_tie).sum() > _MOST_TIED_GAPS * len(np.unique(actions)):
+            unsure &= ~within_tie
         lows, highs = points[:-1][unsure], points[1:][unsure]
         wide = highs - lows > 1e-14 * np.maximum(np.abs(lows), 1e-30)
         probes = np.linspace(lows[wide], highs[wide], _PROBES + 1).ravel()
-        finer = np.union1d(points, np.round(probes) if marginal.is_discrete else probes)
-        if len(finer) == len(points) or round_ == _MOST_ROUNDS - 1:
+        probes = np.setdiff1d(np.round(probes) if marginal.is_discrete else probes, points)
+        if not len(probes) or len(points) > _MOST_POINTS:
             break
-        points = finer
+        points, order = np.unique(np.append(points, probes), return_index=True)
+        found = zip((actions, margins, is_tied), _probed(marginal, rule, probes), strict=True)
+        actions, margins, is_tied = (np.append(old, new)[order] for old, new in found)
+    actions = _without_slight_ties(marginal, points, actions, is_tied)
     # Ties go to the first action, which moves a boundary by a rounding error. Only at 0 does that show.
     if rule(marginal.log_prob(np.zeros((1, 1))))[1] == 0:
         points = np.where(np.abs(points) < 1e-10 * np.median(np.abs(marginal.grid())), 0, points)
@@ -82,6 +91,29 @@ def region_rates(marginal: Marginal, regions: list[Region], actions: int) -> Flo
     """Return the probability that a value falls in each action's regions: (n_states, n_actions)."""
     edges = np.array([-np.inf, *(region.high for region in regions[:-1]), np.inf])
     return marginal.masses(edges) @ np.eye(actions)[[region.action for region in regions]]
+
+
+def _probed(marginal: Marginal, rule: Chooser, points: Floats) -> tuple[Ints, Floats, Flags]:
+    """Return the action at each point, its margin, and whether it ties but for rounding. All are (n_points,)."""
+    evidence = marginal.log_prob(points[None])
+    (actions, margins), nudge = rule(evidence), _ROUNDING * np.arange(len(evidence))[:, None]
+    return actions, margins, rule(evidence + nudge)[0] != rule(evidence - nudge)[0]
+
+
+def _without_slight_ties(marginal: Marginal, points: Floats, actions: Ints, is_tied: Flags) -> Ints:
+    """Return the actions, with each stretch of ties that has next to no chance given to its neighbour.
+
+    Far out in heavy tails, the likelihood ratio may settle on a threshold. Only rounding then changes the action.
+    """
+    actions = actions.copy()
+    for start, end in np.flatnonzero(np.diff(is_tied, prepend=False, append=False)).reshape(-1, 2).tolist():
+        neighbours = {actions[at] for at in (start - 1, end) if 0 <= at < len(points)}
+        if len(neighbours) == 1 and (actions[start:end] != (action := neighbours.pop())).any():
+            low = points[start - 1] if start else -np.inf
+            high = points[end] - marginal.is_discrete if end < len(points) else np.inf
+            if marginal.masses(np.array([low, high])).max() < _NEGLIGIBLE:
+                actions[start:end] = action
+    return actions
 
 
 def _dips(margins: Floats, changes: Flags) -> Flags:

@@ -13,6 +13,8 @@ from leastloss.utils import Floats
 _Z_95 = NormalDist().inv_cdf(0.975)
 _WIDEST_SD = 100.0  # in log odds; beyond it nothing is known, and the odds would overflow
 _DRAWS = 4000
+RATE_DRAWS = 10_000
+_BLOCK_CELLS = 1_000_000
 
 
 class EvidenceUncertainty(NamedTuple):
@@ -65,6 +67,42 @@ def chance_action_is_best(posterior: Floats, uncertainty: EvidenceUncertainty, l
     root = np.linalg.cholesky(covariance + (1e-12 * np.trace(covariance) + 1e-300) * np.eye(len(others)))
     errors = np.zeros((len(posterior), _DRAWS))
     errors[others] = root @ _normal_draws(len(others))
+    return share_of_draws(posterior, errors, losses, action)
+
+
+def log_gamma_draws(shape: float, seed: int) -> Floats:
+    """Return the logs of evenly spaced quantiles of a gamma distribution, in an order set by the seed: (RATE_DRAWS,).
+
+    Independent gammas over their sum are a Dirichlet. The log of one, less log `shape`, has the density
+    exp(shape × (y - expm1 y)) up to a factor, which is summed here because SciPy is slow to load.
+    """
+    edges = np.sinh(np.linspace(-4.5, 3, 4001)) / np.sqrt(shape)
+    middles = (edges[1:] + edges[:-1]) / 2
+    below = np.append(0, np.cumsum(np.exp(shape * (middles - np.expm1(middles))) * np.diff(edges)))
+    quantiles = np.interp((np.arange(RATE_DRAWS) + 0.5) / RATE_DRAWS, below / below[-1], edges)
+    return np.asarray(np.random.default_rng(seed).permutation(quantiles) + np.log(shape))
+
+
+def drawn_intervals(posterior: Floats, errors: Floats) -> Floats:
+    """Return the ends of each chance's 95% interval, (n_states, 2, n_rows), from draws of the error in the evidence.
+
+    `posterior` is (n_states, n_rows), and its rows share the `errors`, (n_states, n_draws).
+    """
+    ranks = [errors.shape[1] // 40, -1 - errors.shape[1] // 40]
+    if len(posterior) == 2:  # the same two draws are then the ends in every row
+        errors, ranks = errors[:, np.argpartition(errors[1] - errors[0], ranks)[ranks]], [0, 1]
+    distinct, codes = np.unique(posterior, axis=1, return_inverse=True)
+    factors, size = np.exp(np.maximum(errors - errors.max(axis=0), -600)), _BLOCK_CELLS // errors.size + 1
+    ends = np.empty((len(posterior), distinct.shape[1], 2))
+    for start in range(0, distinct.shape[1], size):
+        drawn = distinct[:, start : start + size, None] * factors[:, None]
+        ends[:, start : start + size] = np.partition(drawn / drawn.sum(axis=0), ranks)[:, :, ranks]
+    low, high = ends[:, codes.ravel()].transpose(2, 0, 1)
+    return np.stack([np.minimum(low, posterior), np.maximum(high, posterior)], axis=1)
+
+
+def share_of_draws(posterior: Floats, errors: Floats, losses: LossTable, action: int) -> float:
+    """Return the share of some errors, (n_states, n_draws), that leave the action for a posterior, (n_states,)."""
     return float(np.mean(losses.choose(posteriors(errors, log(posterior), -np.inf)).actions == action))
 
 

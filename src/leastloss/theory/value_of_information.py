@@ -11,7 +11,7 @@ from typing import NamedTuple
 from leastloss.theory.belief import Belief
 from leastloss.theory.distributions import Observable
 from leastloss.theory.regions import chooser
-from leastloss.theory.risk import rule_rates
+from leastloss.theory.risk import Experiment
 from leastloss.utils import Floats
 
 Prospect = Sequence[tuple[float, Observable | None]]
@@ -39,7 +39,7 @@ def sample_information(belief: Belief, table: Floats, prospects: Sequence[Prospe
     value, variances = 0.0, []
     for branch in product(*prospects):
         chance = prod(chance for chance, _ in branch)
-        branch_rates = rule_rates([each for _, each in branch if each is not None], rule, len(prior), len(table))
+        branch_rates = Experiment([each for _, each in branch if each is not None], len(prior)).rates(rule, len(table))
         value -= chance * branch_rates.risk(prior, excess)
         if (error := branch_rates.standard_error(prior, excess)) is not None:
             variances.append((chance * error) ** 2)

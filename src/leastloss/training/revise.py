@@ -88,6 +88,11 @@ def revise(
     """
     problem, intervals, notes = problem or old.problem, None, []
     check_no_refit(old, problem)
+    if prior_from is not None and problem.is_minimax:
+        raise InputError(
+            "conflict",
+            '{place} is "minimax", which takes no account of rates. To estimate them, state a [prior] first.',
+        ).format(place=problem.place("prior"))
     if prior_from is not None:
         reader = stated_policy(problem) if problem.is_stated else old
         population = read_rows(reader, prior_from, reading)

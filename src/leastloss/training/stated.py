@@ -7,22 +7,26 @@ import numpy as np
 
 from leastloss.formulas.formula import formula_kinds
 from leastloss.models.stated import Factor, StatedModel
+from leastloss.policy.minimax import ONLY_A_DEVICE, StateRisks
 from leastloss.problem.spec import ProblemSpec
 from leastloss.tables import Column, Notation
 from leastloss.training.fitted import FittedPolicy
 from leastloss.training.pricing import priced_by_likelihoods
-from leastloss.utils import InputError, key
+from leastloss.utils import Floats, InputError, key
 
 
-def stated_policy(problem: ProblemSpec) -> FittedPolicy:
-    """Return the policy whose model is the problem's own likelihoods. Refuse a problem that states none."""
-    if not problem.is_stated or problem.prior is None:
+def stated_policy(problem: ProblemSpec, least_favourable: Floats | None = None) -> FittedPolicy:
+    """Return the policy whose model is the problem's own likelihoods. Refuse a problem that states none.
+
+    A minimax policy keeps its prior in the place of counts. It is searched for, unless `least_favourable` gives it.
+    """
+    if not problem.is_stated:
         raise InputError(
             "missing",
             "{source} states no likelihoods, so it needs rows to learn from. "
             "Fit it first: leastloss fit PROBLEM DATA -o POLICY.",
         ).format(source=problem.source)
-    states, factors = tuple(problem.prior), []
+    states, factors = problem.stated_states, []
     columns: list[Column] = []
     tested = set(map(key, problem.tested))
     for name, statement in problem.likelihoods.items():
@@ -40,4 +44,7 @@ def stated_policy(problem: ProblemSpec) -> FittedPolicy:
     model = StatedModel(tuple(factors), len(states))
     notations = {key(column.name): Notation(takes_truths=False) for column in columns if column.kind == "number"}
     policy = FittedPolicy(problem, states, np.ones(len(states)), tuple(columns), model, kinds, notations=notations)
+    if problem.is_minimax:
+        prior = StateRisks(policy).least_favourable_prior() if least_favourable is None else least_favourable
+        return replace(policy, counts=prior, notes=(str(ONLY_A_DEVICE),))
     return priced_by_likelihoods(policy)

@@ -1,12 +1,11 @@
 """The plot of decision regions over one or two numbers, and the style that all figures share."""
 
-import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import as_file, files
-from pathlib import Path
+from itertools import count
 from typing import Any
 
 import matplotlib
@@ -14,44 +13,30 @@ import numpy as np
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, to_rgb
-from matplotlib.figure import Figure
+from matplotlib.figure import SubFigure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 
 from leastloss.explain.region_plot import RegionPlot
-from leastloss.io.write import AnyPath, atomic_write
 from leastloss.report.formatting import escape_controls, number
-from leastloss.utils import Flags, Floats, InputError
+from leastloss.utils import Flags, Floats
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F7F7F", "#000000")
+_MOST_LINES, _LEGEND_WIDTH = 6, 150
 _OTHER_SCRIPTS = ("Noto Sans CJK KR", "Malgun Gothic", "Apple SD Gothic Neo", "Microsoft YaHei", "PingFang SC")
 
 
-def _file_format(path: AnyPath) -> str:
-    """Return the format that a path's suffix names, or refuse the path."""
-    if (suffix := Path(path).suffix.lower().removeprefix(".")) not in ("png", "svg", "pdf"):
-        raise InputError(
-            "bad_value", "{path}: a plot cannot be written in that format. End the name in .png, .svg or .pdf."
-        ).format(path=path)
-    return suffix
-
-
-def save_plot(plot: RegionPlot, path: AnyPath) -> None:
-    """Draw the decision regions, and write them in the format that the path's suffix names."""
-    drawn = io.BytesIO()
-    with style():
-        figure = Figure(figsize=(8, 4.2) if len(plot.axes) == 1 else (7.5, 5.2), layout="constrained")
-        axes = figure.subplots()
-        legend = _draw_line(axes, plot) if len(plot.axes) == 1 else _draw_plane(axes, plot)
-        axes.set_xlabel(escape_controls(plot.names[0]))
-        axes.set_title(_title(plot), loc="left")
-        labels = [escape_controls(label) for _, label in legend]
-        figure.legend([handle for handle, _ in legend], labels, loc="outside right upper")
-        figure.savefig(drawn, format=_file_format(path), dpi=130)
-    with atomic_write(path) as file:
-        file.write(drawn.getbuffer())
+def draw_regions(panel: SubFigure, plot: RegionPlot) -> None:
+    """Draw the decision regions, with their legend."""
+    axes = panel.subplots()
+    legend = _draw_line(axes, plot) if len(plot.axes) == 1 else _draw_plane(axes, plot)
+    axes.set_xlabel(escape_controls(plot.names[0]))
+    axes.set_title(_title(plot), loc="left")
+    labels = ["\n".join(wrapped(label, _LEGEND_WIDTH, 10)) for _, label in legend]
+    axes.legend([handle for handle, _ in legend], labels, loc="upper left", bbox_to_anchor=(1, 1))
 
 
 @contextmanager
@@ -81,29 +66,50 @@ def _fonts() -> list[str]:
     return ["DejaVu Sans", "NanumGothic", *(name for name in _OTHER_SCRIPTS if name in installed)]
 
 
+@lru_cache(maxsize=4096)
+def text_width(text: str, size: float) -> float:
+    """Return a line's width in points, with a little to spare for the rounding of glyphs to pixels."""
+    return (
+        1.04 * text_to_path.get_text_width_height_descent(text, font_manager.FontProperties(size=size), ismath=False)[0]
+    )
+
+
+def wrapped(text: str, width: float, size: float) -> list[str]:
+    """Return a text in lines of at most this width. They end at a space or an underscore where they can."""
+    lines, rest = list[str](), escape_controls(text)
+    while rest and len(lines) < _MOST_LINES:
+        end = min(len(rest), int(width / 3))
+        while end > 1 and (taken := text_width(rest[:end], size)) > width:
+            end = max(min(end - 1, int(end * width / taken) + 1), 1)
+        if end < len(rest):
+            end = max(rest.rfind(" ", 0, end + 1), rest.rfind("_", 0, end)) + 1 or end
+        lines.append(rest[:end].rstrip())
+        rest = rest[end:].lstrip()
+    return [*lines[:-1], lines[-1][:-1] + "…"] if rest else lines
+
+
 def _title(plot: RegionPlot) -> str:
     risk, gains = plot.overview.bayes_risk, plot.overview.rule.gains
     if risk is None:
         return "Decision regions"
     sign, noun = (-1, "expected gain") if gains else (1, "Bayes risk")
-    return f"Decision regions; {noun} {number(sign * risk, 4)}"
+    return f"Decision regions; {noun} {number(sign * risk, 4)}" + ", if tests were free" * bool(plot.overview.plan)
 
 
 def _colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 
 
+def action_colours(plot: RegionPlot) -> dict[str, str]:
+    """Return each action's colour: that of the one state which it suits, or a spare one."""
+    spare = count(len(plot.overview.prior))
+    indices = (int(wrong.argmin()) if (~wrong).sum() == 1 else next(spare) for wrong in plot.errors)
+    return dict(zip(plot.actions, map(_colour, indices), strict=True))
+
+
 def _tints(plot: RegionPlot) -> list[tuple[float, float, float]]:
-    """Return each action's RGB tint: a pale form of the colour of the one state that it suits, or of a spare colour."""
-    tints, spare = [], len(plot.overview.prior)
-    for wrong in plot.errors:
-        if (~wrong).sum() == 1:
-            colour = _colour(int(wrong.argmin()))
-        else:
-            colour, spare = _colour(spare), spare + 1
-        red, green, blue = 0.86 + 0.14 * np.array(to_rgb(colour))
-        tints.append((red, green, blue))
-    return tints
+    """Return a pale form of each action's colour, as RGB."""
+    return [tuple(0.86 + 0.14 * np.array(to_rgb(colour))) for colour in action_colours(plot).values()]
 
 
 def _action_legend(plot: RegionPlot) -> list[tuple[Any, str]]:

@@ -15,6 +15,7 @@ from leastloss.utils import as_text, listed
 
 _MOST_STEPS_IN_FULL = 12
 _MOST_STATES_IN_WORDS = 6
+_MOST_STATES_NAMED = 3
 _MOST_REASONS = 6
 _MOST_CASES = 10**7
 _TIED = "as good"
@@ -65,9 +66,12 @@ def _repeat(step: BeliefUpdate) -> str:
     """Return a sentence, after a space, on how a repeated observation is treated, or "" if it is no repeat."""
     if step.copy_chance is None:
         return ""
+    shared = (
+        " Its likelihood allows for sharing the study's uncertain rates with the earlier results." * step.shares_rates
+    )
     if step.copy_chance:
-        return f" This repeat is taken to copy the first result with chance {number(step.copy_chance)}."
-    return " This repeat is taken to be independent of the first result, given the state."
+        return f" This repeat is taken to copy the first result with chance {number(step.copy_chance)}.{shared}"
+    return shared or " This repeat is taken to be independent of the first result, given the state."
 
 
 def _brief_steps(answer: Answer) -> list[str]:
@@ -154,10 +158,7 @@ def _actions(answer: Answer) -> list[str]:
     rows = [[f"Expected {noun}", "", ""]]
     marks = {action: _mark(answer, action) for action in answer.expected_loss}
     rows += [[action, number(sign * loss), marks[action]] for action, loss in answer.expected_loss.items()]
-    likeliest, otherwise = answer.posterior.likeliest, answer.chance_likeliest_is_wrong
-    verdict = f"Action: {answer.action}. The chance of error is {percent(answer.chance_of_error)}."
-    if not math.isclose(otherwise, answer.chance_of_error, abs_tol=1e-15):
-        verdict += f" Naming the likeliest state, {likeliest}, would be wrong with chance {percent(otherwise)}."
+    verdict = f"Action: {answer.action}.{_error(answer)}"
     if answer.rule:
         verdict += f" Rules that apply: {answer.rule}."
     if tied := [action for action, mark in marks.items() if mark == _TIED]:
@@ -167,6 +168,20 @@ def _actions(answer: Answer) -> list[str]:
     if (best := answer.chance_action_is_best) is not None:
         verdict += f" The chance that it is the best action for cases like this is {_rough_percent(best)}."
     return [*table(rows, left=(0, 2)), "", *paragraph(verdict, "")]
+
+
+def _error(answer: Answer) -> str:
+    """Return sentences, after a space, on what error the action risks, and on why it is taken though that is likely."""
+    chance, states = percent(answer.chance_of_error), answer.errs_in
+    if not states:
+        return f" The action that follows it proves wrong with chance {chance}." * (answer.chance_of_error > 0)
+    which = " or ".join(states) if len(states) <= _MOST_STATES_NAMED else f"any of {len(states):,} states"
+    words = f" In hindsight another action is better if the truth is {which}, which has chance {chance}."
+    if answer.chance_of_error <= min(answer.chance_likeliest_is_wrong * (1 + 1e-9), 0.5):
+        return words
+    if answer.forbidden or answer.expected_loss[answer.action] > min(answer.expected_loss.values()) + 1e-9:
+        return f"{words} That is counted: {answer.action} is still best within the problem's rules and limits."
+    return f"{words} That is counted: {answer.action} is still best, as the other actions' errors would cost more."
 
 
 def _rough_percent(share: float) -> str:

@@ -8,6 +8,7 @@ from leastloss.explain.model_summary import EvidenceTable
 from leastloss.explain.overview import Boundary, Overview
 from leastloss.explain.rule_comparison import ActionRegion, RulePerformance
 from leastloss.models.registry import spec_named
+from leastloss.policy.minimax import WorstCase
 from leastloss.report.formatting import day, loss_or_gain, number, paragraph, percent, sections, table
 from leastloss.report.text.answer import test_value_lines
 from leastloss.report.text.evaluation import MOST_STATES_ACROSS
@@ -18,7 +19,7 @@ from leastloss.utils import as_text, counted
 
 _COMPONENTS_ACROSS, _NUMBERS_SHOWN = 4, 6
 _CONJUNCTIONS_SHOWN = 6
-_RULES = {
+RULE_NAMES = {
     "maximum_likelihood": "maximum likelihood",
     "most_probable": "most probable state",
     "least_loss": "least loss",
@@ -37,8 +38,11 @@ def overview_text(overview: Overview) -> str:
         [*rule_lines(overview.rule), *boundaries],
         requirement_lines(overview.requirements),
         _regions(overview),
+        _equations(overview),
         _risk(overview),
+        _worst_case(overview),
         _rules(overview, overview.rules) if overview.rules and overview.observed else [],
+        _roc(overview),
         test_value_lines(overview.worths, " before anything is observed" * bool(overview.observed))
         if overview.worths
         else [],
@@ -49,7 +53,7 @@ def overview_text(overview: Overview) -> str:
 
 def _model(overview: Overview) -> list[str]:
     if spec_named(overview.model).is_stated:
-        rows = [["State", "prior", *overview.likelihoods]]
+        rows = [["State", "least favourable prior" if overview.worst_case else "prior", *overview.likelihoods]]
         for state, p in overview.prior.items():
             rows.append([state, number(p), *(_entry(each[state]) for each in overview.likelihoods.values())])
         return table(rows, left=(0, *range(2, len(rows[0]))))
@@ -129,7 +133,9 @@ def _value(evidence: EvidenceTable, at: int) -> str:
 
 
 def _entry(entry: Mapping[str, Any]) -> str:
-    """Return one state's stated likelihood as text: its chances, or its family and parameters."""
+    """Return one state's stated likelihood as text: its chances, its counts, or its family and parameters."""
+    if isinstance(counts := entry.get("counts"), Mapping):
+        return "counts: " + ", ".join(f"{outcome} {count:,}" for outcome, count in counts.items())
 
     def shown(value: Any) -> str:
         return "[" + ", ".join(map(shown, value)) + "]" if isinstance(value, list) else number(value)
@@ -166,6 +172,54 @@ def _region_text(region: ActionRegion, is_count: bool) -> str:
     return low if low == high else f"{low} to {high}"
 
 
+def _equations(overview: Overview) -> list[str]:
+    lines = ["Boundary" if len(overview.equations) == 1 else "Boundaries"] * bool(overview.equations)
+    for each in overview.equations:
+        side = f"{each.solved_for} is greater" if each.solved_for else "the left side is above 0"
+        lines += [*paragraph(each.text), *paragraph(f"{each.action} beats {each.other} where {side}.", "    ")]
+    return lines
+
+
+def worst_case_sentences(worst: WorstCase, gains: bool) -> str:
+    """Return the sentences that give a minimax policy's worst case, and say what would improve it."""
+    (sign, noun), digits = loss_or_gain(gains), 6 if worst.is_exact else 3
+    words = f"In the worst state, the expected {noun} is {'about ' * (not worst.is_exact)}"
+    words += f"{number(sign * worst.risk, digits)}, if all that is free is observed and any tests' costs are counted."
+    if worst.lots_do_better:
+        words += (
+            " Actions tie at this prior, and each tie is always settled the same way. Drawing lots would do better:"
+        )
+        words += f" at best {number(sign * worst.lower_bound, digits)}."
+    if worst.safer_action:
+        action, loss = worst.safer_action
+        words += f" Always taking {action} does better too: its worst case is {number(sign * loss)}."
+    return words
+
+
+def _worst_case(overview: Overview) -> list[str]:
+    if (worst := overview.worst_case) is None:
+        return []
+    sign, noun = loss_or_gain(overview.rule.gains)
+    rows = [[f"if {state}", number(sign * risk, 6 if worst.is_exact else 3)] for state, risk in worst.by_state.items()]
+    return [*table([["Minimax", f"expected {noun}"], *rows]), *paragraph(worst_case_sentences(worst, sign < 0))]
+
+
+def roc_area(overview: Overview) -> str:
+    """Return the area under the ROC curve, with how it is known if it is not exact."""
+    assert overview.roc is not None
+    if not spec_named(overview.model).is_stated:
+        return f"{number(overview.roc.area, 3)} (as the model expects)"
+    return f"{number(overview.roc.area, 3)} (simulated)" if overview.roc.is_simulated else number(overview.roc.area, 5)
+
+
+def _roc(overview: Overview) -> list[str]:
+    if (roc := overview.roc) is None:
+        return []
+    rows = [[RULE_NAMES[name], *(number(rate, 4) for rate in point)] for name, point in roc.rules.items()]
+    points = table([["ROC curve", "false alarms", f"{roc.state} caught"], *rows]) if rows else ["ROC curve"]
+    return [*points, *paragraph(f"The area under it is {roc_area(overview)}.")]
+
+
 def _risk(overview: Overview) -> list[str]:
     if overview.bayes_risk is None:
         return []
@@ -177,6 +231,8 @@ def _risk(overview: Overview) -> list[str]:
         text += " (as the model expects)"
     if overview.worths and any(test.cost for test in overview.worths.tests.values()):
         text += " (not counting what any test costs)"
+    if overview.worst_case:
+        text += " (at the least favourable prior)"
     if overview.rules and "cut" in overview.rules:
         text += f". Your cut loses {number(overview.rules['cut'].excess_risk)} more per case"
     return paragraph(text + ".", "")
@@ -190,7 +246,7 @@ def _rules(overview: Overview, rules: Mapping[str, RulePerformance]) -> list[str
     for name, rule in rules.items():
         rates = [rate for rate in (rule.error_rate, rule.miss_rate, rule.false_alarm_rate) if rate is not None]
         changes = _changes(rule.regions or ())
-        rows.append([_RULES[name], number(sign * rule.risk), *(number(rate, 4) for rate in rates), changes])
+        rows.append([RULE_NAMES[name], number(sign * rule.risk), *(number(rate, 4) for rate in rates), changes])
     rows[0][-1] = "changes at" if overview.regions else ""
     return table(rows, left=(0, len(rows[0]) - 1))
 
