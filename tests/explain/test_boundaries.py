@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.special import zeta
 from scipy.stats._distr_params import distcont, distdiscrete
 
 import leastloss as ll
@@ -17,6 +18,11 @@ def normals(means, covariances, prior=EVEN, **keys):
         s: {"mean": list(m), "cov": np.array(c).tolist()} for s, m, c in zip(prior, means, covariances, strict=True)
     }
     return ll.Problem(prior=prior, likelihood={"v": {"columns": columns, **entries}}, **keys).policy()
+
+
+def zipf_error(heavy, light):
+    first = np.ceil((zeta(heavy) / zeta(light)) ** (1 / (light - heavy)))
+    return (1 - zeta(heavy, first) / zeta(heavy) + zeta(light, first) / zeta(light)) / 2
 
 
 def families(a, b, **keys):
@@ -95,6 +101,8 @@ def test_roc_of_a_learned_number():
     [
         ({"family": "cauchy"}, {"family": "cauchy"}, "a", 0.5),
         ({"family": "t", "df": 0.5}, {"family": "t", "df": 0.5, "loc": 2}, "ab", stats.t(0.5).sf(1)),
+        ({"family": "zipf", "a": 1.1}, {"family": "zipf", "a": 1.3}, "ba", zipf_error(1.1, 1.3)),
+        ({"family": "zipf", "a": 1.04}, {"family": "zipf", "a": 1.08}, "ba", zipf_error(1.04, 1.08)),
         ({"family": "laplace"}, {"family": "laplace", "loc": 2}, "ab", np.exp(-1) / 2),
         ({"family": "uniform"}, {"family": "uniform", "loc": 0.5}, "ab", 0.25),
         ({"family": "expon"}, {"family": "gamma", "a": 1}, "a", 0.5),

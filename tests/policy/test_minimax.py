@@ -52,6 +52,13 @@ def test_three_normals_get_equal_risks():
     assert list(overview.worst_case.by_state.values()) == pytest.approx([2 * stats.norm.sf(cut)] * 3, abs=1e-6)
 
 
+@pytest.mark.slow
+def test_simulated_risks_are_levelled():
+    spreads = {state: {"family": "normal", "mean": at % 2, "sd": 1 + at} for at, state in enumerate("abc")}
+    worst = minimax({"x": normals(a=0, b=1, c=2), "y": spreads}).show().worst_case
+    assert worst.risk == pytest.approx(worst.lower_bound, abs=5e-4) and not worst.is_exact
+
+
 @pytest.mark.parametrize(("miss", "tolerance"), [(3, 2), (1e12, None)])
 def test_caution_and_lopsided_losses(miss, tolerance):
     def amount(chance, loss):

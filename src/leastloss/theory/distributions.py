@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from leastloss.theory.belief import log
-from leastloss.theory.tabulated import FAMILIES, Tabulated
+from leastloss.theory.tabulated import FAMILIES, FARTHEST_COUNT, Summed, Tabulated
 from leastloss.utils import Flags, Floats, patterns
 
 # Further out, in standard deviations, a square loses the means to rounding and all states would tie.
@@ -124,9 +124,23 @@ class Univariate:
     @cached_property
     def _integrable(self) -> list[Any]:
         """Each distribution, or a table of it where SciPy has no sound and quick `cdf`."""
+        if self.is_discrete:
+            return [Summed(each) if Summed.suits(each) else each for each in self.distributions]
         return [
             Tabulated(each, _quartiles(each)) if each.dist.name in FAMILIES else each for each in self.distributions
         ]
+
+    @cached_property
+    def _count_ranges(self) -> list[tuple[float, float, float]]:
+        """Each state's least count that is not negligibly rare, its median, and its greatest."""
+        ranges = []
+        for each, table in zip(self.distributions, self._integrable, strict=True):
+            middle = (
+                median if np.isfinite(median := table.median()) else each.mean().round()
+            )  # SciPy's may fail if huge
+            low, high = count_range(each, middle, FARTHEST_COUNT)
+            ranges.append((low, float(middle), high))
+        return ranges
 
     def grid(self) -> Floats:
         """Return increasing values that lie close together wherever any state has mass, and thin out far beyond."""
@@ -135,9 +149,9 @@ class Univariate:
     @cached_property
     def _grid(self) -> Floats:
         """The grid. Only normals are followed past any real chance, as other densities are lost to rounding there."""
-        points_of = _counts_across if self.is_discrete else _quantiles
         with np.errstate(all="ignore"):
-            inner = np.concatenate([points_of(each) for each in self._integrable])
+            parts = map(_counts_across, self._count_ranges) if self.is_discrete else map(_quantiles, self._integrable)
+            inner = np.concatenate(list(parts))
         inner = inner[np.isfinite(inner)]
         farthest = 1e4 * (np.ptp(inner) or 1)
         reach = np.geomspace(farthest / 1e7, min(farthest, _WIDEST_COUNTS) if self.is_discrete else farthest, 300)
@@ -155,17 +169,17 @@ class Univariate:
         """Return every count that is not negligibly rare, or None if continuous or there are more than `most`."""
         if not self.is_discrete:
             return None
-        lows, highs = zip(*map(count_range, self.distributions), strict=True)
+        lows, _, highs = zip(*self._count_ranges, strict=True)
         return np.arange(min(lows), max(highs) + 1) if max(highs) - min(lows) < min(most, _WIDEST_COUNTS) else None
 
 
-def count_range(distribution: Any) -> tuple[float, float]:
-    """Return the least and the greatest count that are not negligibly rare.
+def count_range(distribution: Any, median: float, farthest: float = _WIDEST_COUNTS) -> tuple[float, float]:
+    """Return the least and the greatest count that are not negligibly rare, within this distance of the median.
 
     SciPy's own quantiles will not do: it finds some far ones by summing, without end.
     """
-    (least, most), median = distribution.support(), distribution.median()
-    steps = np.unique(np.geomspace(1, _WIDEST_COUNTS, 200).round())
+    least, most = distribution.support()
+    steps = np.unique(np.geomspace(1, farthest, round(200 * np.log(farthest) / np.log(_WIDEST_COUNTS))).round())
 
     def reach(sign: int) -> float:
         matters = distribution.pmf(median + sign * steps) * steps > _NEGLIGIBLE
@@ -174,10 +188,11 @@ def count_range(distribution: Any) -> tuple[float, float]:
     return float(max(median - reach(-1), least)), float(min(median + reach(1), most))
 
 
-def _counts_across(distribution: Any) -> Floats:
-    """Return values that span a count's range, with more of them just above the median."""
-    (low, high), median = count_range(distribution), distribution.median()
-    return np.concatenate([np.linspace(low, high, 300), median + np.geomspace(1, high - median + 1, 200) - 1])
+def _counts_across(span: tuple[float, float, float]) -> Floats:
+    """Return values that span a count's range, with more of them just above its least and its median."""
+    low, median, high = span
+    rising = (start + np.geomspace(1, end - start + 1, 200) - 1 for start, end in ((low, median), (median, high)))
+    return np.concatenate([np.linspace(low, high, 300), *rising])
 
 
 def _quantiles(distribution: Any) -> Floats:

@@ -16,7 +16,7 @@ Risks = Callable[[Floats], Floats]
 _LEAST_CHANCE = 1e-9  # no state is ruled out, so that any result can be acted on
 _WIDEST_LOG_ODDS = 600.0
 _NUDGE = 1e-7  # far more than the rounding that makes a tie, and less than is ever printed
-_SETTLED, _SAME = 1e-10, 1e-5  # as shares of the worst risk
+_SETTLED, _SAME, _NOISE = 1e-10, 1e-5, 0.01  # as shares of the worst risk
 _MOST_CUTS, _MOST_NUDGES = 400, 200
 
 
@@ -70,13 +70,14 @@ def _peak(risks: Risks, states: int) -> Floats:
 
     Each rule that has been found bounds the Bayes risk from above. A linear programme finds the peak of those bounds,
     and the Bayes rule there adds another. That ends exactly if the rules are few. If the peak is smooth, it is then
-    placed more finely, as the prior under which the states that matter have equal risks.
+    placed more finely, as the prior under which the states that matter have equal risks. That takes wide
+    differences, which see past the noise in simulated risks.
     """
-    from scipy.optimize import linprog, root
+    from scipy.optimize import fsolve, linprog
 
     best = np.full(states, 1 / states)
     lines = [risks(best)]
-    least = float(best @ lines[0])
+    least, bound = float(best @ lines[0]), np.inf
     for _ in range(_MOST_CUTS):
         unit = max(least, 1e-12 * float(np.max(lines))) or 1
         solution = linprog(
@@ -88,7 +89,7 @@ def _peak(risks: Risks, states: int) -> Floats:
             bounds=[(_LEAST_CHANCE, 1)] * states + [(0, None)],
             options={"primal_feasibility_tolerance": _SETTLED, "dual_feasibility_tolerance": _SETTLED},
         )
-        if not solution.success:
+        if solution.x is None:
             break
         prior = _normalised(solution.x[:-1].clip(_LEAST_CHANCE))
         bound = float(np.min(np.array(lines) @ prior))
@@ -110,7 +111,10 @@ def _peak(risks: Risks, states: int) -> Floats:
 
     if others:
         most = min(4 * states + 10, _MOST_CUTS)
-        level = moved(root(gaps, np.ones(len(others)), options={"eps": 1e-10, "maxfev": most}).x)
-        if level @ risks(level) >= least * (1 - _SETTLED):
+        level = moved(fsolve(gaps, np.ones(len(others)), full_output=True, maxfev=most, epsfcn=1e-3)[0])
+        found = risks(level)
+        is_noisy = bound < least * (1 - _NUDGE)  # exact bounds are never below a Bayes risk
+        is_peak = level @ found >= least * (1 - (_NOISE if is_noisy else _NUDGE))
+        if is_peak and found.max() < risks(best).max():
             return level
     return best

@@ -170,7 +170,7 @@ def _from_scipy(frozen: Any) -> Any:
         raise InputError("bad_value", "The distribution has no valid parameters. Give it with them, as in norm(0, 1).")
     if not hasattr(frozen, "pmf"):
         return frozen
-    low, high = count_range(frozen)
+    low, high = count_range(frozen, frozen.median())
     chances = frozen.pmf(values := np.arange(low, high + 1))
     return _PointMasses(values, chances / chances.sum(), False) if abs(chances.sum() - 1) < 1e-8 else frozen
 

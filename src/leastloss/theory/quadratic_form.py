@@ -111,13 +111,13 @@ class LogRatio:
     def masses(self, edges: Floats) -> Floats:
         """Return the probability of a value between each two neighbouring edges: (2, n_edges - 1)."""
         below, above = np.array([[form.tails(edge) for edge in edges] for form in self.forms]).transpose(2, 0, 1)
-        return np.where(below[:, 1:] < 0.5, np.diff(below), -np.diff(above)).clip(0)
+        return np.asarray(np.where(below[:, 1:] < 0.5, np.diff(below), -np.diff(above)).clip(0))
 
     def grid(self) -> Floats:
         """Return increasing values that span both states, and any threshold that odds can have: (n_points,)."""
         spread = np.sinh(np.linspace(-3, 3, 70)) / 2
         bulk = np.ravel([form.mean + form.sd * spread for form in self.forms])
-        return np.union1d(bulk, np.append(2 * spread, [-800, 800]))
+        return np.asarray(np.union1d(bulk, np.append(2 * spread, [-800, 800])))
 
     def roc_area(self) -> float:
         """Return the chance that it is greater in the second state than in the first. That gap is a form too."""

@@ -19,7 +19,7 @@ _MOST_ROUNDS = 300
 _DIP_ROUNDS = 10
 _MOST_POINTS, _MOST_TIED_GAPS = 100_000, 16
 _ROUNDING = 1e-10  # in log odds; a choice that so slight a change would reverse is a tie
-_NEGLIGIBLE = 1e-9
+_NEGLIGIBLE = 1e-6
 
 
 class Marginal(Protocol):
@@ -101,18 +101,21 @@ def _probed(marginal: Marginal, rule: Chooser, points: Floats) -> tuple[Ints, Fl
 
 
 def _without_slight_ties(marginal: Marginal, points: Floats, actions: Ints, is_tied: Flags) -> Ints:
-    """Return the actions, with each stretch of ties that has next to no chance given to its neighbour.
+    """Return the actions, less the changes that only rounding makes within a stretch of ties. All are (n_points,).
 
-    Far out in heavy tails, the likelihood ratio may settle on a threshold. Only rounding then changes the action.
+    Far out in heavy tails, the likelihood ratio may settle on a threshold. The tie's own action is kept there only
+    if it has some real chance of being taken.
     """
     actions = actions.copy()
     for start, end in np.flatnonzero(np.diff(is_tied, prepend=False, append=False)).reshape(-1, 2).tolist():
+        if len(changes := start + 1 + np.flatnonzero(np.diff(actions[start:end]))) > 2:
+            actions[changes[0] : changes[-1]] = np.bincount(actions[changes[0] : changes[-1]] + 1).argmax() - 1
         neighbours = {actions[at] for at in (start - 1, end) if 0 <= at < len(points)}
-        if len(neighbours) == 1 and (actions[start:end] != (action := neighbours.pop())).any():
-            low = points[start - 1] if start else -np.inf
-            high = points[end] - marginal.is_discrete if end < len(points) else np.inf
+        if len(neighbours) == 1 and len(odd := start + np.flatnonzero(actions[start:end] != min(neighbours))):
+            low = points[odd[0] - 1] if odd[0] else -np.inf
+            high = points[odd[-1] + 1] - marginal.is_discrete if odd[-1] + 1 < len(points) else np.inf
             if marginal.masses(np.array([low, high])).max() < _NEGLIGIBLE:
-                actions[start:end] = action
+                actions[odd] = min(neighbours)
     return actions
 
 

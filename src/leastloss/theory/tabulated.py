@@ -1,6 +1,6 @@
 """The distribution function of a SciPy family that has no closed form, from one table of its density.
 
-SciPy integrates such a density anew for each value. That is slow, and far from the bulk it can miss all of the mass.
+SciPy integrates or sums it anew for each value. That is slow, and far from the bulk it can miss all of the mass.
 """
 
 from typing import Any
@@ -15,6 +15,44 @@ FAMILIES = frozenset(
 _NODES = 801
 _REACH = 30.0  # in powers of e: away from the middle, or towards an end of the support
 _SLIGHT = 1e-11
+FARTHEST_COUNT = 1e12
+_COUNTS_ONE_BY_ONE, _COUNT_RATIO = 100_000, 1.0002
+
+
+class Summed:
+    """A frozen distribution of counts, summed once: exactly near its ends, and by trapezoids far from them."""
+
+    def __init__(self, distribution: Any) -> None:
+        low, high = distribution.support()
+        span = min(float(high) - low, FARTHEST_COUNT)
+        steps = np.arange(min(span, _COUNTS_ONE_BY_ONE) + 1)
+        if span > _COUNTS_ONE_BY_ONE:
+            steps = np.append(steps, np.exp(np.arange(np.log(steps[-1]), np.log(span), np.log(_COUNT_RATIO))).round())
+        counts = np.unique(np.append(low + steps, high - steps if span < FARTHEST_COUNT else []))
+        chances = np.nan_to_num(distribution.pmf(counts))
+        between = (np.diff(counts) - 1) * (chances[1:] + chances[:-1]) / 2
+        below = np.cumsum(chances + np.append(0, between)).clip(0, 1)
+        end = int(np.searchsorted(below, below[-1])) + 1
+        self._counts, self._below = counts[:end].copy(), below[:end].copy()
+
+    @staticmethod
+    def suits(distribution: Any) -> bool:
+        """Return whether SciPy would sum this distribution anew for each count."""
+        family = distribution.dist
+        is_own = any("_cdf" in vars(each) for each in type(family).__mro__ if each.__name__.endswith("_gen"))
+        return hasattr(family, "pmf") and (not is_own or family.name == "zipfian")
+
+    def cdf(self, values: Floats) -> Floats:
+        """Return the probability up to each value."""
+        return np.where(values == np.inf, 1, np.interp(np.floor(values), self._counts, self._below, left=0))
+
+    def sf(self, values: Floats) -> Floats:
+        """Return the probability above each value."""
+        return 1 - self.cdf(values)
+
+    def median(self) -> float:
+        """Return about the median, or the last count that was summed if that is less."""
+        return float(self._counts[min(np.searchsorted(self._below, 0.5), len(self._counts) - 1)])
 
 
 class Tabulated:
