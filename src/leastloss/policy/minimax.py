@@ -105,7 +105,7 @@ class StateRisks:
                     "Give the tests once = true, leave some out, or state a [prior].",
                 ).format(place=self._policy.problem.place("[tests]")) from None
             total += (solution.losses * chances).sum(axis=1)
-            self._is_exact &= solution.is_best and self._planner.is_fine
+            self._is_exact &= solution.is_best and self._planner.is_whole
         return total
 
     @cached_property

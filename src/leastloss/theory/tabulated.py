@@ -52,7 +52,7 @@ class Summed:
 
     def median(self) -> float:
         """Return about the median, or the last count that was summed if that is less."""
-        return float(self._counts[min(np.searchsorted(self._below, 0.5), len(self._counts) - 1)])
+        return float(self._counts[min(int(np.searchsorted(self._below, 0.5)), len(self._counts) - 1)])
 
 
 class Tabulated:

@@ -18,7 +18,7 @@ from leastloss.problem.limits import FLOATS_AT_ONCE
 from leastloss.tables import Features, Row, RowNotes, Table, case_weights
 from leastloss.theory.constraints.pricing import kept_prices
 from leastloss.theory.regions import chooser
-from leastloss.theory.risk import ActionRates, rule_rates
+from leastloss.theory.risk import ActionRates, Experiment
 from leastloss.utils import Flags, Floats, InputError, Ints, Message, find, key
 
 AnyPolicy = TypeVar("AnyPolicy", bound=PolicyCore)
@@ -117,14 +117,15 @@ def _exactly_priced(policy: AnyPolicy) -> AnyPolicy | None:
         return None
     losses, requirements = loss_table(policy, Row({}), RowNotes(1)), problem.requirements
     prospects = likelihoods.predictive({}, range(len(policy.columns))).values()
-    observables, (paid, _, actions, utility) = [each for ((_, each),) in prospects if each], losses.plans()
+    experiment = Experiment([each for ((_, each),) in prospects if each], len(prior))
+    paid, _, actions, utility = losses.plans()
     counted = np.array([np.outer(prior * each.states, each.penalised[actions]) for each in losses.constraints])
     most = np.array([prior @ each.states for each in losses.constraints])
     limits = most * [1 - each.bound if each.is_floor else each.bound for each in requirements.values()]
 
     def rates_at(prices: Floats) -> ActionRates:
         rule = chooser(policy.prior.logs, losses.at_prices(np.append(prices, 0)).plans().priced[:, :, 0])
-        return rule_rates(observables, rule, len(prior), len(actions))
+        return experiment.rates(rule, len(actions))
 
     def outcome(prices: Floats) -> tuple[float, Floats]:
         rates = rates_at(prices)
