@@ -89,6 +89,7 @@ def test_a_simulated_roc_says_so():
     assert overview.roc.is_simulated and "0.844 (simulated)" in str(overview)
 
 
+@pytest.mark.slow
 def test_roc_of_a_learned_number():
     states = np.arange(4000) % 4 == 0
     rows = {"x": np.random.default_rng(0).normal(2.0 * states), "y": np.where(states, "ill", "well")}
@@ -104,6 +105,7 @@ def test_roc_of_a_learned_number():
         ({"family": "zipf", "a": 1.1}, {"family": "zipf", "a": 1.3}, "ba", zipf_error(1.1, 1.3)),
         ({"family": "zipf", "a": 1.04}, {"family": "zipf", "a": 1.08}, "ba", zipf_error(1.04, 1.08)),
         ({"family": "laplace"}, {"family": "laplace", "loc": 2}, "ab", np.exp(-1) / 2),
+        ({"family": "moyal"}, {"family": "moyal", "scale": 1.5}, "bab", None),
         ({"family": "uniform"}, {"family": "uniform", "loc": 0.5}, "ab", 0.25),
         ({"family": "expon"}, {"family": "gamma", "a": 1}, "a", 0.5),
         ({"family": "invweibull", "c": 10}, {"family": "invweibull", "c": 10, "scale": 1.5}, "ab", None),

@@ -149,15 +149,21 @@ def test_a_multivariate_normal_is_conditioned_and_marginalised(plane):
     assert plane.ask({"x": 0.7}).tests["y"].value == pytest.approx(value, abs=1e-6)
 
 
+def test_the_risk_of_unequal_covariances_is_exact(plane):
+    grid, overview = np.dstack(np.meshgrid(*[np.linspace(-10, 10, 801)] * 2)), plane.show()
+    assert overview.standard_error is None
+    assert overview.bayes_risk == pytest.approx(densities(grid).min(axis=0).sum() / 3200, abs=1e-5)
+
+
 @pytest.mark.slow
-def test_a_simulated_risk_is_seeded_and_within_its_standard_error(plane):
-    grid = np.dstack(np.meshgrid(*[np.linspace(-10, 10, 801)] * 2))
-    overview = plane.show()
-    assert overview.bayes_risk == plane.show().bayes_risk
+def test_a_simulated_risk_is_seeded_and_within_its_standard_error():
+    waits = {"a": {"family": "expon"}, "b": {"family": "expon", "scale": 3}}
+    policy, cut = stated({"x": waits, "y": waits}), 3 * np.log(3)
+    overview = policy.show()
+    assert overview.bayes_risk == policy.show().bayes_risk
     assert overview.standard_error < 5e-4
-    assert overview.bayes_risk == pytest.approx(
-        densities(grid).min(axis=0).sum() / 3200, abs=4 * overview.standard_error
-    )
+    exact = (stats.gamma(2).sf(cut) + stats.gamma(2, scale=3).cdf(cut)) / 2
+    assert overview.bayes_risk == pytest.approx(exact, abs=4 * overview.standard_error)
 
 
 def test_extreme_evidence_stays_in_log_space():

@@ -20,7 +20,7 @@ _MISPRINT = 0.005  # the most by which rounding the printed coefficients may mov
 
 
 @dataclass(frozen=True)
-class Term:
+class Monomial:
     """A coefficient times the product of no, one or two columns."""
 
     coefficient: float
@@ -37,7 +37,7 @@ class Equation:
     action: str
     other: str
     solved_for: str | None
-    terms: tuple[Term, ...]
+    terms: tuple[Monomial, ...]
     text: str
 
 
@@ -109,7 +109,7 @@ def _equation(
         if np.abs((rounded - values) * unit) @ sizes < _MISPRINT:
             break
     terms = tuple(
-        Term(x, tuple(names[i] for i in each)) for x, each in zip(values.tolist(), products, strict=True) if x
+        Monomial(x, tuple(names[i] for i in each)) for x, each in zip(values.tolist(), products, strict=True) if x
     )
     text = f"{solved_for} = {_sum(terms, digits)}" if solved_for else f"{_sum(terms, digits)} = 0"
     action, other = actions[::-1] if solved_for and unit > 0 else actions
@@ -126,7 +126,7 @@ def _changes_sign(a: Floats, b: Floats, c: float) -> bool:
     return {-1, 1} <= {*np.sign(squares), np.sign(c - (slopes**2 / (4 * squares)).sum())}
 
 
-def _sum(terms: Sequence[Term], digits: int) -> str:
+def _sum(terms: Sequence[Monomial], digits: int) -> str:
     """Return the terms as a sum, with coefficients of this many significant digits."""
     text = ""
     for term in terms:

@@ -19,7 +19,7 @@ from leastloss.utils import Flags, Floats, patterns
 _FARTHEST = 1e6
 _NEGLIGIBLE = 1e-15
 _WIDEST_COUNTS = 1_000_000
-_SLIGHTEST_TAIL = 1e-30
+_SLIGHTEST_TAIL = 1e-100
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +148,7 @@ class Univariate:
 
     @cached_property
     def _grid(self) -> Floats:
-        """The grid. Only normals are followed past any real chance, as other densities are lost to rounding there."""
+        """The grid. Only normals are followed past any real chance, as other densities may underflow there."""
         with np.errstate(all="ignore"):
             parts = map(_counts_across, self._count_ranges) if self.is_discrete else map(_quantiles, self._integrable)
             inner = np.concatenate(list(parts))
@@ -161,7 +161,9 @@ class Univariate:
         points = np.unique(np.round(points) if self.is_discrete else points)
         if self.normal:
             return points
-        tails = self.log_prob(points[None]).max(axis=0) + log(np.abs(points - np.median(inner)) + self.is_discrete)
+        with np.errstate(all="ignore"):
+            logs = [(each.logpmf if self.is_discrete else each.logpdf)(points) for each in self.distributions]
+            tails = np.fmax.reduce(logs) + log(np.abs(points - np.median(inner)) + self.is_discrete)
         kept = np.flatnonzero(tails > np.log(_SLIGHTEST_TAIL))
         return points[kept[0] : kept[-1] + 1] if len(kept) else points
 

@@ -67,7 +67,7 @@ def _draw_roc(panel: SubFigure, overview: Overview) -> None:
     state = state if len(state) <= _LONGEST_NAME else state[: _LONGEST_NAME - 1] + "…"
     axes.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.04), xlabel="false alarms", ylabel=f"{state} caught", aspect="equal")
     axes.set_title(
-        f"ROC; area {roc_area(overview)}" + "\nwith the tests' results known" * bool(overview.plan), loc="left"
+        f"ROC; area {roc_area(overview)}" + "\nfrom one result of each column" * bool(overview.plan), loc="left"
     )
     if roc.rules:
         axes.legend(loc="lower right", fontsize=9, labelspacing=0.7)

@@ -93,7 +93,7 @@ def _title(plot: RegionPlot) -> str:
     if risk is None:
         return "Decision regions"
     sign, noun = (-1, "expected gain") if gains else (1, "Bayes risk")
-    return f"Decision regions; {noun} {number(sign * risk, 4)}" + ", if tests were free" * bool(plot.overview.plan)
+    return f"Decision regions; {noun} {number(sign * risk, 4)}" + ", before tests' costs" * bool(plot.overview.plan)
 
 
 def _colour(index: int) -> str:
