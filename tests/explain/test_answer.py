@@ -9,7 +9,6 @@ from datetime import date, datetime
 
 import numpy as np
 import pytest
-from leastloss.policy.planning import next_tests
 
 import leastloss as ll
 from leastloss.report.formatting import as_json
