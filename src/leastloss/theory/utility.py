@@ -43,7 +43,9 @@ class Utility(NamedTuple):
         if self.tolerance is None:
             return expected
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.asarray(self.origins + self.tolerance * np.log(expected))
+            amounts = self.origins + self.tolerance * np.log(expected)
+        # An action that surely gives 0 must not show the rounding of the exponential and its logarithm.
+        return np.where(np.abs(amounts) < 1e-14 * (np.abs(self.origins) + self.tolerance), 0.0, amounts)
 
     def saving(self, expected: Floats, reduction: Floats) -> Floats:
         """Return the sure amount that it is worth to lower each expected disutility by this much."""
