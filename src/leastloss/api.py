@@ -331,7 +331,7 @@ class Policy(FittedPolicy):
         [('approve', 0.167), ('decline', 1.0)]
         """
         held_out = (self.evaluation.rule, self.evaluation.loss) if self.evaluation else None
-        return show(self, read_case(self, self._case_parser, values), by, cut, held_out)
+        return show(self, read_case(self, self._case_parser, values), by, cut, held_out, self.pathway)
 
     def evaluate(
         self, data: object, *, reading: Reading | None = None, accept_shift: Sequence[str] | str = ()

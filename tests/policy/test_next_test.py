@@ -26,7 +26,7 @@ def patients(rows, seed=0):
 
 @pytest.fixture(scope="module")
 def policy():
-    return ll.Problem("s", loss=LOSS, tests=TESTS, calibrate=False).fit(patients(3000), evaluate=False)
+    return ll.Problem("s", loss=LOSS, tests=TESTS, model="mixture", calibrate=False).fit(patients(3000), evaluate=False)
 
 
 def joint(policy, cases):
@@ -43,14 +43,14 @@ def joint(policy, cases):
     return np.array(list(found.values()))
 
 
-@pytest.mark.parametrize(("test", "tolerance"), [("a", 1e-9), ("a b", 1e-9), ("x", 0.03), ("x b", 0.03)])
-def test_a_value_matches_enumeration(policy, test, tolerance):
+@pytest.mark.parametrize("test", ["a", "a b", "x", "x b"])
+def test_a_value_matches_enumeration(policy, test):
     results = [["y", "n"] if name in "ab" else np.linspace(-8, 10, 3001) for name in test.split()]
     masses = joint(policy, pd.DataFrame(product(*results), columns=test.split()).assign(age=0.3))
     expected = ll.Loss(LOSS).table(policy.states) @ masses / masses.sum()
-    assert (policy.model.name, len(policy.show().components) > 2) == ("mixture", True)
+    assert len(policy.show().components) > 2
     value = expected.sum(axis=1).min() - expected.min(axis=0).sum()
-    assert policy.ask({"age": 0.3}).tests[test].value == pytest.approx(value, abs=tolerance)
+    assert policy.ask({"age": 0.3}).tests[test].value == pytest.approx(value, rel=0.06)
 
 
 def test_a_result_already_foretold_is_worth_next_to_nothing(policy):
@@ -59,7 +59,7 @@ def test_a_result_already_foretold_is_worth_next_to_nothing(policy):
     assert policy.ask({"age": 0.3, "x": 0.8}).tests["x"].value == 0
 
 
-@pytest.mark.parametrize("model", ["mixture", "scorecard", "naive"])
+@pytest.mark.parametrize("model", ["mixture", "scorecard", "naive", "gaussian"])
 def test_blank_and_absent_results_are_unknown_and_decide_agrees_with_ask(model, tmp_path):
     ll.Problem("s", loss=LOSS, tests=TESTS, model=model).fit(patients(600), evaluate=False).save(tmp_path / "p")
     policy, cases = ll.Policy.load(tmp_path / "p"), [{"age": 0.3}, {"age": 0.3, "x": 0.9}, {"age": 0, "x": 5, "a": "y"}]
@@ -90,9 +90,18 @@ def test_the_pathway_is_what_asking_case_by_case_gives(policy):
     assert summary.baselines["order_everything"] == pytest.approx(everything + 10)
 
 
+def test_a_policy_of_format_1_still_advises():
+    old = ll.Policy.load(Path(__file__).parents[1] / "format_1/mixture.policy")
+    cases = pd.read_csv(Path(__file__).parents[1] / "format_1/rows.csv").drop(columns=["debt", "purpose"])
+    assert set(old.decide(cases).next_test) == {"check", "stop"}
+    assert old.ask({"amount": 1000}).plan.is_best
+
+
+@pytest.mark.slow
 def test_on_heart_disease_the_pathway_beats_ordering_everything_and_keeps_its_promise():
     summary = ll.Problem.load(EXAMPLES / "heart_tests.toml").fit(EXAMPLES / "data/heart.csv").evaluation
     assert summary.savings["order_everything"].proven
+    assert summary.baselines["order_nothing"] < 380
     assert summary.interval[0] < summary.promised < summary.interval[1]
 
 

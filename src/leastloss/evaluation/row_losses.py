@@ -34,6 +34,10 @@ class HeldOutFold(NamedTuple):
     """The log of the prior that goes with the model: (n_states,)."""
     posterior: Floats | None = None
     """The posterior of every row from all its cells, if that has been worked out: (n_states, n_rows)."""
+    fitted_on: Floats | None = None
+    """Each row's weight in fitting the model, if it was fitted on these rows: (n_rows,)."""
+    untested: Floats | None = None
+    """The posterior of every row under a refit on the columns that no test reveals, if there is one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -335,7 +339,8 @@ class EvaluationSet:
             recorded = RecordedRows(
                 policy, fold.model, fold.log_prior, self.table.take(rows), features.take(rows), states
             )
-            return recorded.play(self.losses.take(rows))
+            played = recorded.play(self.losses.take(rows))
+            return played if fold.untested is None else played._replace(untested=fold.untested[:, rows])
         if fold.posterior is not None:
             return SimulatedTests.of_none(fold.posterior[:, rows])
         evidence = fold.model.evidence(features.take(rows))

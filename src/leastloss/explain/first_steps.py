@@ -1,6 +1,7 @@
 """For two states, the beliefs between which testing pays, and the actions beyond them."""
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from leastloss.utils import Floats, Ints
 
 _LOG_ODDS = np.unique(np.concatenate([np.linspace(-25, 25, 101), np.linspace(-6, 6, 121)]))
 _PROBES, _ROUNDS = 8, 9
+_NARROWEST_LEARNED = 0.1  # in log odds
 
 
 def first_steps(policy: PolicyCore, case: Cases) -> tuple[FirstStep, ...]:
@@ -44,6 +46,11 @@ def _ranges(policy: PolicyCore, steps_at: Callable[[Floats], Ints]) -> tuple[Fir
         if len(probes := np.linspace(points[changes], points[changes + 1], _PROBES + 1)[1:-1].ravel()):
             points, order = np.unique(np.append(points, probes), return_index=True)
             steps = np.append(steps, steps_at(probes))[order]
+    if not policy.problem.is_stated:
+        # A learned plan is approximate, and flickers between steps that nearly tie.
+        for start, end in pairwise(np.flatnonzero(np.diff(steps))):
+            if points[end] - points[start] < _NARROWEST_LEARNED:
+                steps[start + 1 : end + 1] = steps[start]
     changes, tests = np.flatnonzero(np.diff(steps)), list(policy.problem.tests)
     edges = [0.0, *(1 / (1 + np.exp(-(points[changes] + points[changes + 1]) / 2))).tolist(), 1.0]
     return tuple(

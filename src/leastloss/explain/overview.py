@@ -18,6 +18,7 @@ from leastloss.policy.case import Case
 from leastloss.policy.core import PolicyCore, RequirementFigures, column_index
 from leastloss.policy.minimax import ONLY_A_DEVICE, StateRisks, WorstCase
 from leastloss.policy.plans.next_test import TestValues, plan_of, value_tests
+from leastloss.policy.plans.pathway import simulated_pathway
 from leastloss.problem import entries
 from leastloss.problem.limits import check_losses
 from leastloss.theory.belief import Belief
@@ -89,6 +90,8 @@ class Overview(Summary):
     plan : Plan or None
         For a problem with tests, the pathway from what is known for free to the action, as `Answer.plan` has it. With
         two states, its `first_steps` give the `low` and `high` chance between which each `test` or `action` is best.
+        For a learned model it is a small tree fitted to the plan (`is_pathway`), with `notes` on following it and, if
+        fitting measured them, its `held_out_loss` and the `policy_held_out_loss`.
     requirements : dict of str to RequirementFigures
         Each requirement's `price`, the share or total `achieved`, a share's 95% `interval`, and its `cost` per case.
     held_out_loss : float or None
@@ -139,9 +142,17 @@ class Overview(Summary):
 
 
 def show(
-    policy: PolicyCore, case: Case, by: Sequence[str] | str, cut: object, held_out: tuple[DecisionRule, float] | None
+    policy: PolicyCore,
+    case: Case,
+    by: Sequence[str] | str,
+    cut: object,
+    held_out: tuple[DecisionRule, float] | None,
+    pathway: Plan | None = None,
 ) -> Overview:
-    """Return the policy's overview. `held_out` has the rule and the loss that were found on held-out rows, if any."""
+    """Return the policy's overview.
+
+    `held_out` has the rule and the loss that were found on held-out rows, and `pathway` the tree, if there are any.
+    """
     columns = observed_columns(policy, by)
     figures: dict[str, Any]
     if any(key(policy.columns[each.column].name) not in policy.formula_kinds for each in case.observations):
@@ -152,7 +163,8 @@ def show(
         note = "The losses differ by row" + (remedy if rule.varies else ", but the thresholds do not.")
         figures = {"rule": rule, "notes": (note,)}
     else:
-        figures = _figures(policy, case, columns, cut)
+        figures = _figures(policy, case, columns, cut, pathway)
+    figures.setdefault("plan", pathway)
     if policy.problem.is_minimax:
         figures |= {"worst_case": StateRisks(policy).worst_case(), "notes": (str(ONLY_A_DEVICE),)}
     return Overview(
@@ -178,7 +190,7 @@ def observed_columns(policy: PolicyCore, by: Sequence[str] | str) -> list[int]:
     return list(named or range(len(policy.columns)))
 
 
-def _figures(policy: PolicyCore, case: Case, columns: list[int], cut: object) -> dict[str, Any]:
+def _figures(policy: PolicyCore, case: Case, columns: list[int], cut: object, pathway: Plan | None) -> dict[str, Any]:
     """Return the fields of an `Overview` that depend on the losses, as far as they can be worked out."""
     check_losses((losses := case.losses(needs_conditions=False)).acting, policy.losses.place)
     rule, comparison = decision_rule(policy, losses), RuleComparison(policy, losses, columns)
@@ -197,7 +209,7 @@ def _figures(policy: PolicyCore, case: Case, columns: list[int], cut: object) ->
     if not any(
         find(name, names) for each in policy.problem.requirements.values() if each.where for name in each.where.columns
     ):
-        figures["plan"] = _plan(policy, case, losses, columns)
+        figures["plan"] = _plan(policy, case, losses, columns, pathway)
     if in_conditions := [
         name for formula in policy.problem.conditions for name in formula.columns if find(name, names)
     ]:
@@ -224,13 +236,16 @@ def _figures(policy: PolicyCore, case: Case, columns: list[int], cut: object) ->
     }
 
 
-def _plan(policy: PolicyCore, case: Case, losses: LossTable, columns: list[int]) -> Plan | None:
+def _plan(policy: PolicyCore, case: Case, losses: LossTable, columns: list[int], pathway: Plan | None) -> Plan | None:
     """Return the pathway of a case that has had no test. It shows for free those `columns` that no test reveals."""
     untested, free = (
         case.awaiting_tests(policy.prior.probabilities, losses),
         [j for j in columns if not policy.columns[j].is_tested],
     )
-    plan = plan_of(policy, untested, {}, free)
+    if policy.problem.is_stated or not policy.problem.tests:
+        plan = plan_of(policy, untested, {}, free)
+    else:
+        plan = pathway or simulated_pathway(policy, untested)
     return plan and replace(plan, first_steps=first_steps(policy, untested))
 
 

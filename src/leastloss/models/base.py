@@ -102,10 +102,14 @@ class Model:
         """
         return np.zeros(len(texts.strings), bool)
 
-    def information_value(self, features: Features, columns: list[int], posterior: Floats, losses: Floats) -> Floats:
-        """Return the loss that each row is expected to save by learning these columns: (n_rows,).
+    def simulate(self) -> Features:
+        """Return equally many cases of each state in turn, from the joint distribution that a model with tests has."""
+        raise NotImplementedError
 
-        `posterior` is (n_states, n_rows), and `losses` is (n_actions, n_states, n_rows or 1).
+    def responsibilities(self, features: Features) -> tuple[Floats, Floats]:
+        """Return each component's share of its state in that distribution, and its chance given the state and a row.
+
+        They are (n_components,) and (n_components, n_rows), with the components of all states end to end.
         """
         raise NotImplementedError
 

@@ -11,8 +11,10 @@ import numpy as np
 from leastloss.models.base import Attributions, Model, Part
 from leastloss.models.calibration import LEAST_LEARNED_LOG_ODDS, Calibration
 from leastloss.models.mixture.model import Mixture
-from leastloss.models.mixture.predictive import sample_information_value
+from leastloss.models.mixture.normal import NumberCells
+from leastloss.models.mixture.simulate import simulate
 from leastloss.models.text.multinomial import TokenCounts
+from leastloss.models.verification import centring_shift
 from leastloss.tables import Column, Features, Texts
 from leastloss.theory.uncertainty import EvidenceUncertainty
 from leastloss.utils import Flags, Floats, Ints, log_softmax, patterns
@@ -64,9 +66,34 @@ class CalibratedEnsemble(Model):
     """The calibrations, of which a row takes the first whose needs it meets. With none, it gets the prior."""
     relaxes_damping: bool = False
     """Whether rows with fewer informative columns are damped less, as the damping is for columns that overlap."""
+    corrects_verification: bool = False
+    """Whether it takes out what its parts learned from who was tested."""
 
     def evidence(self, features: Features) -> Floats:
         """Return calibrated evidence: (n_states, n_rows)."""
+        evidence = self._calibrated(features)
+        if self.corrects_verification:
+            for is_filled, rows in patterns(~np.isnan(features.cells[self._tested])):
+                evidence[:, rows] += self._verification_shift(tuple(compress(self._tested, is_filled)))[:, None]
+        return evidence
+
+    def _verification_shift(self, filled: tuple[int, ...]) -> Floats:
+        """Return what to add to the evidence of a row that has results in just these columns: (n_states,)."""
+        cases, untested, shifts = self._verification
+        if filled not in shifts:
+            known = cases.is_known.copy()
+            known[self._tested] = np.isin(self._tested, filled)
+            shifts[filled] = centring_shift(untested, self._calibrated(cases.only(known)))
+        return shifts[filled]
+
+    @cached_property
+    def _verification(self) -> tuple[Features, Floats, dict[tuple[int, ...], Floats]]:
+        """Simulated cases, their evidence without any result, and the shifts that have been worked out from them."""
+        cases = self.simulate()
+        untested = self._calibrated(cases.only(cases.is_known & [not column.is_tested for column in self.columns]))
+        return cases, untested, {(): np.zeros(self.state_count)}
+
+    def _calibrated(self, features: Features) -> Floats:
         if self._takes_first_stage(features) and (features.is_complete or not self._tested):
             return self.stages[0].calibration(self._uncalibrated(features, self.stages[0].calibration))
         total = np.zeros((self.state_count, len(features)))
@@ -163,9 +190,16 @@ class CalibratedEnsemble(Model):
         """The part that has the columns' joint distribution, by which tests are valued, or None."""
         return next((part for part in self.parts if isinstance(part, Mixture)), None)
 
-    def information_value(self, features: Features, columns: list[int], posterior: Floats, losses: Floats) -> Floats:
+    def simulate(self) -> Features:
         assert self.joint is not None
-        return sample_information_value(self.joint, features, columns, posterior, losses)
+        cells = simulate(self.joint, [column for column in self.columns if column.kind != "text"])
+        return Features.of(self.columns, dict(enumerate(cells)), cells.shape[1])
+
+    def responsibilities(self, features: Features) -> tuple[Floats, Floats]:
+        assert self.joint is not None
+        numbers, codes = NumberCells.of(self.joint.standard(features)), self.joint.coder.codes(features)
+        logs = np.vstack([log_softmax(each.log_joint(numbers, codes)) for each in self.joint.states])
+        return np.concatenate([each.shares for each in self.joint.states]), np.exp(logs)
 
     def attributions(self, features: Features) -> Attributions:
         """Return the evidence by column and by word. A part that alone reads the cells gives its own terms."""

@@ -15,13 +15,15 @@ from leastloss.models.cross_validation import CrossValidation, FittedPart, fit_u
 from leastloss.models.ensemble import CalibratedEnsemble, Need, Stage, stage_plans
 from leastloss.models.external import adapter
 from leastloss.models.mixture.gaussian import learn_gaussian
-from leastloss.models.mixture.selection import learn_mixture
+from leastloss.models.mixture.selection import learn_joint, learn_mixture
 from leastloss.models.naive import from_statistics
 from leastloss.models.naive.model import NaiveBayes
 from leastloss.models.network.fit import learn_networks
 from leastloss.models.scorecard.fit import learn_scorecard
+from leastloss.models.scorecard.model import Scorecard
 from leastloss.models.text.logistic import fit_token_weights, token_weights
 from leastloss.models.text.multinomial import TokenCounts
+from leastloss.models.verification import has_verification_bias
 from leastloss.utils import Floats, InputError, LocalBlocks
 
 MOST_STATES_IN_TABLES = 256
@@ -53,15 +55,18 @@ def fit_model(name: str, recipe: Recipe, cv: CrossValidation, calibrate: bool) -
         return CalibratedEnsemble(name, (), cv.training.state_count, (), ())
     with threads.serial_blas():
         ensemble = replace(recipe(cv, calibrate), name=name)
-        lacks_joint = ensemble.joint is None and any(column.is_tested for column in ensemble.columns)
-        return _with_joint(ensemble, cv) if lacks_joint else ensemble
+        if not any(column.is_tested for column in ensemble.columns):
+            return ensemble
+        # Only a model with tables reads a blank result in training. Densities and naive Bayes leave it out.
+        is_biased = isinstance(ensemble.main_part, Scorecard) and has_verification_bias(cv.training)
+        return replace(ensemble if ensemble.joint else _with_joint(ensemble, cv), corrects_verification=is_biased)
 
 
 def _with_joint(ensemble: CalibratedEnsemble, cv: CrossValidation) -> CalibratedEnsemble:
     """Return the ensemble with a mixture added that gives no evidence, only the joint distribution that tests need."""
     places = np.append(np.arange(len(ensemble.parts)), -1)
     stages = tuple(Stage(stage.needs, stage.calibration.over(places)) for stage in ensemble.stages)
-    return replace(ensemble, parts=(*ensemble.parts, learn_mixture(cv).part), stages=stages)
+    return replace(ensemble, parts=(*ensemble.parts, learn_joint(cv)), stages=stages)
 
 
 def scorecard(cv: CrossValidation, calibrate: bool) -> CalibratedEnsemble:

@@ -286,7 +286,7 @@ class ProblemSpec:
             )
         if self.is_stated:
             return STATED
-        default = "scores" if self.scores else "mixture" if self.tests and not self.monotone else DEFAULT.name
+        default = "scores" if self.scores else DEFAULT.name
         spec = sections.model(default if model is None else model, self.place("model"))
         if spec.reads_scores and not self.scores:
             raise InputError(
@@ -342,7 +342,7 @@ class ProblemSpec:
             ).format(place=self.place("[monotone]"))
         if self.tests and not self.model_spec.marginalises:
             raise InputError(
-                "unsupported", '{place} needs a model that can do without a column, such as "mixture".'
+                "unsupported", '{place} needs a model that can do without a column, such as "scorecard".'
             ).format(place=self.place("[tests]"))
 
     def _check_requirements_suit_tests(self) -> None:

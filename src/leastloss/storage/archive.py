@@ -176,7 +176,8 @@ def _to_index(policy: FittedPolicy, writer: Writer) -> format2.Index:
                 "A policy whose model is {model} cannot be saved: a policy file holds no pickle. Save that "
                 'classifier yourself, add its probabilities to the table as columns, and fit with model = "scores".',
             ).format(model=ensemble.name)
-        model = format2.Model(writer.record(ensemble.parts), writer.record(ensemble.stages), ensemble.relaxes_damping)
+        parts, stages = writer.record((ensemble.parts, ensemble.stages))
+        model = format2.Model(parts, stages, ensemble.relaxes_damping, ensemble.corrects_verification)
     ready: dict[str, Any] = {"problem": policy.problem.to_keys(), "counts": policy.counts.tolist(), "model": model}
     keys = attributes(format2.Index).items()
     converted = {key: writer.record(getattr(policy, name)) for key, name in keys if key not in ("format", *ready)}
@@ -199,5 +200,7 @@ def _from_index(index: format1.Index, reader: Reader, problem: ProblemSpec) -> F
         return replace(stated_policy(problem, np.array(index.counts)), **kept)
     parts, stages = reader.live((index.model.parts, index.model.stages))
     model = CalibratedEnsemble(problem.model, live["columns"], len(index.states), parts, stages, index.model.eases)
+    if isinstance(index.model, format2.Model):
+        model = replace(model, corrects_verification=index.model.corrects_verification)
     live.update(problem=problem, model=model, counts=np.array(index.counts))
     return FittedPolicy(**live)

@@ -38,6 +38,7 @@ from leastloss.models.text.table import TokenTable, TokenWeights
 from leastloss.policy.core import RequirementFigures
 from leastloss.storage import format1, format2
 from leastloss.tables import Clock, Column, Gap, Notation
+from leastloss.theory.plans.tree import Plan, PlanNode
 from leastloss.theory.review import Review
 from leastloss.training.memory import Memory
 
@@ -105,6 +106,8 @@ LIVE_CLASSES: dict[type[format1.Record], type] = {
     format2.RequirementFigures: RequirementFigures,
     format2.Rule: DecisionRule,
     format2.Evaluation: Evaluation,
+    format2.PlanNode: PlanNode,
+    format2.Pathway: Plan,
 }
 """The class that each record is converted to. A class is saved as its last record, and its defaults fill older ones."""
 

@@ -143,6 +143,7 @@ Part = Scorecard | Naive | Mixture | Scores | format1.Trees | Networks | format1
 class Model(format1.Model):
     parts: tuple[Part, ...]  # type: ignore[assignment]
     stages: tuple[Stage, ...]
+    corrects_verification: bool
 
 
 class Extremes(Record):
@@ -202,6 +203,26 @@ class Evaluation(format1.Evaluation):
     rule_shares: dict[str, float]
 
 
+class PlanNode(Record):
+    when: str | None
+    share: float
+    test: str | None
+    action: str | None
+    is_repeat: bool
+    branches: tuple["PlanNode", ...]
+
+
+class Pathway(Record):
+    loss: float
+    tree: PlanNode
+    is_best: bool
+    first_steps: tuple[()]
+    is_pathway: bool
+    held_out_loss: float
+    policy_held_out_loss: float
+    notes: tuple[str, ...]
+
+
 class Index(format1.Index):
     problem: dict[Literal[Role, Section, "baseline", "ignore", "model", "calibrate", NewKey], Any]  # type: ignore[assignment]
     model: Model | None
@@ -215,3 +236,4 @@ class Index(format1.Index):
     notations: dict[str, Notation]
     formula_columns: tuple[format1.Column, ...]
     requirements: dict[str, RequirementFigures]
+    pathway: Pathway | None

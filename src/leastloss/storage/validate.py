@@ -12,8 +12,10 @@ from leastloss.models.ensemble import CalibratedEnsemble
 from leastloss.models.statistics.exact import Exact
 from leastloss.models.statistics.sufficient import ColumnStatistics
 from leastloss.policy.core import RequirementFigures
+from leastloss.policy.plans.pathway import MOST_LEAVES
 from leastloss.problem.limits import MOST_STATES
 from leastloss.tables import LARGEST_NUMBER, Column
+from leastloss.theory.plans.tree import PlanNode
 from leastloss.training.fitted import FittedPolicy
 from leastloss.training.memory import Memory
 from leastloss.utils import key
@@ -37,6 +39,7 @@ def is_sound(policy: FittedPolicy) -> bool:
         and (policy.seen_rows is None or all((k.hashes[1:] >= k.hashes[:-1]).all() for k in policy.seen_rows.keys))
         and (policy.memory is None or _is_sound_memory(policy.memory, policy))
         and (policy.evaluation is None or _is_sound_evaluation(policy.evaluation, policy))
+        and (policy.pathway is None or _is_sound_pathway(policy.pathway.tree, policy, MOST_LEAVES))
     )
 
 
@@ -58,9 +61,19 @@ def _is_sound_model(policy: FittedPolicy, model: CalibratedEnsemble) -> bool:
         and {key(column.name) for column in policy.columns if column.is_tested} == set(map(key, policy.problem.tested))
         and {key(name) for each in policy.formulas for name in each.columns} <= policy.formula_kinds.keys()
         and bool(model.parts) == bool(model.stages) == bool(policy.columns)
-        and (not policy.problem.tests or model.joint is not None)
+        and (model.joint is not None if policy.problem.tests else not model.corrects_verification)
         and model.is_valid()
     )
+
+
+def _is_sound_pathway(node: PlanNode, policy: FittedPolicy, depth: int) -> bool:
+    """Return whether a tree is at most so deep, and has the policy's own tests above its own actions."""
+    if not (policy.problem.tests and depth and 0 <= node.share <= 1):
+        return False
+    if not node.branches:
+        return node.test is None and node.action in policy.actions
+    is_step = node.action is None and node.test in (None, *policy.problem.tests)
+    return is_step and all(_is_sound_pathway(branch, policy, depth - 1) for branch in node.branches)
 
 
 def _is_sound_column(column: Column) -> bool:

@@ -25,6 +25,7 @@ from leastloss.training.fit_model import Trainer
 from leastloss.training.fitted import FittedPolicy
 from leastloss.training.holdout import Holdout, first_folds
 from leastloss.training.memory import Memory
+from leastloss.training.pathway import measured_pathway
 from leastloss.training.pricing import priced_on_table
 from leastloss.training.stated import stated_policy
 from leastloss.utils import counted, key, progress, quoted
@@ -65,7 +66,8 @@ def fit(problem: ProblemSpec, data: object, reading: Reading, evaluates: bool) -
     evaluation = summarise_losses(policy, trainer.dataset, trainer.clustered.to_test, measured, holdout.method_notes)
     if problem.requirements:
         policy, evaluation = _with_prices(policy, evaluation, measured.leading.losses.at_prices(prices))
-    return replace(policy, evaluation=replace(evaluation, sampling=trainer.sampling_note))
+    pathway = measured_pathway(policy, measured.leading, trainer.dataset.expansion)
+    return replace(policy, evaluation=replace(evaluation, sampling=trainer.sampling_note), pathway=pathway)
 
 
 def _with_prices(policy: FittedPolicy, evaluation: Evaluation, losses: LossTable) -> tuple[FittedPolicy, Evaluation]:

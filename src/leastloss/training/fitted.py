@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from leastloss.datasets.seen_rows import SeenRows
 from leastloss.evaluation.summary import Evaluation
 from leastloss.policy.core import PolicyCore
+from leastloss.theory.plans.tree import Plan
 from leastloss.training.memory import Memory
 
 
@@ -18,3 +19,5 @@ class FittedPolicy(PolicyCore):
     """What a `naive` policy keeps in order to learn and forget."""
     seen_rows: SeenRows | None = field(default=None, repr=False)
     """The hashes by which `evaluate` knows the training rows again."""
+    pathway: Plan | None = field(default=None, repr=False)
+    """The small tree that was fitted to the plan of tests, with its held-out loss."""

@@ -18,6 +18,7 @@ from leastloss.models.cross_validation import make_folds
 from leastloss.policy.core import PolicyCore
 from leastloss.policy.losses import loss_table
 from leastloss.tables import RowNotes
+from leastloss.theory.bayes_rule import posteriors
 from leastloss.theory.review import Review
 from leastloss.training.fit_model import Trainer
 from leastloss.utils import Floats, InputError, Message, listed, progress
@@ -88,8 +89,22 @@ class Holdout:
             is_stated = self.policy.problem.prior is not None
             start, model = time.perf_counter(), self.trainer.fit_on(rest)
             self.seconds.append(time.perf_counter() - start)
-            parts.append(HeldOutFold(fold, model, self.policy.prior.logs if is_stated else log_prior))
+            log_prior = self.policy.prior.logs if is_stated else log_prior
+            parts.append(HeldOutFold(fold, model, log_prior, None, rest, self._untested(rest, log_prior)))
         return self._priced(parts, folds.method)
+
+    def _untested(self, weights: Floats, log_prior: Floats) -> Floats | None:
+        """Return every row's posterior by a refit without the tests' columns, if there are both those and others."""
+        if (trainer := self._without_tests) is None:
+            return None
+        model = trainer.fit_on(weights)
+        return posteriors(model.evidence(trainer.sample.features), log_prior.copy(), model.least_log_odds)
+
+    @cached_property
+    def _without_tests(self) -> Trainer | None:
+        free = tuple(column for column in self.trainer.chosen.columns if not column.is_tested)
+        is_needed = self.policy.problem.tests and free
+        return replace(self.trainer, chosen=self.trainer.chosen._replace(columns=free)) if is_needed else None
 
     def review(self, held_out: RowLosses) -> Review | None:
         """Return the terms on which the policy's own model reviews as many cases as the held-out models did.

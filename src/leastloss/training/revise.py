@@ -116,6 +116,8 @@ def revise(
         raise InputError("missing", "{place} needs rows to set the new price. Add --on DATA.").format(
             place=problem.place("[require]" if problem.requirements else "[review] capacity")
         )
+    if changed or (problem.has_prices and table is not None):  # the pathway was fitted to the old losses and prices
+        new = replace(new, pathway=None)
     return new, Revision(
         changed_keys=changed,
         prior=dict(new.prior),

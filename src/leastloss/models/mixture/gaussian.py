@@ -20,7 +20,7 @@ from leastloss.utils import Floats
 
 _TO_SHARED = (0, 0.1, 0.3, 0.6, 0.85, 1)
 _TO_DIAGONAL = (0, 0.01, 0.05, 0.15, 0.4, 0.7, 1)
-_FLAG_VALUES = 2
+FLAG_VALUES = 2
 ROWS_PER_COLUMN = 10
 """The rows per column that each state needs to count as ample. With fewer, the search starts well shrunk."""
 LEAST_GAIN = 2.0
@@ -47,9 +47,9 @@ def learn_gaussian(cv: CrossValidation, em: EM | None = None) -> FittedPart:
     """
     em = em or EM.of(cv.training, cv.statistics)
     fitted = _tuned(cv, em)
-    if not any(bins.main is None and len(bins.lows) > _FLAG_VALUES for bins in em.coder.bins.values()):
+    if not any(bins.main is None and len(bins.lows) > FLAG_VALUES for bins in em.coder.bins.values()):
         return fitted
-    other = _tuned(cv, EM.of(cv.training, cv.statistics, _FLAG_VALUES))
+    other = _tuned(cv, EM.of(cv.training, cv.statistics, FLAG_VALUES))
     gain = calibrated_loss(cv, fitted.held_out()) - calibrated_loss(cv, other.held_out())
     return other if gain > LEAST_GAIN else fitted
 

@@ -5,9 +5,16 @@ from functools import partial
 import numpy as np
 
 from leastloss.jit import threads
-from leastloss.models.cross_validation import CrossValidation, FittedPart
+from leastloss.models.cross_validation import CrossValidation, FittedPart, Split
 from leastloss.models.mixture.em import CLOSELY, EM, ROUGHLY, Structure, state_rows
-from leastloss.models.mixture.gaussian import LEAST_GAIN, ROWS_PER_COLUMN, WORST_ROW, calibrated_loss, learn_gaussian
+from leastloss.models.mixture.gaussian import (
+    FLAG_VALUES,
+    LEAST_GAIN,
+    ROWS_PER_COLUMN,
+    WORST_ROW,
+    calibrated_loss,
+    learn_gaussian,
+)
 from leastloss.models.mixture.model import Mixture
 from leastloss.models.training_set import TrainingSet
 from leastloss.utils import Floats
@@ -17,6 +24,7 @@ _ROWS_PER_COMPONENT = 10
 _ENOUGH_HELD_OUT, _MOST_ROWS = 300, 2000
 _MOST_NUMBERS_IN_FULL = 100
 _PATIENCE = 2
+_FOLDS_FOR_JOINT = 2
 
 
 def learn_mixture(cv: CrossValidation) -> FittedPart:
@@ -26,7 +34,7 @@ def learn_mixture(cv: CrossValidation) -> FittedPart:
     others are the best diagonal ones, which can afford more components, and one shrunk normal per state.
     """
     em = EM.of(cv.training, cv.statistics)
-    winners = threads.run(partial(_best_structures, em, cv), range(cv.training.state_count))
+    winners = threads.run(partial(_best_structures, em, list(cv)), range(cv.training.state_count))
     single, candidates = learn_gaussian(cv, em), list(dict.fromkeys(zip(*winners, strict=True)))
     if all(structure.components == 1 for structures in candidates for structure in structures):
         return single
@@ -46,9 +54,19 @@ def learn_mixture(cv: CrossValidation) -> FittedPart:
     return FittedPart(em.mixture(states), lambda: held_out[best])
 
 
-def _best_structures(em: EM, cv: CrossValidation, state: int) -> tuple[Structure, Structure]:
+def learn_joint(cv: CrossValidation) -> Mixture:
+    """Return the mixture that best describes how the columns go together. It is not meant to give evidence.
+
+    Columns of few values stay numbers, as levels would lose their correlations.
+    """
+    em = EM.of(cv.training, cv.statistics, FLAG_VALUES)
+    winners = threads.run(partial(_best_structures, em, list(cv)[:_FOLDS_FOR_JOINT]), range(cv.training.state_count))
+    return em.mixture(em.fit_states(cv.training, [best for best, _ in winners], ROUGHLY))
+
+
+def _best_structures(em: EM, folds_of_all: list[Split], state: int) -> tuple[Structure, Structure]:
     """Return a state's best structure, and its best diagonal one. A larger must gain more than its standard error."""
-    splits = [(state_rows(seen, state), state_rows(held, state)) for seen, held in cv]
+    splits = [(state_rows(seen, state), state_rows(held, state)) for seen, held in folds_of_all]
     splits = [(seen.sample(_MOST_ROWS), held.sample(_MOST_ROWS)) for seen, held in splits if len(seen) and len(held)]
     splits = splits[: np.searchsorted(np.cumsum([len(held) for _, held in splits]), _ENOUGH_HELD_OUT) + 1]
     if not splits:

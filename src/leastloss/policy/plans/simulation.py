@@ -85,6 +85,12 @@ class RecordedRows:
             posterior[:, active] = self._posterior(shown.take(active), of_repeats[:, active])
         return SimulatedTests(posterior, ordered, untested, self._posterior(self.features), is_supposed)
 
+    def cases_after(self, losses: LossTable, ordered: Ints) -> Cases:
+        """Return the rows as they stand once these tests have been ordered: (n_tests, n_rows)."""
+        shown, allowed = self._shown(ordered), losses.under(permissions_after(self.policy, self.table, ordered))
+        is_blank = np.array([np.isnan(shown.cells[panel]).any(axis=0) for panel in panels(self.policy)])
+        return Cases.of(self.policy, self.table, shown, self._posterior(shown), allowed, is_blank & (ordered > 0))
+
     def _shown(self, ordered: Ints) -> Features:
         """Return the features, with the results of all tests blank but for those that were ordered."""
         cells = self.features.cells.copy()

@@ -1,19 +1,19 @@
 """The first steps of a stated problem's plan, as a tree."""
 
 import heapq
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from leastloss.policy.plans.conditions import chances_text, range_text
 from leastloss.policy.plans.stated import Context, StatedPlanner
 from leastloss.tables import Column
 from leastloss.theory.belief import log
 from leastloss.theory.plans.results import Results, hashed
 from leastloss.theory.plans.tree import Plan, PlanNode
-from leastloss.utils import Flags, Floats, Ints
+from leastloss.utils import Floats, Ints
 
 _MOST_NODES = 60
 _SIZE_IF_BELIEFS_DIFFER = 10  # the nodes that such a test counts for, as what follows it is hard to read
@@ -143,7 +143,7 @@ class _Builder:
                 continue
             when = _results_text(columns, results, np.unique(behind[is_in])) if by_result else None
             if when is None and len(joint) == 2:
-                when = _chances_text(self.planner.policy.states[rare], chances, is_in)
+                when = chances_text(self.planner.policy.states[rare], chances, is_in)
             flags = np.split(is_in, np.cumsum([each.shape[1] for each in masses.values()])[:-1])
             kept = {context: each[:, f] for (context, each), f in zip(masses.items(), flags, strict=True) if f.any()}
             yield self.branch(when or "where that is best", kept, int(steps[is_in][0]), path)
@@ -180,29 +180,7 @@ def _results_text(columns: Sequence[Column], results: Results, chosen: Ints) -> 
     highs = np.where(chosen == results.chances.shape[1] - 1, np.inf, highs)
     is_count = bool((results.ranges[0, 0, 1:] != results.ranges[1, 0, :-1]).all())
     runs = zip(lows[starts], highs[ends], strict=True)
-    return " or ".join(_range_text(column.name, low, high, is_count, "{:,.4g}") for low, high in runs)
-
-
-def _chances_text(state: str, chances: Floats, is_in: Flags) -> str:
-    """Return the ranges of a state's chance in which the marked beliefs lie. Both arrays are (n_beliefs,)."""
-    order = np.argsort(chances, kind="stable")
-    edges = np.concatenate([[-np.inf], (chances[order][1:] + chances[order][:-1]) / 2, [np.inf]])
-    changes = np.flatnonzero(np.diff(is_in[order], prepend=False, append=False)).reshape(-1, 2)
-    return " or ".join(
-        _range_text(f"P({state})", 100 * low, 100 * high, False, "{:.3g}%") for low, high in edges[changes[:3]]
-    )
-
-
-def _range_text(name: str, low: float, high: float, is_count: bool, form: str) -> str:
-    """Return a range as an inequality. That of a count includes both its ends."""
-    bottom, top = (f"{x:,.0f}" if abs(x) >= 1000 or is_count else form.format(x) for x in (low, high))
-    if low == high:
-        return f"{name} = {bottom}"
-    if math.isinf(low):
-        return f"any {name}" if math.isinf(high) else f"{name} ≤ {top}"
-    if math.isinf(high):
-        return f"{name} {'≥' if is_count else '>'} {bottom}"
-    return f"{bottom} {'≤' if is_count else '<'} {name} ≤ {top}"
+    return " or ".join(range_text(column.name, low, high, is_count, "{:,.4g}") for low, high in runs)
 
 
 def _value(column: Column, cell: float) -> str:

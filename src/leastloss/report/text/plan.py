@@ -15,7 +15,15 @@ def plan_sentences(plan: Plan, gains: bool) -> str:
     """Return the sentences that give a plan's expected loss, and say if another plan might be better."""
     sign, noun = loss_or_gain(gains)
     words = f"Its expected {noun} is {number(sign * plan.loss)}, with the tests' costs counted."
-    return words + " It is the best plan found: there were too many to weigh them all." * (not plan.is_best)
+    if plan.is_pathway:
+        if plan.held_out_loss is not None and plan.policy_held_out_loss is not None:
+            words = (
+                f"With the tests' costs counted, its held-out {noun} is {number(sign * plan.held_out_loss, 3)}, and "
+                f"the full policy's is {number(sign * plan.policy_held_out_loss, 3)}."
+            )
+        return " ".join(["This tree is a simpler form of the plan that ask and decide follow.", words, *plan.notes])
+    doubts = plan.notes or ["It is the best plan found: there were too many to weigh them all."] * (not plan.is_best)
+    return " ".join([words, *doubts])
 
 
 def step_text(node: PlanNode) -> str:
@@ -26,7 +34,8 @@ def step_text(node: PlanNode) -> str:
 
 
 def _rows(node: PlanNode, lead: str, indent: str) -> Iterator[list[str]]:
-    yield [lead + (f"{node.when}: " if node.when else "") + step_text(node), percent(node.share)]
+    is_question = node.when and node.test is None and node.action is None
+    yield [lead + ": ".join(filter(None, [node.when, None if is_question else step_text(node)])), percent(node.share)]
     for branch in node.branches:
         is_last = branch is node.branches[-1]
         yield from _rows(branch, indent + ("└ " if is_last else "├ "), indent + ("  " if is_last else "│ "))

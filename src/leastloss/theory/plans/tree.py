@@ -40,3 +40,11 @@ class Plan:
     """Whether no other plan loses less. Otherwise the search was cut short, and this is the best that it found."""
     first_steps: tuple[FirstStep, ...] = ()
     """In `show`, for two states: the beliefs between which testing pays, and the actions beyond them."""
+    is_pathway: bool = False
+    """Whether it is a small tree that was fitted to a learned model's plan. The policy follows the plan itself."""
+    held_out_loss: float | None = None
+    """A pathway's loss with the tests' costs, on rows held out from fitting it and its model, if that was measured."""
+    policy_held_out_loss: float | None = None
+    """The same for the policy's own plan, on the same rows."""
+    notes: tuple[str, ...] = ()
+    """What else must be known in order to follow it, in sentences."""
