@@ -43,14 +43,14 @@ def joint(policy, cases):
     return np.array(list(found.values()))
 
 
-@pytest.mark.parametrize("test", ["a", "a b", "x", "x b"])
-def test_a_value_matches_enumeration(policy, test):
+@pytest.mark.parametrize(("test", "tolerance"), [("a", 1e-9), ("a b", 1e-9), ("x", 0.03), ("x b", 0.03)])
+def test_a_value_matches_enumeration(policy, test, tolerance):
     results = [["y", "n"] if name in "ab" else np.linspace(-8, 10, 3001) for name in test.split()]
     masses = joint(policy, pd.DataFrame(product(*results), columns=test.split()).assign(age=0.3))
     expected = ll.Loss(LOSS).table(policy.states) @ masses / masses.sum()
     assert len(policy.show().components) > 2
     value = expected.sum(axis=1).min() - expected.min(axis=0).sum()
-    assert policy.ask({"age": 0.3}).tests[test].value == pytest.approx(value, rel=0.06)
+    assert policy.ask({"age": 0.3}).tests[test].value == pytest.approx(value, abs=tolerance)
 
 
 def test_a_result_already_foretold_is_worth_next_to_nothing(policy):

@@ -117,6 +117,7 @@ def test_the_price_allows_for_the_tests_that_it_makes_worth_while():
     policy = ll.Problem.from_keys(keys | {"model": "gaussian"}, "").fit(EXAMPLES / "data/heart.csv")
     again = policy.evaluate(EXAMPLES / "data/heart.csv")
     assert 0.05 < policy.evaluation.action_shares["review"] <= 0.1
+    assert policy.evaluation.baselines["order_nothing"] > 250  # reviewing everyone would lose 50
     assert again.test_cost == pytest.approx(policy.evaluation.test_cost, rel=0.3)
 
 

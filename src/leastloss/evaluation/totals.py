@@ -144,8 +144,11 @@ def baseline_losses(held_out: RowLosses, constant: int, baseline: Ints | None) -
     if held_out.losses.review:
         baselines["no_review"] = held_out.without_review().by_policy
     if len(held_out.test_costs):
-        baselines["order_nothing"] = held_out.with_tests(order_all=False).by_policy
-        baselines["order_everything"] = held_out.with_tests(order_all=True).by_policy
+        for name, order_all in (("order_nothing", False), ("order_everything", True)):
+            # Other results send other cases to review, which must still keep to its capacity.
+            baselines[name] = (
+                (held_out.whole or held_out).with_tests(order_all).at_capacity().by_policy_in_rows_of(held_out)
+            )
     return baselines
 
 

@@ -102,6 +102,15 @@ class Model:
         """
         return np.zeros(len(texts.strings), bool)
 
+    def information_value(
+        self, features: Features, columns: list[int], posterior: Floats, losses: Floats
+    ) -> Floats | None:
+        """Return the loss that each row may expect to save by learning these columns, or None if it must be simulated.
+
+        `posterior` is (n_states, n_rows), `losses` is (n_actions, n_states, n_rows or 1), and the result is (n_rows,).
+        """
+        return None
+
     def simulate(self) -> Features:
         """Return equally many cases of each state in turn, from the joint distribution that a model with tests has."""
         raise NotImplementedError

@@ -12,6 +12,7 @@ from leastloss.models.base import Attributions, Model, Part
 from leastloss.models.calibration import LEAST_LEARNED_LOG_ODDS, Calibration
 from leastloss.models.mixture.model import Mixture
 from leastloss.models.mixture.normal import NumberCells
+from leastloss.models.mixture.predictive import sample_information_value
 from leastloss.models.mixture.simulate import simulate
 from leastloss.models.text.multinomial import TokenCounts
 from leastloss.models.verification import centring_shift
@@ -189,6 +190,16 @@ class CalibratedEnsemble(Model):
     def joint(self) -> Mixture | None:
         """The part that has the columns' joint distribution, by which tests are valued, or None."""
         return next((part for part in self.parts if isinstance(part, Mixture)), None)
+
+    def information_value(
+        self, features: Features, columns: list[int], posterior: Floats, losses: Floats
+    ) -> Floats | None:
+        density = self.main_part
+        return (
+            sample_information_value(density, features, columns, posterior, losses)
+            if isinstance(density, Mixture)
+            else None
+        )
 
     def simulate(self) -> Features:
         assert self.joint is not None

@@ -13,7 +13,7 @@ import numpy as np
 from leastloss.jit import threads
 from leastloss.models.base import Model
 from leastloss.policy.core import PolicyCore
-from leastloss.policy.plans.cases import Cases
+from leastloss.policy.plans.cases import Cases, panels
 from leastloss.policy.plans.conditions import chances_text
 from leastloss.policy.plans.prospects import Prospects, simulated_cases, telling_components
 from leastloss.theory.plans.point_based import Plans, nearest
@@ -102,6 +102,9 @@ def test_values(policy: PolicyCore, model: Model, cases: Cases) -> Floats:
     """Return the loss that each test's result is expected to save, if no other test follows it: (n_tests, n_rows)."""
     _, priced, _, utility = cases.losses.plans()
     now, after = _stopping(priced, cases.posterior), np.empty(cases.available.shape)
+    exact = [model.information_value(cases.features, panel, cases.posterior, priced) for panel in panels(policy)]
+    if all(each is not None for each in exact):
+        return utility.saving(now, np.array(exact))
     for rows, search in _searches(policy, model, cases, priced):
         after[:, rows] = [search.after(test, goes_on=False)[0] for test in range(len(after))]
     return utility.saving(now, np.where(now - after > _ROUNDING * np.abs(now), now - after, 0))

@@ -238,7 +238,7 @@ def test_value_lines(values: TestValues, when: str = "", is_repeat: bool = False
     rows = [[f"Test{when}", "worth", "cost", ""]]
     for name, test in values.tests.items():
         error = f" ± {number(test.standard_error, 2)}" if test.standard_error else ""
-        mark = "pays" * (test.value > test.cost) if test.is_available else "not available"
+        mark = "pays" * (test.value > test.cost and values.next_test != STOP) if test.is_available else "not available"
         rows.append([name, number(test.value) + error, number(test.cost), mark])
     if (first := values.tests.get(values.next_test or STOP)) is None:
         is_any_left = any(test.is_available for test in values.tests.values())
