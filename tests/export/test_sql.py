@@ -522,7 +522,7 @@ RULES = {
 REVIEWING = {"look": {"when": "calls = 2", "action": "review"}, "spare": {"when": "debt < -0.5", "forbid": "review"}}
 SHARES = {
     "frauds": {"share": "decline", "state": "fraud", "at_least": 0.75},
-    "limits": {"share": "limit", "where": "debt > 0", "at_least": 0.4},
+    "limits": {"share": "limit", "where": "debt > 0", "at_least": 0.3},
 }
 
 

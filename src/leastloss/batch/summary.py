@@ -17,6 +17,8 @@ from leastloss.tables import CountAndFirst, Table
 from leastloss.theory.loss_table import LossTable
 from leastloss.utils import Additive, Floats, Ints, Summary
 
+_USUAL_WITHIN = 1.5
+
 
 @dataclass(frozen=True)
 class BatchSummary(Summary):
@@ -121,8 +123,20 @@ class BatchTotals(Additive):
                     policy.problem.requirements.items(), self.uses.tolist(), strict=True
                 )
             },
-            notes=(*self.reading_notes, *first, *[str(ONLY_A_DEVICE)] * policy.problem.is_minimax),
+            notes=(
+                *self.reading_notes,
+                *first,
+                *_size_notes(policy, self.rows),
+                *[str(ONLY_A_DEVICE)] * policy.problem.is_minimax,
+            ),
         )
+
+
+def _size_notes(policy: PolicyCore, rows: int) -> list[str]:
+    """Return a note if the batch is far from the size that the totals are meant for."""
+    usual = policy.problem.batch
+    note = f"This batch has {rows:,} rows, and a usual one {usual or 0:,}. The totals hold for all its rows together."
+    return [note] if usual and not usual / _USUAL_WITHIN <= rows <= usual * _USUAL_WITHIN else []
 
 
 def _uses(policy: PolicyCore, decided: pl.DataFrame, losses: LossTable, weights: Floats) -> Floats:

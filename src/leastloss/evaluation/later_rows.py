@@ -45,7 +45,7 @@ def evaluate(policy: PolicyCore, stream: Stream, seen: SeenRows | None = None) -
         dataset, sample = dataset.doubting(doubt), replace(sample, prior=None)
     held_out, whole = sample.held_out_losses(dataset.expansion), None
     if problem.totals and not doubt:
-        required = RequiredRows(policy, held_out, dataset.cases)
+        required = RequiredRows.of(policy, held_out, dataset)
         held_out = required.in_batches(held_out, required.limits)
     else:
         held_out = held_out.on_terms(policy.review if doubt else _review_in_batch(held_out, dataset))
@@ -60,6 +60,8 @@ def evaluate(policy: PolicyCore, stream: Stream, seen: SeenRows | None = None) -
     evaluation = summarise_losses(policy, dataset, training, Measurement(held_out), [reason, *judged_by], whole)
     sampling = f"The charts and the check for giveaways rest on a sample of {len(training):,} of them."
     sampling = sampling if whole else f"They are a sample of the {dataset.row_count:,} rows."
+    if doubt:  # the rows are not the cases that the requirements are of
+        evaluation = replace(evaluation, requirements={})
     return replace(
         evaluation, folds_loss=None, trained_on=trained_on, sampling=sampling if dataset.is_sampled else None
     )

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
+from leastloss.datasets.sampling import Dataset
 from leastloss.evaluation.row_losses import RowLosses
 from leastloss.evaluation.totals import mean_loss
 from leastloss.policy.constraints import ROUNDING, row_options, unmet
@@ -12,10 +14,11 @@ from leastloss.policy.core import PolicyCore, RequirementFigures
 from leastloss.theory.constraints.allocation import BatchScale, RowOptions, allocate, lottery
 from leastloss.theory.constraints.pricing import kept_prices
 from leastloss.theory.constraints.programme import best_shares
-from leastloss.utils import Flags, Floats, InputError, LocalBlocks, Message, progress
+from leastloss.utils import Flags, Floats, Ints, LocalBlocks, Message, progress
 
 _PRECISION, _PRECISION_WITH_TESTS = 1e-6, 2e-3  # of a price; with tests, each try plays the whole plan again
 _CAPACITY_MISSED = 0.1  # as a share of the capacity
+_DIGITS_OF_AN_ESTIMATE = 3
 _MOST_AIMS, _OVERSHOOT = 8, 1.5
 
 
@@ -35,54 +38,60 @@ class RequiredRows:
 
     For simulated cases it is NaN, and a total that gives no size is passed over.
     """
+    row_weight: float = 1.0
+    """The number of cases that a row of that table stands for, on average."""
+
+    @classmethod
+    def of(cls, policy: PolicyCore, held_out: RowLosses, dataset: Dataset) -> Self:
+        """Return the rows that were held out from a dataset."""
+        return cls(policy, held_out.whole or held_out, dataset.cases, dataset.cases / dataset.row_count)
 
     @cached_property
     def limits(self) -> Floats:
         """The limits that the requirements set on these rows."""
         bounds = np.array([each.bound for each in self.policy.problem.requirements.values()])
         offsets, slopes = self._bounds_by_use
-        is_total, capacity = self._is_total[:-1], self.policy.problem.capacity
+        is_total, capacity = self.is_total[:-1], self.policy.problem.capacity
         limits = np.where(is_total, (bounds - offsets) / slopes, ((bounds - offsets) / slopes).clip(0))
-        return np.append(np.where(np.isnan(limits), np.inf, limits), np.inf if capacity is None else capacity)
+        forced = self.held_out.sample.mean((self.held_out.review_gains == np.inf) * 1.0)  # these always have a place
+        return np.append(
+            np.where(np.isnan(limits), np.inf, limits), np.inf if capacity is None else max(capacity, forced)
+        )
 
     def priced(self, where: Message) -> RowLosses:
         """Return the losses at the prices that meet every requirement, and refuse ones that cannot be met together."""
         if (found := self.meeting(self.limits)) is not None:
             return found
         names, (offsets, slopes) = list(self.policy.problem.requirements), self._bounds_by_use
-        if not names:
-            raise InputError(
-                "impossible", "{place}: the rules alone send more cases to review. Raise it, or narrow the rules."
-            ).format(place=self.policy.problem.place("[review] capacity"))
 
         def nearest(priorities: Floats) -> tuple[Floats, Floats]:
             _, excess = self._prices(self.limits, self.stakes(), np.append(priorities, 1))
             return excess[:-1], offsets + slopes * (np.nan_to_num(self.limits) + excess)[:-1]
 
-        if self._is_total.any() and self._batch is None:
+        if self.is_total.any() and self._batch is None:
             where = Message("{where}, taken as one batch (batch = N gives the size of a usual one)", where=where)
-        raise unmet(self.policy, names, nearest, where)
+        raise unmet(self.policy, names, nearest, where, _DIGITS_OF_AN_ESTIMATE)
 
     def meeting(self, limits: Floats, by_state: bool = True) -> RowLosses | None:
         """Return the losses at the prices that keep to these limits, or None if there are none. See `stakes`."""
         problem, held_out = self.policy.problem, self.held_out
         if not problem.requirements and (held_out.source is None or problem.capacity is None):
             return held_out.at_capacity()
-        aims = limits
+        aims, batched = limits, None
         for _ in range(_MOST_AIMS):
             prices, excess = self._prices(aims, self.stakes(by_state), np.ones(len(limits)))
             if (excess > 0).any():
                 break
-            priced = held_out.at_prices(np.where(self._is_total, 0, prices))
+            priced = held_out.at_prices(np.where(self.is_total, 0, prices))
             if not problem.requirements and prices[-1] and priced.review_share < (1 - _CAPACITY_MISSED) * limits[-1]:
                 return held_out.at_prices(prices / (1 + _PRECISION_WITH_TESTS) ** 2).at_capacity()  # many cases tie
             # Batches differ in their totals' prices, which moves the shares. So aim further by what they then miss.
             batched = self.in_batches(priced, limits)
-            missed = np.append((uses(batched, by_state) - limits * ROUNDING)[:-1], 0).clip(0) * ~self._is_total
+            missed = np.append((uses(batched, by_state) - limits * ROUNDING)[:-1], 0).clip(0) * ~self.is_total
             if not missed.any():
-                return batched
+                break
             aims = (aims - _OVERSHOOT * missed).clip(0)
-        return None
+        return batched
 
     def stakes(self, by_state: bool = True) -> Floats:
         """Return what each row would use under a penalised action: (n_limits, n_rows).
@@ -96,7 +105,7 @@ class RequiredRows:
 
         Rows of unequal weight are split where a limit calls for it, as their weights may tell their states.
         """
-        is_total = self._is_total
+        is_total = self.is_total
         if not np.isfinite(limits[is_total]).any():
             return priced
         count, shares, losses = len(priced.rows), priced.sample.shares, priced.losses
@@ -108,25 +117,26 @@ class RequiredRows:
         per_case = (limits[in_batch] - floors * self.stakes()[in_batch].sum(axis=1)).clip(max=1e290)
         size = max(self._batch or count, 1)
         order, parts = np.random.default_rng(0).permutation(count), np.zeros(options.losses.shape)
-        prices, is_even = np.zeros(len(limits)), bool(np.ptp(weights) < 1e-9)
+        prices, unmet_share, is_even = np.zeros(len(limits)), 0.0, bool(np.ptp(weights) < 1e-9)
         for rows in progress.steps("Batching", np.split(order, range(size, len(order), size))):
             batch = options.take(np.sort(rows))
             room = per_case * batch.weights.sum() + floors * (batch.amounts @ batch.weights)
-            is_whole = is_even and abs(len(rows) - (self._batch or self.cases)) < 0.5
-            parts[:, batch.rows], found = _shares_of_actions(batch, room + 1e-9 * np.abs(room), is_whole)
+            is_whole = is_even and abs(len(rows) - self._batch_cases) < 0.5
+            parts[:, batch.rows], found, is_met = _shares_of_actions(batch, room + 1e-9 * np.abs(room), is_whole)
+            unmet_share += (not is_met and (len(rows) == size or size > count)) * len(rows) / count
             prices[in_batch] += found * len(rows) / len(order)
-        return priced.given(parts, np.where(is_total, prices, 0))
+        return replace(priced.given(parts, np.where(is_total, prices, 0)), unmet_share=unmet_share)
 
     def figures(self, priced: RowLosses) -> dict[str, RequirementFigures]:
         """Return each requirement's price, what it achieves on these rows, and what it costs."""
         figures, stakes, used = {}, _stakes(priced, True), uses(priced)
         prices, loss = priced.losses.prices + priced.batch_prices, mean_loss(priced)
         # The others are held where they are, even on later rows, on which they are met only roughly.
-        held = np.where((prices > 0) & ~self._is_total, used, np.maximum(self.limits, used * ~self._is_total))
+        held = np.where((prices > 0) & ~self.is_total, used, np.maximum(self.limits, used * ~self.is_total))
         for index, (name, requirement) in enumerate(self.policy.problem.requirements.items()):
             if requirement.is_total and np.isinf(self.limits[index]):
                 continue
-            size = self._batch or self.cases if requirement.is_total else 1
+            size = self._batch_cases if requirement.is_total else 1
             achieved = requirement.achieved(float(used[index] * size), float(stakes[index].sum() * size))
             interval = (
                 None if requirement.is_total or achieved is None else _interval(priced, index, requirement.is_floor)
@@ -147,19 +157,28 @@ class RequiredRows:
         return None if shares is None else shares[:, 0].round(9)
 
     @cached_property
-    def _is_total(self) -> Flags:
+    def is_total(self) -> Flags:
         return np.array([*(each.is_total for each in self.policy.problem.requirements.values()), False])
 
-    @cached_property
+    @property
     def _batch(self) -> int | None:
-        return next((each.batch for each in self.policy.problem.requirements.values() if each.batch), None)
+        return self.policy.problem.batch
+
+    @property
+    def _batch_cases(self) -> float:
+        return self._batch * self.row_weight if self._batch else self.cases
+
+    def are_met_by(self, actions: Ints) -> bool:
+        """Return whether these actions, (n_rows,), meet the requirements over all the rows together."""
+        used = (_penalised(self.held_out)[:, actions] * self.stakes()).sum(axis=1)
+        return bool((used[:-1] <= self._as_written + 1e-9 * np.abs(self._as_written)).all())
 
     @property
     def _as_written(self) -> Floats:
         """The requirements' limits with no allowance for chance: (n_requirements,)."""
         requirements, most = self.policy.problem.requirements.values(), self.stakes()[:-1].sum(axis=1)
         shares = np.array([1 - each.bound if each.is_floor else each.bound for each in requirements])
-        return np.where(self._is_total[:-1], self.limits[:-1].clip(max=1e15), shares * most * ROUNDING)
+        return np.where(self.is_total[:-1], self.limits[:-1].clip(max=1e15), shares * most * ROUNDING)
 
     @cached_property
     def _bounds_by_use(self) -> tuple[Floats, Floats]:
@@ -169,7 +188,7 @@ class RequiredRows:
         more case, which counts against it.
         """
         lines, (codes, is_one_case) = [], self.held_out.sample.clusters
-        sample, size = self.held_out.sample, self._batch or self.cases
+        sample, size = self.held_out.sample, self._batch_cases
         for each, stake in zip(self.policy.problem.requirements.values(), self.stakes(), strict=False):
             most, sign = float(stake.sum()), -1 if each.is_floor else 1
             if each.is_total:
@@ -205,13 +224,13 @@ class RequiredRows:
         precision = _PRECISION if held_out.source is None else _PRECISION_WITH_TESTS
         scales = regret / np.where(sizes > 0, sizes, 1)
         prices, excess = kept_prices(
-            outcome, scales[applies], priorities[applies], ~self._is_total[applies], regret, precision
+            outcome, scales[applies], priorities[applies], ~self.is_total[applies], regret, precision
         )
         return spread(prices), spread(excess)
 
 
 def required_baselines(
-    policy: PolicyCore, held_out: RowLosses, cases: float, lottery: Floats | None, baselines: dict[str, Floats]
+    table: RequiredRows, held_out: RowLosses, lottery: Floats | None, baselines: dict[str, Floats]
 ) -> dict[str, Floats]:
     """Return the baselines as they are if they too must meet the requirements. One that cannot is left out.
 
@@ -228,7 +247,7 @@ def required_baselines(
         )
     simpler = (
         {"order_nothing": whole.with_tests(False), "order_everything": whole.with_tests(True)}
-        if policy.problem.tests
+        if table.policy.problem.tests
         else {}
     )
     if whole.losses.review is not None:
@@ -236,7 +255,7 @@ def required_baselines(
             "no_review": replace(whole, losses=whole.losses.with_review_closed(len(whole.rows)), source=None)
         } | simpler
     for name, rows in simpler.items():
-        required = RequiredRows(policy, rows, cases)
+        required = replace(table, held_out=rows)
         if (priced := required.meeting(required.limits)) is not None:
             kept[name] = priced.by_policy_in_rows_of(held_out)
     return kept
@@ -271,14 +290,18 @@ def _interval(priced: RowLosses, index: int, is_floor: bool) -> tuple[float, flo
     return max(round(low, 12), 0.0), min(round(high, 12), 1.0)
 
 
-def _shares_of_actions(batch: RowOptions, limits: Floats, is_whole: bool) -> tuple[Floats, Floats]:
-    """Return the share of each row that gets each action, (n_actions, n_rows), and the batch's prices."""
+def _shares_of_actions(batch: RowOptions, limits: Floats, is_whole: bool) -> tuple[Floats, Floats, bool]:
+    """Return each row's share of each action, (n_actions, n_rows), the batch's prices, and whether it is in limits."""
     blocks, each = LocalBlocks.of(batch), np.eye(len(batch.losses))
     scale = BatchScale.of(blocks)
     limits = np.minimum(limits, np.abs(batch.amounts) @ batch.weights + 1)
     if is_whole:
         allocation = allocate(blocks, limits, scale)
-        return each[:, allocation.actions(batch)], allocation.mix.prices
+        return (
+            each[:, allocation.actions(batch)],
+            allocation.mix.prices,
+            allocation.excess is None or not (allocation.excess > 0).any(),
+        )
     mix = lottery(blocks, limits, scale)
     parts = [share * each[:, batch.choose(prices)[0]] for prices, share in zip(mix.tried, mix.shares, strict=True)]
-    return np.sum(parts, axis=0), mix.prices
+    return np.sum(parts, axis=0), mix.prices, mix.is_met

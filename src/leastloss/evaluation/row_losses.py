@@ -18,7 +18,7 @@ from leastloss.tables import CountAndFirst, RowNotes, Table
 from leastloss.theory.bayes_rule import TIE, choose, posteriors
 from leastloss.theory.loss_table import Choices, LossTable
 from leastloss.theory.review import Review
-from leastloss.utils import Flags, Floats, InputError, Ints, Message, signed_sum
+from leastloss.utils import Flags, Floats, InputError, Ints, Message, find, signed_sum
 
 Method = Literal["folds", "groups", "latest", "given"]
 """How rows came to be held out: dealt at random, dealt by group, by being the latest, or given later."""
@@ -68,6 +68,8 @@ class RowLosses:
     """The actions that batches gave the rows so as to meet the totals: (n_rows,)."""
     batch_prices: Floats | float = 0.0
     """The mean price that those batches put on each total, as `LossTable.prices` has them."""
+    unmet_share: float = 0.0
+    """The share of the rows whose batch could not meet the totals."""
     whole: "RowLosses | None" = None
     """The same losses before any row was parted, if one was."""
     source: "EvaluationSet | None" = None
@@ -109,17 +111,29 @@ class RowLosses:
         rows = replace(self.source, losses=self.source.losses.at_prices(prices))
         return rows.row_losses(rows.training.clusters, self.sample.case_shares)
 
+    @property
+    def at_batch_prices(self) -> LossTable:
+        """The losses with the mean price of each total added."""
+        return self.losses.at_prices(self.losses.prices + self.batch_prices)
+
     def given(self, parts: Floats, batch_prices: Floats) -> Self:
         """Return the losses when each row gets each action in these parts, (n_actions, n_rows), which sum to 1."""
         rows, actions = np.nonzero(parts.T > 1e-12)
         parted = self.take(rows, self.sample.weights[rows] * parts[actions, rows])
         return replace(parted, assigned=actions, batch_prices=batch_prices, whole=self)
 
-    def obeying(self, actions: Ints) -> Ints:
-        """Return a simpler rule's actions, (n_rows,), with the policy's own wherever the rules do not allow them."""
-        if (permissions := self.losses.permissions) is None:
+    def obeying(self, actions: Ints, has_results: bool = False) -> Ints:
+        """Return a simpler rule's actions, (n_rows,), with the policy's own wherever the rules do not allow them.
+
+        Unless it `has_results` of the policy's tests, neither have the rules.
+        """
+        if self.losses.permissions is None:
             return actions
-        return np.where(permissions.actions[actions, np.arange(len(actions))], actions, self.choices.actions)
+        rows = self.with_tests(order_all=False) if self.source and not has_results else self
+        assert rows.losses.permissions is not None
+        return np.where(
+            rows.losses.permissions.actions[actions, np.arange(len(actions))], actions, rows.choices.actions
+        )
 
     @cached_property
     def by_policy(self) -> Floats:
@@ -176,12 +190,27 @@ class RowLosses:
         return choose(certain.take(states, axis=1), self.losses.acting)[0]
 
     def with_tests(self, order_all: bool) -> Self:
-        """Return the losses if the policy ordered every test for every row, or else none at all."""
+        """Return the losses if the policy ordered every test that the rules allow, or else none at all."""
         posterior = self.simulated.fully_tested if order_all else self.simulated.untested
         ordered = np.full_like(self.simulated.ordered, order_all)
-        losses = self.source.after_tests(self.losses, self.rows, ordered) if self.source else self.losses
+        losses = self.losses
+        if self.source and losses.permissions:
+            untested = self.source.after_tests(losses, self.rows, 0 * ordered).permissions or losses.permissions
+            losses = self.source.after_tests(losses, self.rows, ordered := ordered * untested.tests)
         simulated = self.simulated._replace(posterior=posterior, ordered=ordered)
-        return replace(self, simulated=simulated, losses=losses, source=None)
+        return replace(self, simulated=simulated, losses=losses, source=None, assigned=None)
+
+    @cached_property
+    def baseline_fee(self) -> float:
+        """What the user's own rule must pay for each case, to have the results that it reads."""
+        if self.source is None:
+            return 0.0
+        problem = self.source.policy.problem
+        formula, tests = problem.baseline_over(self.source.policy.actions), problem.tests.values()
+        sources = (
+            [test for test in tests if find(name, test.reveals)] for name in (formula.columns if formula else ())
+        )
+        return sum(test.cost for test in {min(each, key=lambda test: test.cost) for each in sources if each})
 
     def without_review(self) -> Self:
         """Return the losses if the policy could not choose review."""

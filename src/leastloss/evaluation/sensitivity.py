@@ -91,7 +91,11 @@ def sensitivity(policy: PolicyCore, held_out: RowLosses, baseline_actions: Ints 
     chosen = _breakdown(held_out, held_out.choices.actions)
     baseline = None if baseline_actions is None else _breakdown(held_out, baseline_actions)
     spent = np.bincount(sample.states, sample.shares * held_out.spent_on_tests, len(policy.states))
-    rivals = constants if baseline is None else np.vstack([constants, baseline.by_state])
+    rivals = (
+        constants
+        if baseline is None
+        else np.vstack([constants, baseline.by_state + held_out.baseline_fee * sample.rates])
+    )
     leads_by_state = rivals - chosen.by_state - spent
     leads = leads_by_state.sum(axis=1)
     if not leads.min() > 1e-12 * np.abs(chosen.losses).sum():

@@ -63,6 +63,8 @@ class Evaluation(Figures, Summary):
     constant_shares : dict of str to float, or None
         The share of cases that the baseline "constant" gives each action, by lot if the requirements call for more
         than one. None if no such shares meet them, so that it breaks one.
+    baseline_meets : bool
+        False if the problem's own baseline breaks a requirement. It is then no rival to one that meets them.
     requirements : dict of str to RequirementFigures
         Each requirement's `price`, the share or total `achieved`, a share's 95% `interval`, and its `cost` per case.
     rule_shares : dict of str to float
@@ -142,11 +144,14 @@ class Evaluation(Figures, Summary):
     withheld: tuple[str, ...] = ()
     requirements: dict[str, RequirementFigures] = field(default_factory=dict)
     constant_shares: dict[str, float] | None = field(default_factory=dict)
+    baseline_meets: bool = True
     rule_shares: dict[str, float] = field(default_factory=dict)
 
     @property
     def best_simple_rule(self) -> str:
         """The key of whichever loses less of `constant` and `baseline`, the two rules that need no model."""
+        if not self.baseline_meets and self.constant_shares is not None:
+            return "constant"
         return "baseline" if self.baselines.get("baseline", np.inf) < self.baselines["constant"] else "constant"
 
 
@@ -165,13 +170,13 @@ def summarise_losses(
     states, actions, table, held_out = policy.states, policy.actions, dataset.sample.table, measured.leading
     baseline = baseline_actions(policy, table, held_out.rows)
     constant = int((whole[0].constants @ whole[1]).argmin()) if whole else held_out.best_constant()
-    required = RequiredRows(policy, held_out.whole or held_out, dataset.cases)
+    required = RequiredRows.of(policy, held_out, dataset)
     lottery = required.constant_shares() if policy.problem.requirements else np.eye(len(actions))[constant]
     constant = constant if lottery is None else int(lottery.argmax())
 
     def baselines_on(rows: RowLosses, own: Ints | None) -> dict[str, Floats]:
         found = baseline_losses(rows, constant, own)
-        return required_baselines(policy, rows, dataset.cases, lottery, found) if policy.problem.requirements else found
+        return required_baselines(required, rows, lottery, found) if policy.problem.requirements else found
 
     baselines = baselines_on(held_out, baseline)
     totals, shares = whole or (Totals.of(held_out, baselines), held_out.sample.case_shares)
@@ -181,7 +186,7 @@ def summarise_losses(
         found = found.widened(figures(forward, others))
     leaks = giveaways(policy, table, training, dataset.expansion)
     untested = [_UNTESTED_DRIFT] * (measured.drifts and not forward)
-    withheld = (*(leak.advice for leak in leaks), *dataset.doubts, *untested, *_supposed(held_out))
+    withheld = (*(leak.advice for leak in leaks), *dataset.doubts, *untested, *_doubts(held_out))
     counts = (totals.loss.weights + totals.undecided) * dataset.expansion if held_out is forward else dataset.counts
 
     def loss_of(losses: RowLosses | None) -> float | None:
@@ -190,7 +195,7 @@ def summarise_losses(
     return Evaluation(
         **vars(found.unproven() if withheld else found),
         constant_action=actions[constant],
-        rule=decision_rule(policy, replace(held_out.losses, review=policy.review)),
+        rule=decision_rule(policy, replace(held_out.at_batch_prices, review=policy.review)),
         method=held_out.method,
         rows=float(totals.counts.sum()),
         undecided=float(totals.undecided.sum()),
@@ -215,12 +220,20 @@ def summarise_losses(
         constant_shares=None
         if lottery is None
         else {a: x for a, x in zip(actions, lottery.tolist(), strict=False) if x},
-        rule_shares=_named(policy.problem.rules, totals.ruled @ shares),
+        baseline_meets=baseline is None
+        or not policy.problem.requirements
+        or replace(required, held_out=held_out).are_met_by(baseline),
+        rule_shares=_named(policy.problem.rules, (totals.ruled @ shares).round(12)),
     )
 
 
-def _supposed(held_out: RowLosses) -> Iterator[str]:
-    """Yield the reason why no saving is proven, if the plan repeated any test."""
+def _doubts(held_out: RowLosses) -> Iterator[str]:
+    """Yield the reasons why no saving is proven, if any batch misses a total or the plan repeated any test."""
+    if held_out.unmet_share:
+        yield (
+            f"{held_out.unmet_share:.0%} of the rows are in batches that cannot meet the totals, which decide would "
+            "refuse. The figures are of the nearest that could be met. Loosen a total, or give the right batch size."
+        )
     if share := held_out.sample.mean(held_out.simulated.is_supposed[0] * 1.0):
         yield (
             f"The plan repeats a test in {share:.1%} of cases, and a row holds only one result. The repeats were drawn "

@@ -137,10 +137,11 @@ def baseline_losses(held_out: RowLosses, constant: int, baseline: Ints | None) -
     """
     baselines = {
         "constant": held_out.by_actions(held_out.obeying(np.full(len(held_out.rows), constant))),
-        "likeliest": held_out.by_actions(held_out.obeying(held_out.likeliest_actions())) + held_out.spent_on_tests,
+        "likeliest": held_out.by_actions(held_out.obeying(held_out.likeliest_actions(), has_results=True))
+        + held_out.spent_on_tests,
     }
     if baseline is not None:
-        baselines["baseline"] = held_out.by_actions(baseline)
+        baselines["baseline"] = held_out.by_actions(baseline) + held_out.baseline_fee
     if held_out.losses.review:
         baselines["no_review"] = held_out.without_review().by_policy
     if len(held_out.test_costs):

@@ -26,12 +26,18 @@ def first_steps(policy: PolicyCore, case: Cases) -> tuple[FirstStep, ...]:
     """
     if len(policy.states) != 2:
         return ()
+    if is_learned := not policy.problem.is_stated:  # a patient's free columns are known, and foretell some results
+        is_free = np.array([not column.is_tested for column in policy.columns])
+        simulated = policy.model.simulate().take(np.zeros(1, int))
+        case = case._replace(features=simulated.only(simulated.is_known & is_free))
     next_tests = step_finder(policy, case, {})
 
     def steps_at(log_odds: Floats) -> Ints:
         """Return the test at each belief, or else -1 less the action."""
         posterior = 1 / (1 + np.exp(np.outer([1, -1] if policy.rare_state else [-1, 1], log_odds)))
-        return np.where((tests := next_tests(posterior)) >= 0, tests, -1 - case.losses.choose(posterior).actions)
+        return np.where(
+            (tests := next_tests(posterior)) >= 0, tests * (not is_learned), -1 - case.losses.choose(posterior).actions
+        )
 
     try:
         return _ranges(policy, steps_at)
@@ -54,6 +60,8 @@ def _ranges(policy: PolicyCore, steps_at: Callable[[Floats], Ints]) -> tuple[Fir
     changes, tests = np.flatnonzero(np.diff(steps)), list(policy.problem.tests)
     edges = [0.0, *(1 / (1 + np.exp(-(points[changes] + points[changes + 1]) / 2))).tolist(), 1.0]
     return tuple(
-        FirstStep(low, high, tests[step], None) if step >= 0 else FirstStep(low, high, None, policy.actions[-1 - step])
+        FirstStep(low, high, tests[step] if policy.problem.is_stated else None, None)
+        if step >= 0
+        else FirstStep(low, high, None, policy.actions[-1 - step])
         for low, high, step in zip(edges, edges[1:], steps[[*changes, -1]].tolist(), strict=False)
     )

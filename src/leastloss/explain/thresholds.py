@@ -60,15 +60,15 @@ def decision_rule(policy: PolicyCore, losses: LossTable | None) -> DecisionRule:
     if losses is None:
         return written
     # The thresholds are those of a case that no rule covers. Of many rows, it falls under no requirement's `where`.
-    general = tuple(
-        each if len(each.amounts) == 1 else replace(each, amounts=np.zeros(1)) for each in losses.constraints
-    )
+    rows = max(each.shape[-1] for each in (losses.acting, *(c.amounts for c in losses.constraints)))
+    wheres = zip(losses.constraints, (each.where for each in policy.problem.requirements.values()), strict=True)
+    general = tuple(replace(each, amounts=np.zeros(1)) if where and rows > 1 else each for each, where in wheres)
     losses = replace(losses, permissions=None, constraints=general)
+    losses = losses.take(slice(None, None, -(-rows // _MOST_TABLES_WITH_REVIEW))) if policy.review else losses
     if len(policy.states) > 2:
         never = tuple(policy.actions[action] for action in _never_best(losses.without_review().plans().priced))
         return replace(written, varies=_boundaries_differ(losses), never_best=never)
-    sample = replace(losses, acting=_thinned(losses.acting, _MOST_TABLES_WITH_REVIEW)) if policy.review else losses
-    _, priced, actions, _ = sample.plans()
+    _, priced, actions, _ = losses.plans()
     names = [policy.actions[action] for action in actions]
     rare = policy.rare_state
     priced = _thinned(priced, _MOST_COMPARISONS // len(names) ** 2)

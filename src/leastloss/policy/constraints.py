@@ -160,16 +160,21 @@ def _share_of_ties(review: Review, gains: Floats) -> Flags:
 
 
 def unmet(
-    policy: PolicyCore, names: Sequence[str], nearest: Callable[[Floats], tuple[Floats, Floats]], where: Message
+    policy: PolicyCore,
+    names: Sequence[str],
+    nearest: Callable[[Floats], tuple[Floats, Floats]],
+    where: Message,
+    digits: int = 12,
 ) -> InputError:
     """Return the error for requirements that cannot be met together, with the nearest that can.
 
     Given a priority for each, `nearest` returns each one's excess in the best attempt, and the bound that it reaches.
+    That is rounded to so many `digits`, on the side that can be met.
     """
     changes, requirements = dict[str, Message](), policy.problem.requirements
 
     def change(name: str, bound: float) -> Message:
-        is_floor, digits = requirements[name].is_floor, 12 if requirements[name].is_total else 3
+        is_floor = requirements[name].is_floor
         safe = Context(digits, ROUND_FLOOR if is_floor else ROUND_CEILING).create_decimal(f"{bound:.12g}")
         side = "at_least" if is_floor else "at_most"
         return Message("{side} = {bound:.12g} for {name!r}", side=side, bound=float(safe), name=name)

@@ -50,11 +50,11 @@ def check_no_totals(policy: PolicyCore, why: Message) -> None:
 def constraint(policy: PolicyCore, name: str) -> Constraint:
     """Return a requirement over a case that falls under it. A total has no price until its batch is known.
 
-    Review may end in any action. So it counts against a total's upper limit, which must hold whatever the verdict.
+    Review may end in any action. So it counts against every limit, which must hold whatever the verdict.
     """
     requirement = policy.problem.requirements[name]
     penalised = np.array([key(action) == key(requirement.action) for action in policy.actions]) != requirement.is_floor
-    penalised[-1] |= requirement.is_total and policy.review is not None and key(requirement.action) != "review"
+    penalised[-1] |= policy.review is not None and key(requirement.action) != "review"
     states = np.array([requirement.state is None or key(each) == key(requirement.state) for each in policy.states])
     figures = None if requirement.is_total else policy.requirements.get(name)
     return Constraint(penalised, states, np.ones(1), (figures and figures.price) or 0.0)
@@ -69,4 +69,6 @@ def _over_rows(policy: PolicyCore, name: str, table: Table | Row, notes: RowNote
 
     amounts = np.ones(1) if requirement.where is None else (values(requirement.where, np.ones(1)) != 0) * 1.0
     amounts = amounts if requirement.of is None else amounts * values(requirement.of, amounts)
+    if notes is not None and policy.review and len(amounts) == len(table):
+        notes.reject(np.flatnonzero(amounts < 0), f"{lacking}: with review, its amount must not be below 0")
     return replace(constraint(policy, name), amounts=amounts)

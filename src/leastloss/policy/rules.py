@@ -28,12 +28,13 @@ def permissions(
         return None
     names = [*policy.actions, *policy.problem.tests]
     allowed, applied = np.ones((len(names), len(table)), bool), np.zeros((len(rules), len(table)), bool)
-    is_open = np.ones(len(table), bool)
+    is_open, forbidden = np.ones(len(table), bool), np.zeros(allowed.shape, bool)
     for applies, (name, rule) in zip(applied, rules.items(), strict=True):
         holds = is_open & _holds(policy, name, rule.when, table, notes, is_open, hidden)
         if rule.action is None:
             applies[:] = holds
-            allowed[[find(each, rule.forbid) is not None for each in names]] &= ~holds
+            forbidden[[find(each, rule.forbid) is not None for each in names]] |= holds
+            allowed &= ~forbidden
         else:
             forced = list(map(key, names)).index(key(rule.action))
             applies[:] = holds & allowed[forced]
@@ -42,7 +43,20 @@ def permissions(
     actions, tests = np.split(allowed, [len(policy.actions)])
     if notes is not None:
         notes.reject(np.flatnonzero(~actions.any(axis=0)), "the rules forbid every action")
-    return Permissions(actions, tests, applied)
+    return Permissions(actions, tests, applied, forbidden[: len(policy.losses.actions)])
+
+
+def with_bans_lifted(policy: PolicyCore, given: Permissions) -> Permissions:
+    """Return the permissions as they would be at best, if results lifted every ban that depends on one."""
+    lifted = np.zeros(given.forbidden.shape, bool)
+    kept = lifted.copy()
+    for rule, applied in zip(policy.problem.rules.values(), given.rules, strict=True):
+        banned = np.outer([find(action, rule.forbid) is not None for action in policy.losses.actions], applied)
+        is_waiting = any(find(name, policy.problem.tested) for name in rule.when.columns)
+        (lifted if is_waiting else kept)[banned] = True
+    actions = given.actions.copy()
+    actions[: len(lifted)] |= lifted & ~kept
+    return given._replace(actions=actions)
 
 
 def rules_applied(policy: PolicyCore, applied: Flags) -> str | None:

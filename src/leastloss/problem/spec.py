@@ -150,6 +150,11 @@ class ProblemSpec:
         return [name for name, each in self.requirements.items() if each.is_total]
 
     @property
+    def batch(self) -> int | None:
+        """The number of rows in a usual batch, if a total gives it."""
+        return next((each.batch for each in self.requirements.values() if each.batch), None)
+
+    @property
     def has_prices(self) -> bool:
         """Whether it limits some share of cases, by a price that has to be found before any case is decided."""
         return self.capacity is not None or len(self.totals) < len(self.requirements)

@@ -200,6 +200,7 @@ class Evaluation(format1.Evaluation):
     withheld: tuple[str, ...]
     requirements: dict[str, RequirementFigures]
     constant_shares: dict[str, float] | None
+    baseline_meets: bool
     rule_shares: dict[str, float]
 
 

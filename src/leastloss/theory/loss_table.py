@@ -34,6 +34,8 @@ class Permissions(NamedTuple):
     """Whether each test may be ordered: (n_tests, n_rows)."""
     rules: Flags
     """Whether each rule applied: (n_rules, n_rows)."""
+    forbidden: Flags
+    """Whether a rule names each action but review as forbidden, even after a review: (n_actions, n_rows)."""
 
 
 class ReviewPlans(NamedTuple):
@@ -114,7 +116,9 @@ class LossTable:
     def with_review_closed(self, rows: int) -> Self:
         """Return the losses of so many rows with review still listed, but forbidden to them all."""
         none = np.zeros((0, rows), bool)
-        given = self.permissions or Permissions(np.ones((self.shape[0], rows), bool), none, none)
+        given = self.permissions or Permissions(
+            np.ones((self.shape[0], rows), bool), none, none, np.zeros((len(self.acting), rows), bool)
+        )
         return self.under(given._replace(actions=np.vstack([self.under(given)._allowed_at_once, np.zeros(rows, bool)])))
 
     def under(self, permissions: Permissions | None) -> Self:
@@ -222,10 +226,14 @@ class LossTable:
 
     @cached_property
     def _allowed_at_once(self) -> Flags:
-        """The actions that may be taken at once or after review: (n_actions, n_rows). If none may, then all may."""
+        """The actions that may be taken at once or after review: (n_actions, n_rows).
+
+        Where rules leave only review, they are those that are not forbidden; or all, if all are.
+        """
         assert self.permissions is not None
         allowed = self.permissions.actions[: self.review_action]
-        return np.asarray(allowed | ~allowed.any(axis=0))
+        forbidden = self.permissions.forbidden
+        return np.where(allowed.any(axis=0), allowed, ~forbidden | forbidden.all(axis=0))
 
     @cached_property
     def _following(self) -> Floats:

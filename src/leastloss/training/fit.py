@@ -65,7 +65,9 @@ def fit(problem: ProblemSpec, data: object, reading: Reading, evaluates: bool) -
         policy = policy.priced_as(holdout.review(measured.leading), {})
     evaluation = summarise_losses(policy, trainer.dataset, trainer.clustered.to_test, measured, holdout.method_notes)
     if problem.requirements:
-        policy, evaluation = _with_prices(policy, evaluation, measured.leading.losses.at_prices(prices))
+        policy, evaluation = _with_prices(
+            policy, evaluation, measured.leading.losses.at_prices(prices + measured.leading.batch_prices)
+        )
     pathway = measured_pathway(policy, measured.leading, trainer.dataset.expansion)
     return replace(policy, evaluation=replace(evaluation, sampling=trainer.sampling_note), pathway=pathway)
 

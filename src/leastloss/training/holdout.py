@@ -11,7 +11,7 @@ import numpy as np
 
 from leastloss.evaluation.forward import Measurement, has_drift, order_of_rows
 from leastloss.evaluation.realised import realised_table
-from leastloss.evaluation.requirements import RequiredRows, uses
+from leastloss.evaluation.requirements import RequiredRows
 from leastloss.evaluation.row_losses import EvaluationSet, HeldOutFold, Method, RowLosses
 from leastloss.models.calibration import log_shares
 from leastloss.models.cross_validation import make_folds
@@ -21,6 +21,7 @@ from leastloss.tables import RowNotes
 from leastloss.theory.bayes_rule import posteriors
 from leastloss.theory.review import Review
 from leastloss.training.fit_model import Trainer
+from leastloss.training.share_prices import carried_prices
 from leastloss.utils import Floats, InputError, Message, listed, progress
 
 # With this many rows held out, and this many of each state, a further fit narrows the interval too little.
@@ -28,7 +29,6 @@ _ENOUGH_ROWS, _ENOUGH_OF_EACH_STATE = 20_000, 1_000
 _FEWEST_ROWS_FORWARD = 50
 _CAPACITY_MISSED = 0.1  # as a share of the capacity
 _GAINS_ALIKE = 0.25  # the mean difference between two models' gains, as a share of the mean gain
-_BELIEFS_ALIKE = 0.2  # the same for their posteriors, as a share of how far these lie from the prior
 
 
 class Folds(NamedTuple):
@@ -123,39 +123,12 @@ class Holdout:
         return own.losses.review if are_alike and misses else review
 
     def shares(self, measured: Measurement) -> tuple[Floats, Measurement]:
-        """Return the prices at which the policy's own model meets the required shares, with the losses at them.
-
-        As for review, the held-out prices usually serve. Where beliefs are bunched, the model is instead priced to take
-        each action as often as the held-out models did. If a bunch is one belief and cannot be parted, the model goes
-        beyond the requirement, and the held-out rows are priced to do the same.
-        """
+        """Return the prices at which the policy's own model meets the required shares, with the losses at them."""
         leading = measured.leading
-        held_out, own = leading.whole or leading, self._required(self._own_fold(leading), leading.method)
-        prices, at = held_out.losses.prices, np.searchsorted(own.held_out.rows, held_out.rows)
-        ours, theirs = own.held_out.simulated.fully_tested[:, at], held_out.simulated.fully_tested
-        spread = held_out.sample.mean(np.abs(theirs - (theirs @ held_out.sample.shares)[:, None]).sum(axis=0))
-        if not prices.any() or held_out.sample.mean(np.abs(ours - theirs).sum(axis=0)) > _BELIEFS_ALIKE * spread:
-            return prices, measured
-        rates, most = uses(leading, by_state=False), own.stakes(by_state=False).sum(axis=1)
-        tolerances = np.sqrt(np.abs(rates * (most - rates)) / held_out.sample.weights.sum()) + 0.002 * most
-        is_share, required = prices > 0, RequiredRows(self.policy, held_out, own.cases)
-
-        def differs(losses: RowLosses) -> bool:
-            return bool((np.abs(uses(losses, by_state=False) - rates) > tolerances)[is_share].any())
-
-        def meeting(rows: RequiredRows, limits: Floats) -> RowLosses | None:
-            others = np.where(
-                [*(each.is_total for each in self.policy.problem.requirements.values()), 1], rows.limits, np.inf
-            )
-            return rows.meeting(np.where(is_share, limits, others), by_state=False)
-
-        if not differs(own.in_batches(own.held_out.at_prices(prices), own.limits)):
-            return prices, measured
-        if (repriced := meeting(own, rates)) is None:
-            repriced = own.priced(Message("by the fitted model"))
-        if differs(repriced) and (again := meeting(required, uses(repriced, by_state=False))) is not None:
-            measured = measured._replace(folds=again) if leading is measured.folds else measured._replace(forward=again)
-        return repriced.losses.prices, measured
+        if not self.policy.problem.has_prices:
+            return leading.losses.prices, measured
+        prices, again = carried_prices(leading, self._required(self._own_fold(leading), leading.method))
+        return prices, measured._replace(folds=again) if leading is measured.folds else measured._replace(forward=again)
 
     @property
     def method_notes(self) -> list[str | None]:
@@ -195,7 +168,7 @@ class Holdout:
 
     def _required(self, parts: Sequence[HeldOutFold], method: Method) -> RequiredRows:
         rows, dataset = replace(self._rows[0], folds=parts, method=method), self.trainer.dataset
-        return RequiredRows(self.policy, rows.held_out_losses(dataset.expansion), dataset.cases)
+        return RequiredRows.of(self.policy, rows.held_out_losses(dataset.expansion), dataset)
 
     def _own_fold(self, held_out: RowLosses) -> list[HeldOutFold]:
         """Return the held-out rows as one fold, which the policy's own model decides."""

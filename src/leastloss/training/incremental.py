@@ -16,6 +16,7 @@ from leastloss.io.stream import Stream
 from leastloss.models.ensemble import CalibratedEnsemble
 from leastloss.models.naive.from_statistics import log_scales, naive_model
 from leastloss.models.statistics.quantiles import quantiles_without
+from leastloss.policy.core import RequirementFigures
 from leastloss.policy.reading import preparation
 from leastloss.problem.spec import ProblemSpec
 from leastloss.tables import Column, Notation, Reading, Table
@@ -232,7 +233,14 @@ def _updated(old: FittedPolicy, problem: ProblemSpec, ledger: RowLedger, notes: 
     new = with_problem(new, problem, None, is_changed=True) if is_changed else old
     stretched = _stretched_columns(old.model, model) if old.states == new.states else []
     has_drifted = bool(stretched) or changed > _REFIT_FROM * ledger.memory.fitted_weight
-    is_due = has_drifted and (problem.calibrate or has_price)
+    # The least change to the beliefs moves a required share, which is then no longer known.
+    is_unsure = is_changed and bool(old.requirements) and has_price
+    if is_unsure:
+        unmeasured = {
+            name: RequirementFigures(each.requirement, each.price, None) for name, each in old.requirements.items()
+        }
+        new = new.priced_as(new.review, unmeasured)
+    is_due = is_unsure or (has_drifted and (problem.calibrate or has_price))
     return new, Update(
         learned=ledger.learned,
         corrected=ledger.corrected,

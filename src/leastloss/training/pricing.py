@@ -25,6 +25,7 @@ AnyPolicy = TypeVar("AnyPolicy", bound=PolicyCore)
 
 _MOST_DRAWS = 20_000  # per state
 _MOST_LOSSES = 1_000_000_000  # that are weighed, over all draws
+_BANDS = 400
 _EXACT_PRECISION = 1e-9
 _UNDER_THE_LIKELIHOODS = Message("under these likelihoods")
 
@@ -76,7 +77,9 @@ def _priced_on(
     held_out = EvaluationSet(policy, table, rows, [fold], losses, notes, "given", prior, None).held_out_losses(
         np.ones(len(policy.states))
     )
-    required = RequiredRows(policy, held_out, np.nan if where is _UNDER_THE_LIKELIHOODS else float(weights.sum()))
+    required = RequiredRows(
+        policy, held_out, np.nan if where is _UNDER_THE_LIKELIHOODS else float(weights.sum()), float(weights.mean())
+    )
     priced = required.priced(where)
     return policy.priced_as(priced.losses.review, required.figures(priced))
 
@@ -97,6 +100,8 @@ def priced_by_likelihoods(policy: AnyPolicy) -> AnyPolicy:
     floats, losses = states * max(states * widest, len(policy.columns)), states**2 * len(policy.actions)
     draws, rng = max(min(FLOATS_AT_ONCE // floats, _MOST_LOSSES // losses, _MOST_DRAWS), 1), np.random.default_rng(0)
     cells = np.hstack([likelihoods.draw(state, draws, rng) for state in range(states)])
+    if policy.problem.tests:
+        cells = np.array([_banded(line) for line in cells])
     columns = {"simulated case": np.zeros(cells.shape[1])} | {
         column.name: np.array(column.categories)[line.astype(int)] if column.categories else line
         for column, line in zip(policy.columns, cells, strict=True)
@@ -107,6 +112,13 @@ def priced_by_likelihoods(policy: AnyPolicy) -> AnyPolicy:
     return _priced_on(
         policy, table, Features(cells), truth, weights, policy.prior.probabilities, _UNDER_THE_LIKELIHOODS
     )
+
+
+def _banded(values: Floats) -> Floats:
+    """Return each value as the middle one of its narrow band, so that there are few distinct beliefs to plan from."""
+    middles = np.quantile(values, (np.arange(_BANDS) + 0.5) / _BANDS, method="lower")
+    bands = np.searchsorted(np.sort(values), values) * _BANDS // len(values)
+    return values if len(np.unique(values)) <= _BANDS else np.asarray(middles[bands])
 
 
 def _exactly_priced(policy: AnyPolicy) -> AnyPolicy | None:
@@ -156,7 +168,7 @@ def _exactly_priced(policy: AnyPolicy) -> AnyPolicy | None:
         return None
     risk, excess = outcome(prices := search(every := np.ones(len(limits), bool)))
     if (excess > 0).any():
-        raise unmet(policy, list(requirements), nearest, _UNDER_THE_LIKELIHOODS)
+        raise unmet(policy, list(requirements), nearest, _UNDER_THE_LIKELIHOODS, digits=3)
     figures = {}
     for index, ((name, each), share) in enumerate(zip(requirements.items(), achieved(excess), strict=True)):
         cost = risk - outcome(search(np.arange(len(limits)) != index))[0] if prices[index] else 0.0

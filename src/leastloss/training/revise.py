@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from leastloss.batch import decisions
 from leastloss.batch.mismatch import check_stream
 from leastloss.datasets.amounts import described_numbers, notations
 from leastloss.formulas.formula import formula_kinds
-from leastloss.io.stream import Stream
+from leastloss.io.stream import Block, Stream
 from leastloss.policy.core import RequirementFigures
 from leastloss.policy.decide import decide_rows
 from leastloss.policy.reading import preparation, read_rows
@@ -112,7 +113,7 @@ def revise(
         new = priced_on_table(new, population if table is None else preparation(new)(table))
     elif not set(changed) & set(SET_THE_PRICES):
         new = new.priced_as(old.review, old.requirements)
-    elif not problem.is_stated:
+    elif not problem.is_stated or new.lacks_prices:
         raise InputError("missing", "{place} needs rows to set the new price. Add --on DATA.").format(
             place=problem.place("[require]" if problem.requirements else "[review] capacity")
         )
@@ -202,8 +203,19 @@ def _estimated_prior(policy: FittedPolicy, table: Table) -> tuple[dict[str, floa
 
 
 def _action_changes(old: FittedPolicy, new: FittedPolicy, table: Table) -> tuple[ActionChange, ...]:
-    before, after = (
-        decisions.frame(each, Stream.whole(preparation(each)(table)), decisions.Extras()) for each in (old, new)
-    )
+    before, after = (_in_usual_batches(each, table) for each in (old, new))
     rows = zip(after.to_series(0).to_list(), before["action"].to_list(), after["action"].to_list(), strict=True)
     return tuple(ActionChange(*row) for row in rows if key(row[1]) != key(row[2]))
+
+
+def _in_usual_batches(policy: FittedPolicy, table: Table) -> pl.DataFrame:
+    """Return the decisions for a table's rows, in batches of the usual size. The last borrows earlier rows."""
+    prepared, size = preparation(policy)(table), policy.problem.batch or len(table)
+    if size >= len(table):
+        return decisions.frame(policy, Stream.whole(prepared), decisions.Extras())
+    frames = []
+    for start in range(0, len(table), size):
+        first = min(start, len(table) - size)
+        block = Block(first, prepared.take(np.arange(first, first + size)))
+        frames.append(decisions.decide_block(policy, block, decisions.Extras(), None)[0][start - first :])
+    return pl.concat(frames)

@@ -48,6 +48,16 @@ class SqlRules:
             return query.let("permissions", f"allows {action}", case([(is_allowed, 1)], 0))
 
         self._allowed = {action: allowed(action) for action in policy.actions}
+
+        def is_banned(action: str) -> Sql:
+            bans = (i for i, (_, rule) in enumerate(rules) if find(action, rule.forbid))
+            return _any(sql("last > i AND holds", last=last, i=i, holds=holds[i]) for i in bans)
+
+        banned = {
+            action: query.let("permissions", f"bans {action}", case([(is_banned(action), 1)], 0))
+            for action in policy.losses.actions
+        }
+        self._banned, self._bans = banned, query.let("openings", "banned actions", total(banned.values()))
         self.open_at_once = query.let(
             "openings", "open actions", total(self._allowed[a] for a in policy.losses.actions)
         )
@@ -68,7 +78,7 @@ class SqlRules:
         """The names of the rules that applied, parted by commas."""
 
     def barred(self, name: str, losses: Mapping[str, ByState]) -> dict[str, ByState]:
-        """Return the losses with each action that is not allowed made worse than all, unless none is allowed."""
+        """Return the losses with each action that is not allowed made worse than all, as `LossTable` does."""
         query, states = self._query, list(next(iter(losses.values())))
         worst = {state: variadic(exp.Greatest, (line[state] for line in losses.values())) for state in states}
         worst_of = query.let_each(f"worst {name}", f"worst {name}", worst)
@@ -76,7 +86,14 @@ class SqlRules:
         beyond = query.let(f"beyond {name}", f"beyond {name}", total([size, 1.0]))
 
         def line_of(action: str) -> ByState:
-            is_barred = sql("x = 0 AND n > 0", x=self._allowed[action], n=self.open_at_once)
+            is_barred = sql(
+                "(x = 0 AND n > 0) OR (banned = 1 AND bans < every)",
+                x=self._allowed[action],
+                n=self.open_at_once,
+                banned=self._banned[action],
+                bans=self._bans,
+                every=len(losses),
+            )
             line = {s: case([(is_barred, total([worst_of[s], beyond]))], x) for s, x in losses[action].items()}
             return query.let_each(f"allowed {name}", f"{name} {action}", line)
 

@@ -81,8 +81,13 @@ def failed_tests(policy: PolicyCore, table: Table) -> Flags:
 
 
 def named_tests(policy: PolicyCore, cells: Iterable[str], place: str) -> Flags:
-    """Return which tests these cells name, (n_tests,), and refuse any other name. Commas or semicolons part names."""
+    """Return which tests these cells name, (n_tests,), and refuse any other name.
+
+    Commas or semicolons part the names. That of a column stands for the first test that reveals it.
+    """
     tests = policy.problem.tests
     names = [name for cell in cells for name in ([cell] if find(cell, tests) else re.split("[,;]", cell)) if key(name)]
+    revealing = {key(column): name for name, test in reversed(tests.items()) for column in test.reveals}
+    names = [name if find(name, tests) else revealing.get(key(name), name) for name in names]
     entries.check_among(names, tests, place, Message("a test"))
     return np.array([find(test, names) is not None for test in tests], bool)

@@ -16,6 +16,8 @@ from leastloss.policy.core import PolicyCore
 from leastloss.policy.plans.cases import Cases, panels
 from leastloss.policy.plans.conditions import chances_text
 from leastloss.policy.plans.prospects import Prospects, simulated_cases, telling_components
+from leastloss.policy.rules import with_bans_lifted
+from leastloss.theory.loss_table import LossTable
 from leastloss.theory.plans.point_based import Plans, nearest
 from leastloss.theory.plans.tree import Plan, PlanNode
 from leastloss.theory.utility import Utility
@@ -115,18 +117,30 @@ def testing_losses(policy: PolicyCore, model: Model, cases: Cases, goes_on: bool
 
     It is infinite for a test that is not available. Unless the plan `goes_on`, no other test follows.
     """
-    _, priced, _, utility = cases.losses.plans()
-    losses = np.full(cases.available.shape, np.inf)
-    for rows, search in _searches(policy, model, cases, priced):
-        for test in np.flatnonzero(cases.available[:, rows[0]]).tolist():
-            losses[test, rows] = utility.plus(search.after(test, goes_on)[0], search.fees[test])
+    losses, read = (
+        np.full(cases.available.shape, np.inf),
+        [n for r in policy.problem.rules.values() for n in r.when.columns],
+    )
+    may_lift = np.array([any(find(name, read) for name in test.reveals) for test in policy.problem.tests.values()])
+    for is_lifting in np.unique(may_lift).tolist():
+        _, priced, _, utility = (_hoped_for(policy, cases) if is_lifting else cases.losses).plans()
+        for rows, search in _searches(policy, model, cases, priced):
+            for test in np.flatnonzero(cases.available[:, rows[0]] & (may_lift == is_lifting)).tolist():
+                losses[test, rows] = utility.plus(search.after(test, goes_on)[0], search.fees[test])
     return losses
+
+
+def _hoped_for(policy: PolicyCore, cases: Cases) -> LossTable:
+    """Return the cases' losses once results have lifted every ban that depends on one."""
+    given = cases.losses.permissions
+    return cases.losses if given is None else cases.losses.under(with_bans_lifted(policy, given))
 
 
 def first_tests(policy: PolicyCore, model: Model, cases: Cases) -> Ints:
     """Return the test with which each case's plan starts, or -1 to stop: (n_rows,)."""
     _, priced, _, utility = cases.losses.plans()
-    now, perfect = _stopping(priced, cases.posterior), (priced.min(axis=0) * cases.posterior).sum(axis=0)
+    least = _hoped_for(policy, cases).plans().priced.min(axis=0)
+    now, perfect = _stopping(priced, cases.posterior), (least * cases.posterior).sum(axis=0)
     fees = np.array([[test.cost] for test in policy.problem.tests.values()])
     least_fee, steps = np.where(cases.available, fees, np.inf).min(axis=0), np.full(len(now), -1)
     if len(rows := np.flatnonzero(utility.plus(perfect, least_fee) < now)):
@@ -142,6 +156,8 @@ def learned_plan(policy: PolicyCore, case: Cases) -> Plan:
     It is not known to be the best if there are too many tests to combine, or if a rule waits for a result.
     """
     (test,), (paid, priced, _, utility) = first_tests(policy, policy.model, case).tolist(), case.losses.plans()
+    if test >= 0:
+        paid, priced, *_ = _hoped_for(policy, case).plans()
     ((_, search),) = _searches(policy, policy.model, case, np.hstack(np.broadcast_arrays(priced, paid)))
     cells = zip(policy.columns, case.features.cells[:, 0], strict=False)
     awaited = [column.name for column, cell in cells if column.is_tested and np.isnan(cell)]

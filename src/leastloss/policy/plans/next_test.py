@@ -97,7 +97,12 @@ def value_tests(policy: PolicyCore, belief: Belief, case: Cases, history: Histor
         return float(utility.saving(now, np.array([reduction]))[0])
 
     values = list[InformationValue]()
-    if likelihoods := policy.model.likelihoods:
+    if policy.model.likelihoods and (memory := PlanMemory(policy)).is_ruled:
+        planner = StatedPlanner(policy, memory, case, history)
+        values = [
+            InformationValue(in_money(planner.one_step_value(t, belief.probabilities)), None) for t in range(len(tests))
+        ]
+    elif likelihoods := policy.model.likelihoods:
         for test, panel in zip(tests.values(), panels(policy), strict=True):
             prospects = likelihoods.predictive(history, [j for j in panel if not (test.once and j in history)])
             value, error = sample_information(belief, table, list(prospects.values()))

@@ -249,6 +249,15 @@ def pathway_plan(rows: PathwayRows, root: Step, weights: Floats, notes: Sequence
         column, cells = policy.columns[index], rows.after(path)[1].features.cells[index, reached]
         possible = left.get(index, {*range(len(column.categories))})
         words = step.question.in_words(column, possible, bool(column.blank_share or np.isnan(cells).any()))
+        is_yes, is_blank = step.question.holds(rows.after(path)[1].features.cells[:, reached]), np.isnan(cells)
+        if (
+            is_blank.any()
+            and not is_blank.all()
+            and (np.array_equal(is_yes, is_blank) or np.array_equal(is_yes, ~is_blank))
+        ):
+            # Earlier answers have left no number on the blank's side of the cut.
+            blank, filled = f"{column.name} is blank", f"{column.name} is not blank"
+            words = (blank, filled) if step.question.blank_is_yes else (filled, blank)
         onward = zip(words, rows.onward(step, path, reached), (possible & codes, possible - codes), strict=True)
         branches = tuple(node(text, *each, left | {index: kept}) for text, each, kept in onward)
         return PlanNode(when, share, test, branches=branches)
@@ -275,8 +284,10 @@ def _caveats(policy: PolicyCore) -> list[str]:
             "The rules come first, before each step: skip a test that they forbid, and where they force an action or "
             "forbid the tree's, ask the policy. The shares are of the tree alone."
         )
-    if problem.requirements or problem.capacity is not None:
-        caveats.append("Only the policy is held to the requirements and to review's capacity. The tree may miss them.")
+    if problem.requirements:
+        caveats.append("Only the full policy is held to the requirements. The tree may miss them.")
+    if problem.capacity is not None:
+        caveats.append("Only the full policy is held to review's capacity.")
     return caveats
 
 

@@ -30,7 +30,7 @@ class SimulatedTests(NamedTuple):
     untested: Floats
     """The posterior with no test: (n_states, n_rows)."""
     fully_tested: Floats
-    """The posterior with every test: (n_states, n_rows)."""
+    """The posterior with every test that the rules allow at first: (n_states, n_rows)."""
     is_supposed: Flags
     """Whether a row had a repeat, whose result is not on record and was drawn by its true state: (1, n_rows)."""
 
@@ -64,7 +64,8 @@ class RecordedRows:
         of_repeats, rng = np.zeros((len(self.log_prior), count)), np.random.default_rng(0)
         shown, active = self._shown(ordered), np.arange(count)
         untested, is_supposed = self._posterior(shown), np.zeros((1, count), bool)
-        posterior = untested.copy()
+        at_first, posterior = permissions_after(policy, self.table, ordered), untested.copy()
+        fully_tested = self._posterior(self.features if at_first is None else self._shown(at_first.tests * 1))
         for _ in range(_MOST_TESTS_OF_A_ROW):
             table, known = self.table.take(active), shown.take(active)
             allowed = losses.take(active).under(permissions_after(policy, table, ordered[:, active]))
@@ -83,7 +84,7 @@ class RecordedRows:
             if not len(active := active[steps >= 0]):
                 break
             posterior[:, active] = self._posterior(shown.take(active), of_repeats[:, active])
-        return SimulatedTests(posterior, ordered, untested, self._posterior(self.features), is_supposed)
+        return SimulatedTests(posterior, ordered, untested, fully_tested, is_supposed)
 
     def cases_after(self, losses: LossTable, ordered: Ints) -> Cases:
         """Return the rows as they stand once these tests have been ordered: (n_tests, n_rows)."""

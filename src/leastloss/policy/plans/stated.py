@@ -27,7 +27,7 @@ Context = tuple[tuple[float, ...], ...]
 """Each column's results so far, as far as they bear on what is to come other than by the belief."""
 
 # The number of ranges into which a number is cut: if it is the only thing left to measure, and otherwise.
-_RANGES_ALONE, _RANGES, _RANGES_IF_REMEMBERED = 4096, 96, 32
+_RANGES_ALONE, _RANGES, _RANGES_IF_REMEMBERED = 2048, 96, 32
 _MOST_OUTCOMES = 256  # of several columns together
 _EXACT_RESULTS, _EXACT_RESULTS_IF_FINITE = 5000, 150_000  # that are weighed for each case, before the lattice
 _FINEST_SPACING, _FINE_SPACING, _WIDEST_SPACING = 0.002, 0.03, 0.5
@@ -142,10 +142,21 @@ class StatedPlanner:
         plans, is_open = losses.plans(), ~self._case.failed[:, 0]
         is_open = is_open if losses.permissions is None else is_open & losses.permissions.tests[:, 0]
         costs = {t: self._tests[t].cost for t in np.flatnonzero(is_open).tolist() if self.measured(context, t)}
+        least = (losses.under(None).plans() if self._memory.is_ruled else plans).priced  # a result may lift a ban
         if self._passed_over and context != self.start:
             is_last = any(not self.measured(context, test) for test in self._passed_over)
             costs = {} if is_last else {test: cost for test, cost in costs.items() if test not in self._passed_over}
-        return Options(np.hstack([plans.priced[:, :, 0], plans.losses[:, :, 0]]), costs)
+        return Options(np.hstack([plans.priced[:, :, 0], plans.losses[:, :, 0]]), costs, least[:, :, 0].min(axis=0))
+
+    def one_step_value(self, test: int, belief: Floats) -> float:
+        """Return the disutility that a test saves at a belief, (n_states,), under what the rules allow after it."""
+
+        def stopping(context: Context, masses: Floats) -> float:
+            return float((self.planner.options(context).losses[:, : len(belief)] @ masses).min(axis=0).sum())
+
+        chances, contexts = self._test_branching(self.start, test)
+        after = sum(stopping(context, belief[:, None] * chances[:, results]) for context, results in contexts)
+        return stopping(self.start, belief[:, None]) - after
 
     def _results(self, context: Context, columns: tuple[int, ...]) -> tuple[list[int], Results]:
         """Return the possible results of measuring some columns, after the order of the columns in them."""

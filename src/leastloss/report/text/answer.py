@@ -158,7 +158,8 @@ def _actions(answer: Answer) -> list[str]:
     rows = [[f"Expected {noun}", "", ""]]
     marks = {action: _mark(answer, action) for action in answer.expected_loss}
     rows += [[action, number(sign * loss), marks[action]] for action, loss in answer.expected_loss.items()]
-    verdict = f"Action: {answer.action}.{_error(answer)}"
+    untested = f", if no more is tested; but test {answer.next_test} first" * (answer.next_test not in (None, STOP))
+    verdict = f"Action: {answer.action}{untested}.{_error(answer)}"
     if answer.rule:
         verdict += f" Rules that apply: {answer.rule}."
     if tied := [action for action, mark in marks.items() if mark == _TIED]:
@@ -199,7 +200,7 @@ def _mark(answer: Answer, action: str) -> str:
     # Rounding leaves a trace where an expected loss is the difference of large terms.
     if math.isclose(own, least, rel_tol=TIE) or (answer.margin == 0 and math.isclose(own, least, abs_tol=1e-9)):
         return _TIED
-    return ("no place" if action == "review" else "not with the requirements' prices") * (own < least)
+    return ("no place" if action == "review" else "ruled out by a requirement") * (own < least)
 
 
 def _change(turn: SwitchPoint, now: float) -> str:

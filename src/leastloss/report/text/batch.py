@@ -33,7 +33,7 @@ def batch_text(summary: BatchSummary) -> str:
     drift = [line for name, how in summary.unlike_training.items() for line in paragraph(f"{name}: {how}.")]
     return sections(
         [*_shares(title, counts, summary.cases), *paragraph(closing)],
-        requirement_lines(summary.requirements),
+        requirement_lines(summary.requirements, "review" in summary.actions),
         _shares("Next tests", summary.next_tests, summary.cases) if summary.next_tests else [],
         ["Unlike the training data", *drift] if drift else [],
     )
@@ -56,7 +56,7 @@ def revision_text(revision: Revision) -> str:
     return sections(
         paragraph(opening, ""),
         table([["Estimated prior", "rate", "95% interval"], *rates]) if rates else [],
-        requirement_lines(revision.requirements),
+        requirement_lines(revision.requirements, revision.review_price is not None),
         _changes(revision),
     )
 

@@ -32,7 +32,7 @@ def evaluation_text(summary: Evaluation) -> str:
         rule_lines(summary.rule),
         _loss(summary, shown),
         _savings(summary, shown),
-        requirement_lines(summary.requirements),
+        requirement_lines(summary.requirements, summary.rule.review is not None),
         _actions(summary) if len(summary.data_rates) <= MOST_STATES_ACROSS else _states(summary),
         _tests(summary, shown),
         _rules(summary),
@@ -93,7 +93,7 @@ def baseline_names(summary: Evaluation) -> dict[str, str]:
     return {
         "constant": _constant_name(summary),
         "likeliest": "acting on the likeliest state",
-        "baseline": "your baseline",
+        "baseline": "your baseline" + ", which breaks a requirement" * (not summary.baseline_meets),
         "no_review": "no review",
         "order_nothing": "ordering no test",
         "order_everything": "ordering every test",

@@ -36,7 +36,7 @@ def overview_text(overview: Overview) -> str:
         *_components(overview),
         _evidence(overview),
         [*rule_lines(overview.rule), *boundaries],
-        requirement_lines(overview.requirements),
+        requirement_lines(overview.requirements, overview.rule.review is not None),
         _regions(overview),
         _equations(overview),
         _risk(overview),

@@ -35,7 +35,10 @@ def step_text(node: PlanNode) -> str:
 
 def _rows(node: PlanNode, lead: str, indent: str) -> Iterator[list[str]]:
     is_question = node.when and node.test is None and node.action is None
-    yield [lead + ": ".join(filter(None, [node.when, None if is_question else step_text(node)])), percent(node.share)]
+    yield [
+        lead + ": ".join(filter(None, [node.when, None if is_question else step_text(node)])),
+        percent(round(node.share, 12)),
+    ]
     for branch in node.branches:
         is_last = branch is node.branches[-1]
         yield from _rows(branch, indent + ("└ " if is_last else "├ "), indent + ("  " if is_last else "│ "))
@@ -43,7 +46,7 @@ def _rows(node: PlanNode, lead: str, indent: str) -> Iterator[list[str]]:
 
 def first_step_lines(plan: Plan, state: str | None) -> list[str]:
     """Return a table of the plan's first step by the chance of `state`, which shows where testing pays."""
-    rows = [[_chances(step), step.action or f"test {step.test}"] for step in plan.first_steps]
+    rows = [[_chances(step), step.action or f"test {step.test or ''}".strip()] for step in plan.first_steps]
     return table([[f"Chance of {state} before any test", "first step"], *rows], left=(0, 1)) if rows else []
 
 

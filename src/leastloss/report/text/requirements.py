@@ -7,18 +7,24 @@ from leastloss.policy.core import RequirementFigures
 from leastloss.report.formatting import number, paragraph, percent, plain
 
 
-def requirement_lines(requirements: Mapping[str, RequirementFigures]) -> list[str]:
+def requirement_lines(requirements: Mapping[str, RequirementFigures], has_review: bool) -> list[str]:
     """Return the section on the requirements, or nothing if there are none."""
-    sentences = requirement_sentences(requirements)
+    sentences = requirement_sentences(requirements, has_review)
     return ["Requirements", *(line for each in sentences for line in paragraph(each))] if sentences else []
 
 
-def requirement_sentences(requirements: Mapping[str, RequirementFigures]) -> list[str]:
+def requirement_sentences(requirements: Mapping[str, RequirementFigures], has_review: bool) -> list[str]:
     """Return a short paragraph on each requirement."""
-    return [
-        " ".join(filter(None, [f"{name}: {demand(each.requirement)}.", _achieved(each), _price(each), _cost(each)]))
+    sentences = [
+        " ".join(
+            filter(
+                None, [f"{name}: {demand(each.requirement)}.", _achieved(each), _miss(each), _price(each), _cost(each)]
+            )
+        )
         for name, each in requirements.items()
     ]
+    review = "A case that is sent to review may end in any action, so it counts against every requirement."
+    return [*sentences, review] if sentences and has_review else sentences
 
 
 def demand(written: Mapping[str, Any]) -> str:
@@ -26,11 +32,11 @@ def demand(written: Mapping[str, Any]) -> str:
     side, bound = ("at least", written["at_least"]) if "at_least" in written else ("at most", written["at_most"])
     if "share" in written:
         return f"{side} {plain(100 * bound)}% of {_cases(written, 'cases')} get {written['share']}"
-    batch = f"a batch of {written['batch']:,}" if "batch" in written else "a batch"
+    batch = f"a batch (usually of {written['batch']:,})" if "batch" in written else "a batch"
     if "of" in written:
         summed = f"{_formula(written['of'])} over the {_cases(written, 'cases')} that get {written['total']}"
         return f"in {batch}, {summed} comes to {side} {plain(bound)}"
-    return f"in {batch}, {side} {plain(bound)} {_cases(written, 'cases')} get {written['total']}"
+    return f"in {batch}, {side} {plain(bound)} of the {_cases(written, 'cases')} get {written['total']}"
 
 
 def _cases(written: Mapping[str, Any], noun: str) -> str:
@@ -46,13 +52,21 @@ def _achieved(figures: RequirementFigures) -> str:
     if figures.price is None:
         return "Its price is set anew for each batch."
     if figures.achieved is None:
-        return "No case here falls under it."
+        return "It has not been measured on any case."
     if "total" in figures.requirement:
         return f"It comes to {number(figures.achieved)}."
     if figures.interval is None:
         return f"The share is {percent(figures.achieved)}."
     low, high = map(percent, figures.interval)
     return f"The share is {percent(figures.achieved)}; on new cases expect {low} to {high} (95% interval)."
+
+
+def _miss(figures: RequirementFigures) -> str:
+    written, achieved = figures.requirement, figures.achieved
+    if achieved is None:
+        return ""
+    beyond = written["at_least"] - achieved if "at_least" in written else achieved - written["at_most"]
+    return "That misses the bound." if beyond > 1e-6 * abs(achieved) else ""
 
 
 def _price(figures: RequirementFigures) -> str:

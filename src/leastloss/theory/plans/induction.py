@@ -57,6 +57,8 @@ class Options(NamedTuple):
     """Each way to stop: its disutility in each state with prices, and then without: (n_ways, 2 × n_states)."""
     costs: Mapping[int, float]
     """The cost of each test that may be ordered, by its index."""
+    least: Floats
+    """The least disutility with prices that any plan from here could end with, in each state: (n_states,)."""
 
 
 class Resolution(NamedTuple):
@@ -124,13 +126,13 @@ class Planner(Generic[Context]):
 
     def stopping(self, context: Context, beliefs: Floats) -> tuple[Ints, Flags]:
         """Return the best way to stop at each belief, (n_beliefs, n_states), and whether any test might pay there."""
-        losses, costs = self.options(context)
-        lines = losses[:, : beliefs.shape[1]]
-        regrets = lines - lines.min(axis=0)
-        expected = beliefs @ regrets.T
-        ways, regret = expected.argmin(axis=1), expected.min(axis=1)
-        perfect = self.utility.saving(regret + beliefs @ lines.min(axis=0), regret)
-        is_open = (perfect > min(costs.values(), default=np.inf)) & (regret > _NEGLIGIBLE * expected.max(axis=1))
+        losses, costs, least = self.options(context)
+        expected = (losses[:, : beliefs.shape[1]] - least) @ beliefs.T
+        ways, regret = expected.argmin(axis=0), expected.min(axis=0)
+        if not costs:
+            return ways, np.zeros(len(ways), bool)
+        perfect = self.utility.saving(regret + beliefs @ least, regret)
+        is_open = (perfect > min(costs.values())) & (regret > _NEGLIGIBLE * expected.max(axis=0))
         return ways, is_open
 
 

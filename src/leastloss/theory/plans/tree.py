@@ -21,7 +21,10 @@ class PlanNode:
 
 @dataclass(frozen=True)
 class FirstStep:
-    """The range of the probability of the rarer of two states in which a plan starts with one test or one action."""
+    """The range of the probability of the rarer of two states in which a plan starts with one test or one action.
+
+    Under a learned model, which test is best depends on more than that. So there it names neither where a test pays.
+    """
 
     low: float
     high: float
