@@ -1,6 +1,7 @@
 from .api import Policy as Policy
 from .api import Problem as Problem
 from .estimator.classifier import BayesClassifier as BayesClassifier
+from .estimator.regressor import BayesRegressor as BayesRegressor
 from .evaluation.summary import Evaluation as Evaluation
 from .explain.answer import Answer as Answer
 from .explain.overview import Overview as Overview

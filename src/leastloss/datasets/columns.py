@@ -46,6 +46,8 @@ def choose_columns(dataset: Dataset, spec: ModelSpec, outline: Outline) -> Chose
     wanted = [column for column in wanted if column.name not in unread]
     work = partial(LabelledRows.statistics, outline=wanted, id_column=options.id if spec.incremental else None)
     statistics = dataset.blocks.map_reduce(work)
+    if spec.reads_scores and dataset.sample.values is not None:  # a forecast of a number
+        return ChosenColumns(statistics, statistics.every_column, {})
     if spec.reads_scores:
         return ChosenColumns(statistics, _as_scores(table, statistics.every_column, list(options.scores.values())), {})
     if spec.is_external:

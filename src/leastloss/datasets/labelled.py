@@ -34,7 +34,7 @@ from leastloss.tables import (
     valid_numeric_values,
 )
 from leastloss.tables.cells import MISSING_WORDS, Categories
-from leastloss.utils import Floats, InputError, Ints, Message, counted, find, key, listed, quoted, suggestion
+from leastloss.utils import Flags, Floats, InputError, Ints, Message, counted, find, key, listed, quoted, suggestion
 
 _BLOCK_ROWS = 131_072
 _MAY_BE_STATES, _COMMON_STATE = ("none", "-"), 0.05
@@ -52,11 +52,14 @@ class LabelledRows:
     """How many cases each row stands for: (n_rows,)."""
     group: str | None = None
     """The column that ties rows together, if there is one."""
+    values: Floats | None = None
+    """If the state is a number, each row's own: (n_rows,). The `states` are then bands of these."""
     _texts: dict[tuple[str, bool], Texts] = field(default_factory=dict)
 
     def take(self, rows: Ints) -> Self:
         """Return the rows with these indices."""
-        return replace(self, table=self.table.take(rows), truth=self.truth[rows], weights=self.weights[rows], _texts={})
+        table, values = self.table.take(rows), None if self.values is None else self.values[rows]
+        return replace(self, table=table, truth=self.truth[rows], weights=self.weights[rows], values=values, _texts={})
 
     @cached_property
     def counts(self) -> Floats:
@@ -75,7 +78,8 @@ class LabelledRows:
         """Return the rows as a model reads them, without clusters or times. Text columns must come last."""
         cells = self._matrix(columns).by_column(slice(0, len(self.truth)))
         texts = tuple(self._text(column.name, column.blank_is_evidence) for column in columns[len(cells) :])
-        return TrainingSet(tuple(columns), Features(cells, texts), self.truth, len(self.states), self.weights)
+        features = Features(cells, texts)
+        return TrainingSet(tuple(columns), features, self.truth, len(self.states), self.weights, values=self.values)
 
     def in_blocks(self, columns: Sequence[Column]) -> Iterator[TrainingSet]:
         """Yield the rows as small training sets, so that a frame is never copied whole."""
@@ -182,6 +186,10 @@ class Labeller:
                 "{cell} is not one of the states. {hint} Correct the cell, or add the state to the problem and fit.",
             ).format(cell=cite(table, self.column, row), hint=suggestion(labels[codes[row]], self.states))
         return LabelledRows(table, self.states, truth, weights * self.scale, self.group)
+
+    def is_blank(self, table: Table) -> Flags:
+        """Return which of the table's rows have no state: (n_rows,)."""
+        return outcomes(table, self.column, self.states).codes < 0
 
 
 @dataclass(frozen=True)

@@ -108,6 +108,8 @@ def audited(dataset: Dataset, outline: Outline) -> Dataset:
     options, clock = outline.options, outline.clock
     if options.kinds.get(options.weight or "") != "count":
         dataset = with_weights_judged(dataset, outline.evidence, options.ignored)
+    if dataset.sample.values is not None:  # the other checks are for a rare class, and would misread a heap as one
+        return dataset
     # Mail is labelled when it is read, and its mailboxes are often gathered at different times.
     if clock and clock.name not in options.kinds and not dataset.sample.table.is_mail:
         dataset = without_immature(dataset, clock)

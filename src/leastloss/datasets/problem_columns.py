@@ -6,7 +6,7 @@ from dataclasses import replace
 from leastloss.datasets.labelled import LabelledRows
 from leastloss.datasets.outline import ColumnOptions
 from leastloss.datasets.sampling import Dataset, check_present, evidence_names
-from leastloss.formulas.formula import formula_kinds, measured_columns
+from leastloss.formulas.formula import Formula, formula_kinds, measured_columns
 from leastloss.formulas.numpy_backend import NumpyEvaluator
 from leastloss.models.registry import ModelSpec
 from leastloss.problem import entries
@@ -15,21 +15,24 @@ from leastloss.tables import Column, Kind, valid_numeric_values
 from leastloss.utils import InputError, Message, find, quoted, suggestion
 
 
-def column_options(problem: ProblemSpec, sample: LabelledRows, specs: Sequence[ModelSpec]) -> ColumnOptions:
-    """Return what the problem says of the columns, for these models."""
+def column_options(
+    problem: ProblemSpec, sample: LabelledRows, specs: Sequence[ModelSpec], formulas: Sequence[Formula] | None = None
+) -> ColumnOptions:
+    """Return what the problem says of the columns, for these models. `formulas` stand in for those over its states."""
     table = sample.table
 
     def spelled(names: Iterable[str | None]) -> list[str]:
         return [found for name in names if name and (found := table.find(name))]
 
     kinds = {table.find(name) or name: kind for name, kind in problem.columns.items()}
-    scores = _scored_states(problem, sample.states) if any(spec.reads_scores for spec in specs) else {}
+    scores = _scored_states(problem, sample) if any(spec.reads_scores for spec in specs) else {}
     names, ignored = evidence_names(problem, table), spelled(problem.ignore)
     if all(spec.reads_scores for spec in specs):
         names, ignored = spelled(scores), [name for name in (*names, *ignored) if name not in spelled(scores)]
     fixed = spelled([*problem.monotone, *problem.tested, *scores])
     weight, time = (table.find(name) if name else None for name in (problem.weight, problem.time))
-    formulas = [*problem.formulas_over(sample.states), *(problem.realised.formulas if problem.realised else ())]
+    if formulas is None:
+        formulas = [*problem.formulas_over(sample.states), *(problem.realised.formulas if problem.realised else ())]
     read = spelled(name for formula in formulas for name in formula.columns)
     return ColumnOptions(
         names, kinds, scores, ignored, fixed, problem.id, weight, time, read, spelled(measured_columns(formulas))
@@ -55,9 +58,15 @@ def with_options(problem: ProblemSpec, column: Column, states: Sequence[str]) ->
     return column
 
 
-def _scored_states(problem: ProblemSpec, states: Sequence[str]) -> dict[str, int]:
+def _scored_states(problem: ProblemSpec, sample: LabelledRows) -> dict[str, int]:
     """Return the index of each score column's state, refusing `[scores]` that do not cover the states."""
-    place = problem.place("[scores]")
+    place, states = problem.place("[scores]"), sample.states
+    if sample.values is not None:
+        if len(problem.scores) != 1:
+            raise InputError(
+                "bad_value", '{place} needs one column, the forecast of the state: {state} = "forecast".'
+            ).format(place=place, state=problem.state)
+        return dict.fromkeys(problem.scores.values(), 0)
     for state in problem.scores:
         if not find(state, states):
             raise InputError("unknown_name", "{place}: {state!r} is not a state. {hint}").format(

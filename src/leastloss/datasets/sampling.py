@@ -102,14 +102,21 @@ class Dataset:
 
 def read_dataset(problem: ProblemSpec, data: object, reading: Reading, spec: ModelSpec) -> Dataset:
     """Return the rows to fit this model on. The sample depends on the rows, and not on how they are stored."""
+    stream, kinds = open_stream(problem, data, reading, spec)
+    return draw_dataset(problem, stream, sample_size(stream.head, kinds, spec, stream.is_whole))
+
+
+def open_stream(
+    problem: ProblemSpec, data: object, reading: Reading, spec: ModelSpec
+) -> tuple[Stream, dict[str, Kind | None]]:
+    """Return the data as a stream, and the columns that this model will read, with their kinds where those are stated."""
     named = dict(problem.named_columns())
     stream = Stream.of(data, list(named), reading, problem.state)
     for name, place in named.items():
         check_present(stream.head, name, place)
     stated_kinds = {key(name): kind for name, kind in problem.columns.items()}
     names = problem.scores.values() if spec.reads_scores else evidence_names(problem, stream.head)
-    kinds = {name: stated_kinds.get(key(name)) for name in names}
-    return draw_dataset(problem, stream, sample_size(stream.head, kinds, spec, stream.is_whole))
+    return stream, {name: stated_kinds.get(key(name)) for name in names}
 
 
 def draw_dataset(problem: ProblemSpec, stream: Stream, limit: float, states: Sequence[str] = ()) -> Dataset:
@@ -131,6 +138,19 @@ def draw_dataset(problem: ProblemSpec, stream: Stream, limit: float, states: Seq
     )
     row_counts = np.array([class_counts.rows[key(state)] for state in states])
     counts = np.array([class_counts.weights[key(state)] for state in states], float) * scale
+    notes = (*absent_role_notes(problem, head), *class_counts.notes)
+    dataset = sampled_dataset(stream, labeller, row_counts, counts, class_counts.unlabelled.count, limit)
+    return replace(dataset, notes=(*notes, *dataset.notes), reading_notes=class_counts.reading_notes)
+
+
+def sampled_dataset(
+    stream: Stream, labeller: Labeller, row_counts: Ints, counts: Floats, blanks: int, limit: float
+) -> Dataset:
+    """Return the stream's labelled rows, with a sample of about `limit` if there are more.
+
+    A first pass has found each state's number of rows and weight, (n_states,), and the number of rows without a state.
+    """
+    head, scale = stream.head, labeller.scale
     all_rows = labeller(head) if stream.is_whole else stream.blocks.map(lambda block: labeller(block.table))
     if isinstance(all_rows, LabelledRows) and row_counts.sum() <= limit:
         sample = all_rows
@@ -140,9 +160,8 @@ def draw_dataset(problem: ProblemSpec, stream: Stream, limit: float, states: Seq
             lambda block: [block.table.excerpt(sampler.chosen(block.first, labeller.every_row(block.table)))]
         )
         sample = sampler.reweighted(labeller(Table.joined(excerpts)))
-    notes = (*absent_role_notes(problem, head), *class_counts.notes, *[_SCALED] * (scale > 1))
-    dataset = Dataset(sample, all_rows, int(row_counts.sum()), counts, scale, notes, class_counts.reading_notes)
-    if (blanks := class_counts.unlabelled.count) < _TELLING_SHARE_OF_BLANKS * dataset.row_count:
+    dataset = Dataset(sample, all_rows, int(row_counts.sum()), counts, scale, (_SCALED,) * (scale > 1))
+    if blanks < _TELLING_SHARE_OF_BLANKS * dataset.row_count:
         return dataset
     return replace(dataset, unlabelled=_unlabelled(stream, labeller, min(min(limit, _MOST_UNLABELLED) / blanks, 1)))
 
@@ -151,7 +170,7 @@ def _unlabelled(stream: Stream, labeller: Labeller, rate: float) -> Unlabelled:
     """Return about this share of the rows whose state is blank."""
 
     def drawn(block: Block) -> list[Table]:
-        is_blank = outcomes(block.table, labeller.column, labeller.states).codes < 0
+        is_blank = labeller.is_blank(block.table)
         return [block.table.excerpt(np.flatnonzero(is_blank & (_draws(block.first, len(is_blank)) < rate)))]
 
     table = Table.joined(stream.blocks.map_reduce(drawn))

@@ -49,7 +49,7 @@ def with_weights_judged(dataset: Dataset, evidence: Sequence[Column], ignored: S
 def _is_totalled(rows: LabelledRows, codes: Ints) -> bool:
     """Return whether the rows look like totals by the columns with these value codes: (n_columns, n_rows)."""
     patterns = pattern_codes(codes)
-    cells = pattern_codes(np.array([patterns, rows.truth]))
+    cells = pattern_codes(np.array([patterns, rows.truth if rows.values is None else dense(rows.values)]))
     cell_rows, pattern_rows = np.bincount(cells)[cells], np.bincount(patterns)[patterns]
     if (
         cell_rows.max() == 1

@@ -1,1 +1,1 @@
-"""The models as a scikit-learn classifier."""
+"""The models as a scikit-learn classifier and regressor."""

@@ -1,24 +1,23 @@
 """`BayesClassifier`, which fits the models to X and y."""
 
-import warnings
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_array, check_consistent_length, column_or_1d, get_tags
+from sklearn.base import ClassifierMixin
+from sklearn.utils import column_or_1d, get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from leastloss.datasets.columns import NEVER_CHANGES, choose_columns, constant_columns, reading_notes
-from leastloss.datasets.labelled import LabelledRows, weight_scale
+from leastloss.datasets.columns import NEVER_CHANGES, choose_columns, constant_columns
+from leastloss.datasets.labelled import LabelledRows
 from leastloss.datasets.outline import ColumnOptions, audited, outlined
 from leastloss.datasets.sampling import Dataset, sample_size
+from leastloss.estimator.base import TableEstimator, refuse_rejected, warn_of_columns
 from leastloss.estimator.labels import class_codes, class_names, class_union, is_called_by_a_tool
-from leastloss.estimator.matrices import as_csr, as_texts, dense_blocks
-from leastloss.estimator.remedies import reworded, rewording_errors
-from leastloss.io.read import read_table
+from leastloss.estimator.matrices import as_csr, dense_blocks
+from leastloss.estimator.remedies import rewording_errors
 from leastloss.models.external.adapter import LONE_TEXTS
 from leastloss.models.external.settings import settings
 from leastloss.models.naive.from_statistics import naive_model
@@ -27,14 +26,14 @@ from leastloss.models.sparse.model import SparseModel
 from leastloss.policy.decide import decide_rows
 from leastloss.problem import entries, sections
 from leastloss.problem.limits import MOST_STATES
-from leastloss.tables import MOST_WEIGHT, Notation, RowNotes, Table
+from leastloss.tables import RowNotes, Table
 from leastloss.theory.bayes_rule import posteriors
 from leastloss.theory.belief import by_state, distribution, is_named, log
 from leastloss.theory.loss import Loss
 from leastloss.theory.loss_table import LossTable
 from leastloss.training.fit_model import Trainer, statistics_suffice
 from leastloss.training.row_ledger import outline_of
-from leastloss.utils import Floats, InputError, Ints, key, quoted
+from leastloss.utils import Floats, InputError, Ints, key
 
 
 class _Rows(NamedTuple):
@@ -57,7 +56,7 @@ class _Rows(NamedTuple):
         return np.bincount(self.truth, self.weights, len(self.classes)).astype(float)
 
 
-class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class BayesClassifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
     """A scikit-learn classifier that gives calibrated posteriors, and the class of least expected loss.
 
     It reads numbers, categories, dates, text and blanks as they are, and keeps a sparse matrix sparse.
@@ -207,12 +206,8 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         return log(self.predict_proba(X))
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "model_")
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         if classifier_spec(self.model):
             tags.input_tags.sparse = hasattr(self.model, "__sklearn_tags__") and get_tags(self.model).input_tags.sparse
         else:
@@ -235,28 +230,14 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _decide_table(self, table: Table, losses: LossTable | None) -> tuple[Floats, Ints]:
         notes = RowNotes(len(table))
         decided = decide_rows(table, self.model_.columns, self.model_, self.prior_, losses, notes)
-        if notes.rejected.any():
-            row, reason = notes.first_rejection
-            raise InputError("bad_cell", "{place}: {reason}. Correct the cell, or make it NaN.").format(
-                place=table.place(row), reason=reason
-            )
+        refuse_rejected(table, notes)
         return decided.posterior, decided.actions
 
     def _labelled(self, X: Any, y: Any, sample_weight: Any, known: Any, reset: bool) -> _Rows:
         """Return the rows that have any weight, and their classes together with the known ones."""
         # An estimator that knows the names of X would warn that they are missing from a check of y alone.
         y, rows = column_or_1d(validate_data(BayesClassifier(), y=y)), self._read(X, reset)
-        check_consistent_length(range(len(rows)) if isinstance(rows, Table) else rows, y)
-        weights = _check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
-        if sample_weight is not None:
-            if weights.max() > MOST_WEIGHT:
-                raise InputError(
-                    "over_limit", "sample_weight reaches {largest:g}. Give counts of at most {limit:,.0f}."
-                ).format(largest=weights.max(), limit=MOST_WEIGHT)
-            kept = np.flatnonzero(weights)
-            rows, y, weights = rows.take(kept) if isinstance(rows, Table) else rows[kept], y[kept], weights[kept]
-        if reset:
-            self._scale = 1.0 if sample_weight is None else weight_scale(len(weights), weights.sum())
+        rows, y, weights = self._weighted(rows, y, sample_weight, reset)
         classes, truth = class_codes(y)
         if known is not None:
             present, classes = classes, class_union(classes, known)
@@ -265,7 +246,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError(
                 "over_limit", "y has {count:,} classes. Give at most {limit:,}, or put them into bands."
             ).format(count=len(classes), limit=MOST_STATES)
-        return _Rows(rows, classes, truth, weights if self._scale == 1 else weights * self._scale)
+        return _Rows(rows, classes, truth, weights)
 
     def _fit(self, rows: _Rows) -> Self:
         """Fit the model from scratch, and return the classifier."""
@@ -300,15 +281,8 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         dataset, outline = outlined(Dataset.from_memory(data, most), options)
         dataset = audited(dataset, outline) if needs_sample else dataset  # counted rows must add up batch by batch
         chosen = choose_columns(dataset, spec, outline)
-        self._gaps, self._scale = chosen.gaps, self._scale * dataset.scale
-        table = dataset.sample.table
-        self._notations = {key(column.name): Notation() for column in chosen.columns} | dict(table.notations)
-        self._decimal_comma = table.has_decimal_comma
-        for note in (*dataset.notes, *dataset.doubts, *reading_notes(table, outline, chosen.columns)):
-            warnings.warn(reworded(note), stacklevel=4)
-        for name, reason in chosen.left_out.items():
-            if reason != NEVER_CHANGES:
-                warnings.warn(f"Column {quoted(name)} {reason}, so it is left out.", stacklevel=4)
+        self._remember(dataset, chosen)
+        warn_of_columns(dataset, outline, chosen, chosen.left_out, stacklevel=5)
         model = Trainer(spec.for_rows(states, names), self._calibrates, dataset, chosen).fit()
         self._statistics = chosen.statistics
         return self._keep(classes, chosen.statistics.counts, model, chosen.left_out)
@@ -343,25 +317,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             rows = as_csr(X)
             validate_data(self, X, reset=reset, skip_check_array=True)
             return rows
-        if (texts := as_texts(X)) is not None:
-            validate_data(self, texts, reset=reset, skip_check_array=True)
-            return self._table({LONE_TEXTS: texts[:, 0]}, reset)
-        if not hasattr(X, "columns"):
-            # NumPy would turn a list of mixed rows into text, NaN included.
-            mixed = isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U"
-            X = check_array(X, dtype=object if mixed else None, ensure_all_finite=False, estimator=self)
-        validate_data(self, X, reset=reset, skip_check_array=True)
-        return self._table(X, reset)
-
-    def _table(self, X: Any, reset: bool) -> Table:
-        """Return X as a table. Columns go by name in frames, and by position wherever either side has no names."""
-        table = read_table(X)
-        if reset:
-            self._names = table.names
-            return table
-        table = table if table.names == self._names else table.renamed(self._names)
-        table = table.with_ambiguous_decimals() if self._decimal_comma else table
-        return table.with_notations(self._notations).with_gaps(self._gaps)
+        return super()._read(X, reset)
 
     def _prior(self, classes: Any, counts: Floats) -> Floats:
         """Return the given prior, checked, or else the classes' shares of these counts: (n_classes,)."""

@@ -12,7 +12,7 @@ from leastloss.jit import threads
 from leastloss.jit.threads import kernel
 from leastloss.models.base import Part
 from leastloss.models.calibration import log_shares
-from leastloss.models.cross_validation import CrossValidation, FittedPart
+from leastloss.models.cross_validation import CrossValidation, FittedPart, Split
 from leastloss.models.training_set import TrainingSet
 from leastloss.tables import Column, Features
 from leastloss.utils import Floats, Ints
@@ -95,20 +95,25 @@ def add_trees(roots: Ints, nodes: Ints, values: Floats, masks: Ints, cells: Floa
 
 
 def learn_trees(cv: CrossValidation) -> FittedPart:
-    """Return boosted trees with their held-out evidence.
+    """Return boosted trees with their held-out evidence."""
+    trees, folds = grow_trees(cv.training, list(cv))
+    held_out = [each.evidence(held.features) for each, (_, held) in zip(folds, cv, strict=True)]
+    return FittedPart(trees, lambda: cv.joined(held_out))
+
+
+def grow_trees(training: TrainingSet, splits: Sequence[Split]) -> tuple[Trees, list[Trees]]:
+    """Return the trees of all rows, and those of each fold. Rows that have `values` get a regression on them.
 
     The folds find when to stop, and the trees on all rows grow a little longer. Those give half of the evidence.
     The folds' own give the other half, which steadies it.
     """
-    training = cv.training
     edges = [None if count else _edges(cells) for cells, count in zip(training.cells, training.categories, strict=True)]
-    whole, *boosters = threads.run(lambda rows: _booster(rows[0], edges, rows[1]), [(training, None), *cv])
+    whole, *boosters = threads.run(lambda rows: _booster(rows[0], edges, rows[1]), [(training, None), *splits])
     rounds = _grow_together(whole, boosters) if boosters else _ROUNDS_UNTRIED
-    folds = [_as_arrays(each, rounds, seen, edges) for each, (seen, _) in zip(boosters, cv, strict=True)]
-    held_out = [trees.evidence(held.features) for trees, (_, held) in zip(folds, cv, strict=True)]
+    folds = [_as_arrays(each, rounds, seen, edges) for each, (seen, _) in zip(boosters, splits, strict=True)]
     _grow(whole, int(1.1 * rounds) - whole.current_iteration())
     trees = _as_arrays(whole, int(1.1 * rounds), training, edges)
-    return FittedPart(_mean([trees, _mean(folds)]) if folds else trees, lambda: cv.joined(held_out))
+    return _mean([trees, _mean(folds)]) if folds else trees, folds
 
 
 def _grow_together(whole: Any, boosters: Sequence[Any]) -> int:
@@ -166,12 +171,14 @@ def _booster(training: TrainingSet, edges: Edges, held_out: TrainingSet | None =
         columns = zip(rows.cells, edges, strict=True)
         binned = [x if e is None else np.where(np.isnan(x), np.nan, 1.0 + np.searchsorted(e, x)) for x, e in columns]
         categories = [j for j, each in enumerate(edges) if each is None]
+        labels = rows.states if rows.values is None else rows.values
         return lightgbm.Dataset(
-            np.array(binned).T, rows.states, reference, rows.weights, categorical_feature=categories, params=settings
+            np.array(binned).T, labels, reference, rows.weights, categorical_feature=categories, params=settings
         )
 
     states = training.state_count
     objective = {"objective": "binary"} if states == 2 else {"objective": "multiclass", "num_class": states}
+    objective = objective if training.values is None else {"objective": "regression"}
     share = min(_COLUMNS_PER_SPLIT / len(edges) ** 0.5, 1)
     settings = _SETTINGS | objective | {"feature_fraction_bynode": share}
     if len(training) < 2 * _SETTINGS["min_data_in_leaf"]:

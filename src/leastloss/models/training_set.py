@@ -40,6 +40,8 @@ class TrainingSet:
     """Each row's time, if any: (n_rows,). With these, the latest rows are the ones held out."""
     cluster_hashes: Ints | None = None
     """If the rows are a sample: the hash that each shares with the rest of its cluster outside, or 0: (n_rows,)."""
+    values: Floats | None = None
+    """If the state is a number, each row's own: (n_rows,). The `states` are then bands of these."""
 
     def __len__(self) -> int:
         return len(self.states)
@@ -86,6 +88,7 @@ class TrainingSet:
             found_clusters=self.found_clusters and self.found_clusters.take(kept),
             times=None if self.times is None else self.times[kept],
             cluster_hashes=None if self.cluster_hashes is None else self.cluster_hashes[kept],
+            values=None if self.values is None else self.values[kept],
         )
 
     def of_columns(self, kept: Ints) -> Self:
@@ -120,6 +123,6 @@ class TrainingSet:
         """Return a hash that is the same for the same rows in any order, and of no use in recovering them."""
         hashed = hashlib.sha256()
         lengths = (each.strings.str.len_bytes() for each in self.features.texts)
-        for column in (*self.cells, self.states, self.weights, *lengths):
+        for column in (*self.cells, self.states if self.values is None else self.values, self.weights, *lengths):
             hashed.update(np.nan_to_num(np.sort(column) + 0.0, nan=np.inf).tobytes())
         return hashed.hexdigest()

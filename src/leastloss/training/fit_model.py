@@ -20,8 +20,8 @@ from leastloss.utils import Floats, LocalBlocks
 
 
 @dataclass(frozen=True, eq=False)
-class Trainer:
-    """What a model learns from: the statistics of all rows, a sample to tune on, and passes over the rest."""
+class BaseTrainer:
+    """What a model of any kind of state learns from: the statistics of all rows, a sample, and passes over the rest."""
 
     spec: ModelSpec
     calibrate: bool
@@ -47,6 +47,11 @@ class Trainer:
     def _tuning_clock(self) -> Clock | None:
         """The clock, if the user has asked for the latest rows to be the only ones held out."""
         return self.clock if self.clock and self.clock.is_stated else None
+
+
+@dataclass(frozen=True, eq=False)
+class Trainer(BaseTrainer):
+    """The trainer of a model of classes."""
 
     def fit(self) -> CalibratedEnsemble:
         """Return the model of all the rows."""
