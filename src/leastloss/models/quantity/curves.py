@@ -26,6 +26,8 @@ _ROUNDS = {HUBER: 5, LOG_SCALE: 4, LOGISTIC: 6}
 _PRIOR_SCALE = {HUBER: 1.0, LOG_SCALE: 0.3, LOGISTIC: 2.0}  # times the standard deviations of the classes' scorecard
 _INTERCEPT_SD = 5.0
 _POOLING, _ANCHORING = 0.5, 0.2  # in coefficients' worth: of a column's widths to all columns', and of those to 1
+_ANCHOR = 0.1
+_FREQUENCIES = (2, 5, 12)  # the last of each group of cosines
 _DENSE_CURVES, _DENSE_BLOCK = 96, 8192
 _MOST_STEPS, _TOLERANCE = 40, 0.3  # the latter in nats
 _LEAST_NOISE, _NOISE_CAP = 1e-3, 3.0
@@ -69,6 +71,17 @@ class Design:
     def squares(self) -> Any:
         """The square of each curve at each entry, as compressed sparse rows: (n_curves, n_entries + PADDING)."""
         return self.basis.matrix.power(2)
+
+    @cached_property
+    def groups(self) -> Ints:
+        """The group of each curve, within which the prior's width is tuned: (n_curves,).
+
+        It is the curve's kind; but steps, which are cosines, go by frequency, so that a curve can learn to be smooth.
+        """
+        is_step, owners = self.basis.kinds == CurveKind.STEP, self.basis.owners
+        before = np.cumsum(is_step) - is_step
+        frequencies = before - before[np.searchsorted(owners, owners)]
+        return np.where(is_step, len(CurveKind) + np.searchsorted(_FREQUENCIES, frequencies), self.basis.kinds)
 
     def dense_block(self, weights: Floats) -> tuple[Ints, Floats]:
         """Return the curves that the rows settle most, (n_dense,), and their mean products: (n_dense, n_dense)."""
@@ -132,7 +145,7 @@ def fit_curves(
         coefficients = coefficients + solve(times_hessian, inverse.times, slope)
         scores = design.scores(coefficients)
         scores += offsets
-        multiples = _prior_multiples(basis, coefficients**2 / first, 1 - inverse.variances / variances)
+        multiples = _prior_multiples(design, coefficients**2 / first, 1 - inverse.variances / variances)
         variances = np.where(is_intercept, first, first * multiples)
         if family == HUBER and len((held := folds.held_out)[0]):
             noise = _robust_sd(targets[held] - scores[held], folds.held[held], noise)
@@ -181,17 +194,17 @@ def solve(times: Callable[[Floats], Floats], precondition: Callable[[Floats], Fl
     return solution
 
 
-def _prior_multiples(basis: Basis, squares: Floats, settled: Floats) -> Floats:
+def _prior_multiples(design: Design, squares: Floats, settled: Floats) -> Floats:
     """Return each curve's prior variance as a multiple of its first one. All arrays are (n_curves, WIDTH).
 
     MacKay's update is Σ β² / Σ γ, where γ is how far the rows have `settled` a coefficient. The sums are over the
-    curves of one kind in one column, and are drawn towards that kind's typical value over all columns.
+    curves of one group in one column, and are drawn towards that group's typical value over all columns.
     """
-    kinds = len(CurveKind)
-    groups, sums = basis.owners * kinds + basis.kinds, np.empty((2, len(basis.blocks), kinds, WIDTH))
+    count = int(design.groups.max()) + 1
+    groups, sums = design.basis.owners * count + design.groups, np.empty((2, len(design.basis.blocks), count, WIDTH))
     slots = (groups[:, None] * WIDTH + np.arange(WIDTH)).ravel()
     sums[0].flat, sums[1].flat = (np.bincount(slots, each.ravel(), sums[0].size) for each in (squares, settled.clip(0)))
-    typical = (sums[0].sum(axis=0) + _ANCHORING * 0.1) / (sums[1].sum(axis=0) + _ANCHORING)
+    typical = (sums[0].sum(axis=0) + _ANCHORING * _ANCHOR) / (sums[1].sum(axis=0) + _ANCHORING)
     return np.asarray(((sums[0] + _POOLING * typical) / (sums[1] + _POOLING)).reshape(-1, WIDTH)[groups])
 
 
