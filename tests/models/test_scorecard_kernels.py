@@ -151,7 +151,7 @@ def test_pair_gains():
         h = np.bincount(cell, curvature)
         return sum((np.bincount(cell, line) ** 2 / (h + 20) - np.log1p(h / 20)).sum() / 2 for line in residuals)
 
-    found = interactions._gains(bins, np.column_stack([*residuals, curvature]))
+    found = interactions.pair_gains(bins, np.column_stack([*residuals, curvature]))
     np.testing.assert_allclose(found, [plain(*pair) for pair in combinations(range(3), 2)])
 
 

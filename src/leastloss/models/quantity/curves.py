@@ -17,7 +17,7 @@ from leastloss.jit.simd import aligned_zeros, lanes_for
 from leastloss.models.quantity.families import HUBER, LOG_SCALE, LOGISTIC, weighted_derivatives
 from leastloss.models.quantity.folds import WIDTH, FoldWeights
 from leastloss.models.scorecard import kernels
-from leastloss.models.scorecard.basis import Basis, CurveKind, column_basis
+from leastloss.models.scorecard.basis import Basis, CurveKind, Term, column_basis
 from leastloss.models.scorecard.kernels import Positions
 from leastloss.models.scorecard.layout import TableLayout
 from leastloss.utils import Flags, Floats, Ints
@@ -25,7 +25,7 @@ from leastloss.utils import Flags, Floats, Ints
 _ROUNDS = {HUBER: 5, LOG_SCALE: 4, LOGISTIC: 6}
 _PRIOR_SCALE = {HUBER: 1.0, LOG_SCALE: 0.3, LOGISTIC: 2.0}  # times the standard deviations of the classes' scorecard
 _INTERCEPT_SD = 5.0
-_POOLING, _ANCHORING = 0.5, 0.2  # in coefficients' worth: of a column's widths to all columns', and of those to 1
+_POOLING, _ANCHORING = 0.3, 0.2  # in coefficients' worth: of a column's widths to all columns', and of those to 1
 _ANCHOR = 0.1
 _FREQUENCIES = (2, 5, 12)  # the last of each group of cosines
 _DENSE_CURVES, _DENSE_BLOCK = 96, 8192
@@ -39,27 +39,42 @@ class Design:
     """The basis curves of some columns, and where some rows fall on them."""
 
     basis: Basis
-    prior_sds: Floats
-    """The prior standard deviation of each curve's coefficient, before tuning: (n_curves,)."""
+    terms: tuple[Term, ...]
     positions: Positions
 
     @classmethod
     def of(cls, cells: Floats, categories: Sequence[int], weights: Floats) -> Self:
         """Return the design of `cells`, (n_columns, n_rows), with so many categories in each column, or 0."""
         columns = [column_basis(x, weights, count, 1, False) for x, count in zip(cells, categories, strict=True)]
-        layout, terms = TableLayout(tuple(each.axis for each in columns)), [each.term for each in columns]
-        prior_sds = np.concatenate([[_INTERCEPT_SD], *(term.prior_sds for term in terms)])
-        return cls(Basis.of(layout, terms), prior_sds, layout.locate(cells))
+        return cls.with_terms(TableLayout(tuple(c.axis for c in columns)), [c.term for c in columns], cells)
+
+    @classmethod
+    def with_terms(cls, layout: TableLayout, terms: Sequence[Term], cells: Floats) -> Self:
+        """Return the design of `cells`, (n_columns, n_rows), on these tables."""
+        return cls(Basis.of(layout, terms), tuple(terms), layout.locate(cells))
+
+    @cached_property
+    def prior_sds(self) -> Floats:
+        """The prior standard deviation of each curve's coefficient, before tuning: (n_curves,)."""
+        return np.concatenate([[_INTERCEPT_SD], *(term.prior_sds for term in self.terms)])
 
     def take(self, rows: Ints) -> Self:
         """Return the design of only these rows."""
-        return type(self)(self.basis, self.prior_sds, self.positions.take(rows))
+        return type(self)(self.basis, self.terms, self.positions.take(rows))
 
     def scores(self, coefficients: Floats) -> Floats:
         """Return each fit's score at each row, (n_rows, WIDTH), from `coefficients` of (n_curves, WIDTH)."""
         scores, entries = aligned_zeros(len(self.positions.at), WIDTH), self.basis.entries(coefficients[:, :-1])
         kernels.add_tables(entries, self.basis.layout.indexing, self.positions, scores, _LANES)
         return scores
+
+    def entries(self, coefficients: Floats) -> Floats:
+        """Return the first fit's tables, end to end: (n_entries,)."""
+        return self.basis.entries(coefficients[:, :1])[: -kernels.PADDING, 0]
+
+    def shares(self, weights: Floats) -> Floats:
+        """Return the share of the rows' weights, (n_rows,), at each entry: (n_entries,)."""
+        return self.basis.layout.scatter(self.positions, weights[:, None] / weights.sum())[: -kernels.PADDING, 0]
 
     def by_entry(self, amounts: Floats) -> Floats:
         """Return how much of the rows' `amounts`, (n_rows, WIDTH), falls to each entry: (n_entries + PADDING, WIDTH)."""
@@ -86,7 +101,7 @@ class Design:
     def dense_block(self, weights: Floats) -> tuple[Ints, Floats]:
         """Return the curves that the rows settle most, (n_dense,), and their mean products: (n_dense, n_dense)."""
         shares, layout = weights / weights.sum(), self.basis.layout
-        strengths = self.squares @ layout.scatter(self.positions, shares[:, None])[:, 0] * self.prior_sds**2
+        strengths = self.squares @ np.pad(self.shares(weights), (0, kernels.PADDING)) * self.prior_sds**2
         # Curves that tie are all left out, so that the order of the columns does not choose among them.
         chosen = np.flatnonzero(strengths > np.sort(np.append(strengths, 0))[-_DENSE_CURVES - 1 :][0] * (1 + 1e-9))
         curves, products = self.basis.curves(chosen), np.zeros((len(chosen), len(chosen)))

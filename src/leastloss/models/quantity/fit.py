@@ -7,21 +7,22 @@ import numpy as np
 from scipy.special import ndtri
 
 from leastloss.jit import threads
+from leastloss.models.cross_validation import FOLDS
 from leastloss.models.quantity.copula import Copula
-from leastloss.models.quantity.curves import Design, fit_curves
+from leastloss.models.quantity.curves import Design, FittedCurves, fit_curves
 from leastloss.models.quantity.derive import learn_predictors
-from leastloss.models.quantity.families import HUBER, LOG_SCALE, LOGISTIC
+from leastloss.models.quantity.families import HUBER, HUBER_BEND, LOG_SCALE, LOGISTIC
 from leastloss.models.quantity.folds import WIDTH, FoldWeights
 from leastloss.models.quantity.forest import pool_with_forest
-from leastloss.models.quantity.growing import BinnedFolds, Boosted, boost
+from leastloss.models.quantity.growing import BinnedFolds, boost
 from leastloss.models.quantity.model import QuantityModel, Score, transformed_forecasts, unlearned
-from leastloss.models.quantity.residuals import ResidualShapes
+from leastloss.models.quantity.residuals import ResidualShapes, predictive_quantiles
+from leastloss.models.quantity.structure import elaborated
 from leastloss.models.quantity.support import Support
 from leastloss.models.quantity.transform import PowerTransform, weighted_quantiles, winsorised
 from leastloss.models.quantity.trees import ObliviousTrees
 from leastloss.models.registry import ModelSpec
 from leastloss.models.scorecard.basis import CurveKind
-from leastloss.models.scorecard.kernels import PADDING
 from leastloss.models.training_set import TrainingSet
 from leastloss.tables import ENOUGH_BLANKS, LARGEST_NUMBER
 from leastloss.utils import Floats, Ints
@@ -32,6 +33,7 @@ _POWERS, _LEAST_GAIN = (0.5, 0.25, 0.0), 2.0  # the latter in nats, over no tran
 _KNOT_LEVELS = [0.005, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.995]
 _VOUCHED = 0.002  # the share of held-out spreads at each end, beyond which none is trusted
 _LEAST_SCALE = 1e-6
+_FEWEST_TO_NARROW, _CAPPED_SQUARE = 50, 16.0  # the latter in squares of the scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,13 +56,15 @@ class _Sample:
 
 class _FittedScore(NamedTuple):
     score: Score
-    """The score, whose intercept is still in the curves."""
+    """The score, with an intercept that leaves out the curves' means."""
     curves: Floats
     """The entries of the curves: (n_entries,)."""
     folds: FoldWeights
     """The fits that were carried through to the end."""
     held_out: Floats
     """The score at each of `folds.held_out`: (n_held_out,)."""
+    in_sample: Floats
+    """The score of the same rows in the fit to all of them: (n_held_out,)."""
 
 
 def fit_quantity(spec: ModelSpec, rows: TrainingSet, clock: int | None = None) -> QuantityModel:
@@ -75,48 +79,26 @@ def fit_quantity(spec: ModelSpec, rows: TrainingSet, clock: int | None = None) -
 
 def _fit(spec: ModelSpec, rows: TrainingSet, values: Floats, clock: int | None) -> QuantityModel:
     weights, cases, folds = rows.weights, rows.cases, FoldWeights.cross_validating(rows)
-    ranks = _normal_scores(values, weights)
+    ranks, support = _normal_scores(values, weights), Support.fit(values, cases, spec.reads_scores)
     predictors, cells = learn_predictors(rows, folds, ranks, clock)
     categories = predictors.categories(rows.columns)
     design, binned = Design.of(cells, categories, weights), BinnedFolds.of(cells, categories, ranks, folds)
-    sample, support = _Sample(cells, categories, design, binned, folds), Support.fit(values, cases, spec.reads_scores)
+    sample, rest = _Sample(cells, categories, design, binned, folds), np.flatnonzero(~np.isin(values, support.heaps))
 
-    left, heaps, chances = np.arange(len(rows)), [], [1.0]
-    for heap in support.heaps:
-        share = float(np.average(is_heap := values[left] == heap, weights=weights[left]))
-        fitted = _fit_score(
-            spec, sample.take(left), LOGISTIC, is_heap.astype(float), start := np.log(share / (1 - share))
-        )
-        heaps.append(fitted._replace(score=replace(fitted.score, intercept=float(start))))
-        left, chances = left[~is_heap], [*chances[:-1], chances[-1] * share, chances[-1] * (1 - share)]
-    rest, values, cases = sample.take(left), values[left], cases[left]
-    transform = _choose_transform(rest, values, support.step)
-    least_forecast = -LARGEST_NUMBER if transform.power == 1 else float(values.min())
-    targets, jittered = transform.forward(values), transform.forward(support.jittered(values))
-    if spec.reads_scores:
-        forecasts = transformed_forecasts(transform, rest.cells[0], least_forecast)
-        slopes = _slopes(forecasts, targets, rest.folds)
-        centre = _fit_score(spec, rest, HUBER, targets, forecasts[:, None] * slopes)
-        centre = centre._replace(score=replace(centre.score, slope=float(slopes[0])))
-    else:
-        centre = _fit_score(spec, rest, HUBER, targets)
-    spread, residuals = _fit_spread(spec, rest, centre, jittered, cases)
+    transform = _choose_transform(sample.take(rest), values[rest], support.step)
+    least_forecast = -LARGEST_NUMBER if transform.power == 1 else float(values[rest].min())
+    forecasts = transformed_forecasts(transform, cells[0, rest], least_forecast) if spec.reads_scores else None
+    sample, centre = _fit_centre(spec, sample, rest, transform.forward(values[rest]), forecasts)
+    jittered = transform.forward(support.jittered(values[rest]))
+    spread, residuals, vouched = _fit_spread(spec, sample.take(rest), centre, jittered, cases[rest])
+    heaps = [_fit_heap(spec, sample, values, support.heaps[: k + 1]) for k in range(len(support.heaps))]
 
-    layout, shares = design.basis.layout, design.by_entry(folds.fitted)[:-PADDING, 0] / weights.sum()
-    curves = np.column_stack([each.curves for each in (centre, spread, *heaps)])
+    fitted, layout, shares = (centre, spread, *heaps), sample.design.basis.layout, sample.design.shares(weights)
+    curves = np.column_stack([each.curves for each in fitted])
     means = np.add.reduceat(shares[:, None] * curves, layout.starts[:-1])
-    scores = tuple(
-        replace(each.score, intercept=each.score.intercept + float(mean))
-        for each, mean in zip((centre, spread, *heaps), means.sum(axis=0), strict=True)
-    )
-    is_learned = _learned_entries(design, shares * weights.sum())
-    copula = Copula.fit(cells, binned.bins[0], categories, unlearned(layout, is_learned, cells), weights)
-    vouched = (
-        weighted_quantiles(spread.held_out, spread.folds.held[spread.folds.held_out], [_VOUCHED, 1 - _VOUCHED])
-        if len(spread.held_out)
-        else np.zeros(2)
-    )
-    marginal = ResidualShapes.fit(np.zeros(1), np.zeros(1), 0 * jittered, jittered, weights[left], cases).quantiles[0]
+    intercepts = (means.sum(axis=0) + [each.score.intercept for each in fitted]).tolist()
+    is_learned = _learned_entries(sample.design, shares * weights.sum())
+    chances = np.array([*(weights @ (values == heap) for heap in support.heaps), weights[rest].sum()]) / weights.sum()
     return QuantityModel(
         name=spec.name,
         columns=rows.columns,
@@ -125,43 +107,68 @@ def _fit(spec: ModelSpec, rows: TrainingSet, values: Floats, clock: int | None) 
         curves=curves - np.repeat(means, np.diff(layout.starts), axis=0),
         is_learned=is_learned,
         binner=binned.binner,
-        scores=scores,
+        scores=tuple(replace(each.score, intercept=at) for each, at in zip(fitted, intercepts, strict=True)),
         support=support,
         transform=transform,
         residuals=residuals,
         limits=np.append(vouched, least_forecast),
-        copula=copula,
-        marginal=np.concatenate([chances, marginal]),
+        copula=Copula.fit(cells, binned.bins[0], categories, unlearned(layout, is_learned, cells), weights),
+        marginal=np.append(chances, predictive_quantiles(jittered, weights[rest], cases[rest].sum())),
     )
 
 
-def _fit_score(
-    spec: ModelSpec, sample: _Sample, family: int, targets: Floats, offsets: Floats | float = 0.0
-) -> _FittedScore:
-    """Return a score fitted to the targets, (n_rows,): curves, then trees on what they leave, and then any forest."""
-    curves, few = (
-        fit_curves(sample.design, sample.folds, family, targets, offsets),
-        sample.folds.first(_ENOUGH_HELD_OUT),
-    )
-    trees, scores = Boosted(ObliviousTrees.none(), curves.scores)
+def _fit_centre(
+    spec: ModelSpec, sample: _Sample, rows: Ints, targets: Floats, forecasts: Floats | None
+) -> tuple[_Sample, _FittedScore]:
+    """Return the sample with any cuts and pairs in its design, and the centre of some of its rows.
+
+    `targets` is (n_rows_given,), as are any `forecasts`, on which the centre then has a slope.
+    """
+    own = sample.take(rows)
+    slopes = np.zeros(WIDTH) if forecasts is None else _slopes(forecasts, targets, own.folds)
+    offsets = 0.0 if forecasts is None else forecasts[:, None] * slopes
+    curves = fit_curves(own.design, own.folds, HUBER, targets, offsets)
+    residuals, weights = np.zeros((2, sample.cells.shape[1]))
+    residuals[rows] = ((targets - curves.scores[:, 0]) / curves.noise).clip(-HUBER_BEND, HUBER_BEND)
+    weights[rows], starts = own.folds.weights, own.design.basis.layout.starts[:-1]
+    strengths = np.add.reduceat(own.design.shares(weights[rows]) * own.design.entries(curves.coefficients) ** 2, starts)
+    if (design := elaborated(sample.design, sample.cells, residuals, weights, strengths)) is not sample.design:
+        own = (sample := replace(sample, design=design)).take(rows)
+        curves = fit_curves(own.design, own.folds, HUBER, targets, offsets)
+    centre = _completed(spec, own, HUBER, targets, curves)
+    return sample, centre._replace(score=replace(centre.score, slope=float(slopes[0])))
+
+
+def _fit_heap(spec: ModelSpec, sample: _Sample, values: Floats, heaps: Floats) -> _FittedScore:
+    """Return the log odds of the last of these heaps, among the rows whose values, (n_rows,), are at no earlier one."""
+    own = sample.take(rows := np.flatnonzero(~np.isin(values, heaps[:-1])))
+    targets, weights = (values[rows] == heaps[-1]).astype(float), own.folds.weights
+    start = float(np.log(weights @ targets) - np.log(weights @ (1 - targets)))
+    fitted = _completed(spec, own, LOGISTIC, targets, fit_curves(own.design, own.folds, LOGISTIC, targets, start))
+    return fitted._replace(score=replace(fitted.score, intercept=start))
+
+
+def _completed(spec: ModelSpec, sample: _Sample, family: int, targets: Floats, curves: FittedCurves) -> _FittedScore:
+    """Return the score of some curves, with trees on what they leave of the targets, (n_rows,), and any forest."""
+    few, forest, share = sample.folds.first(_ENOUGH_HELD_OUT), None, 0.0
+    trees, scores = ObliviousTrees.none(), curves.scores
     if not spec.reads_scores:
         trees, scores = boost(sample.binned, few, family, targets, curves)
-    forest, share = None, 0.0
     if spec.needs_lightgbm and family != LOG_SCALE:
-        forest, share, scores = pool_with_forest(
-            sample.cells, sample.categories, few, family, targets, scores, curves.noise
-        )
-    folds = few if len(trees) or forest else sample.folds
-    entries = sample.design.basis.entries(curves.coefficients[:, :-1])[:-PADDING, 0]
-    return _FittedScore(Score(0.0, trees, forest, share), entries, folds, scores[folds.held_out])
+        columns = sample.cells, sample.categories
+        forest, share, scores = pool_with_forest(*columns, few, family, targets, scores, curves.noise)
+    folds, entries = few if len(trees) or forest else sample.folds, sample.design.entries(curves.coefficients)
+    return _FittedScore(
+        Score(0.0, trees, forest, share), entries, folds, scores[folds.held_out], scores[folds.held_out[0], 0]
+    )
 
 
 def _fit_spread(
     spec: ModelSpec, sample: _Sample, centre: _FittedScore, targets: Floats, cases: Floats
-) -> tuple[_FittedScore, ResidualShapes]:
-    """Return the score of the spread, and the shapes, from the held-out residuals of these targets: (n_rows,).
+) -> tuple[_FittedScore, ResidualShapes, Floats]:
+    """Return the score of the spread, the shapes, and the range of that score, (2,), from held-out residuals.
 
-    The scale is first a curve of the centre, and the columns then add to its log. The shapes are of residuals over
+    `targets` and `cases` are (n_rows,). The scale is first a curve of the centre, and the columns then add to its log. The shapes are of residuals over
     scales that were fitted without them too.
     """
     rows, folds, centres = centre.folds.held_out[0], centre.folds.of_held_out(), centre.held_out
@@ -176,16 +183,32 @@ def _fit_spread(
     by_centre = fit_curves(along, folds, LOG_SCALE, sizes)
     at_knots = replace(along, positions=along.basis.layout.locate(knots[None])).scores(by_centre.coefficients)
     offsets = np.column_stack([np.interp(centres, knots, each) for each in at_knots.T])
-    spread = _fit_score(spec, sample.take(rows, folds), LOG_SCALE, sizes, offsets)
+    own = sample.take(rows, folds)
+    spread = _completed(spec, own, LOG_SCALE, sizes, fit_curves(own.design, folds, LOG_SCALE, sizes, offsets))
     # Trees may have been tried on only some folds. The shapes are then of those folds' rows.
     held = spread.folds.held_out
     kept, log_scales = (held[0], spread.held_out) if len(held[0]) else (np.arange(len(rows)), 0.0)
     row_cases = (cases / sample.folds.weights)[rows] * weights
     scaled = residuals[kept] / (unit * np.exp(log_scales))
+    own_scaled = (targets[rows] - centre.in_sample)[kept] / (unit * np.exp(log_scales)) if len(held[0]) else scaled
+    unit *= _narrowing(scaled, own_scaled, weights[kept])
     shapes = ResidualShapes.fit(
         knots, at_knots[:, 0] + np.log(unit), centres[kept], scaled, weights[kept], row_cases[kept]
     )
-    return spread._replace(held_out=spread.held_out - offsets[held]), shapes
+    spreads = log_scales - offsets[held] if len(held[0]) else np.zeros(len(rows))
+    return spread, shapes, weighted_quantiles(spreads, weights[kept], [_VOUCHED, 1 - _VOUCHED])
+
+
+def _narrowing(held_out: Floats, in_sample: Floats, weights: Floats) -> float:
+    """Return the ratio of the whole fit's errors on new rows to those of a fold's. The arrays are (n_rows,).
+
+    Half of the gap between held-out and in-sample squared error is the variance of the fit. The whole fit has the
+    fold's rows too, and so that much less of it.
+    """
+    held, own = (weights @ np.minimum(each**2, _CAPPED_SQUARE) for each in (held_out, in_sample))
+    return (
+        float(np.sqrt(1 - max(1 - own / held, 0) / 2 / FOLDS)) if held and weights.sum() >= _FEWEST_TO_NARROW else 1.0
+    )
 
 
 def _choose_transform(sample: _Sample, values: Floats, step: float) -> PowerTransform:
@@ -235,13 +258,13 @@ def _slopes(forecasts: Floats, targets: Floats, folds: FoldWeights) -> Floats:
 
 
 def _learned_entries(design: Design, counts: Floats) -> Ints:
-    """Return 1 for each entry of which the rows can speak, and else 0, from the weight at each: (n_entries,).
+    """Return 1 for each entry of the columns' own tables of which the rows can speak, from the weight at each.
 
     They can speak of any number, of a category that they have, and of a blank that they have a few times. If they have
     many rare categories, they can speak of all others too.
     """
-    basis, learned = design.basis, []
-    for k, (axis, own) in enumerate(zip(basis.layout.axes, basis.layout.split(counts), strict=True)):
-        has_rare = bool((basis.kinds[basis.owners == k] == CurveKind.CUT).any())
+    layout, learned = design.basis.layout, []
+    for axis, term, own in zip(layout.axes, design.terms, layout.split(counts), strict=False):
+        has_rare = axis.knots is None and CurveKind.CUT in term.kinds
         learned += [(own[:-2] > 0) | has_rare | (axis.knots is not None), [own[-2].round(9) >= ENOUGH_BLANKS, has_rare]]
     return np.concatenate(learned).astype(np.int64)

@@ -48,9 +48,9 @@ class QuantityModel:
     predictors: Predictors
     layout: TableLayout
     curves: Floats
-    """Each predictor's curve in each score, with a mean of 0 over the training rows: (n_entries, n_scores)."""
+    """The layout's tables in each score, each with a mean of 0 over the training rows: (n_entries, n_scores)."""
     is_learned: Ints
-    """1 for each entry of which training saw enough, and else 0: (n_entries,). A cell at any other is unknown."""
+    """1 for each entry of the predictors' own tables that training can speak of. A cell at any other is unknown."""
     binner: Binner
     scores: tuple[Score, ...]
     support: Support
@@ -83,19 +83,20 @@ class QuantityModel:
     def terms(self, features: Features) -> dict[tuple[int, ...], Floats]:
         """Return each row's mean less `typical_mean`, as a sum of terms in the state's own unit: each (n_rows,).
 
-        The key (j,) is column j's part, with its share of what it does together with others. The key () is the part of
-        no known column: that of the unknown ones, of a forest, and of the time since training.
+        The key (j,) is column j's curve and its share of the trees, and (j, k) is the table of a pair. The key () is
+        the part of no known column: that of the unknown ones, of a forest, and of the time since training.
         """
         cells = self.predictors.cells(features)
-        unknown, by_predictor = self.unknown(features, cells), self._terms(cells)
-        rows = np.flatnonzero(unknown.any(axis=0))
+        unknown, by_table, members = self.unknown(features, cells), self._terms(cells), self.layout.members
+        rows, is_lost = np.flatnonzero(unknown.any(axis=0)), np.array([unknown[list(k)].any(axis=0) for k in members])
         for some in (rows[part] for part in threads.slices(len(rows), self.rows_at_once)):
             drawn = self._terms(self.filled(cells[:, some], unknown[:, some]))
-            by_predictor[:, some] = drawn.reshape(len(cells), -1, DRAWS).mean(axis=2) * ~unknown[:, some]
+            by_table[:, some] = drawn.reshape(len(members), -1, DRAWS).mean(axis=2) * ~is_lost[:, some]
         terms: dict[tuple[int, ...], Floats] = {}
-        for j, term in zip(self.predictors.sources, by_predictor, strict=False):
-            if features.is_known[j]:
-                terms[j,] = terms.get((j,), 0) + term
+        for predictors, term in zip(members if self.predictors.sources else (), by_table, strict=False):
+            columns = tuple(sorted({self.predictors.sources[k] for k in predictors}))
+            if features.is_known[list(columns)].all():
+                terms[columns] = terms.get(columns, 0) + term
         return terms | {(): self.belief(features).mean() - self.typical_mean - sum(terms.values())}
 
     @cached_property
@@ -112,7 +113,10 @@ class QuantityModel:
         nothing, curves = np.zeros((len(self.layout.axes), 1)), {}
         others = self.filled(nothing, nothing == 0)
         for k in np.flatnonzero(np.equal(self.predictors.sources, column)).tolist():
-            axis, is_learned = self.layout.axes[k], self.layout.split(self._learned)[k][:-1] > 0
+            axis, is_learned = (
+                self.layout.axes[k],
+                self.is_learned[self.layout.starts[k] : self.layout.starts[k + 1] - 1] > 0,
+            )
             values = np.append(np.arange(axis.missing) if axis.knots is None else axis.knots, np.nan)[is_learned]
             means = np.empty(len(values))
             for part in threads.slices(len(values), self.rows_at_once):
@@ -178,10 +182,12 @@ class QuantityModel:
         categories, heaps = self.predictors.categories(columns), len(self.support.heaps)
         as_columns = [Column("", "category" if count else "number", ("",) * count) for count in categories]
         return (
-            (len(self.layout.axes), self.layout.pairs, self.layout.crosses) == (len(categories), (), ())
+            (len(self.layout.axes), self.layout.crosses) == (len(categories), ())
+            and all(0 <= a < b < len(categories) for a, b in self.layout.pairs)
             and all(map(Axis.is_valid, self.layout.axes, categories))
-            and self.curves.shape == (self.layout.starts[-1], len(self.scores)) == (self.is_learned.size, heaps + 2)
-            and (self.is_learned.ndim, self.limits.shape, self.marginal.shape) == (1, (3,), (heaps + 1 + NODES,))
+            and self.curves.shape == (self.layout.starts[-1], len(self.scores)) == (len(self.curves), heaps + 2)
+            and self.is_learned.shape == (self.layout.starts[len(categories)],)
+            and (self.limits.shape, self.marginal.shape) == ((3,), (heaps + 1 + NODES,))
             and all(score.trees.is_valid(len(categories)) for score in self.scores)
             and all(score.forest is None or score.forest.is_valid(as_columns, 1) for score in self.scores)
             and all(np.isfinite([score.intercept, score.forest_share, score.slope]).all() for score in self.scores)
@@ -195,16 +201,16 @@ class QuantityModel:
         return transformed_forecasts(self.transform, cells[0], self.limits[2])
 
     def _terms(self, cells: Floats) -> Floats:
-        """Return each predictor's part of the mean, (n_predictors, n_rows), where all are known. Forests are left out.
+        """Return each table's part of the mean, (n_tables, n_rows), where all cells are known. Forests are left out.
 
         The scores move from their averages to the row's own one at a time, in order and in reverse. What each does
-        to the mean is shared among the predictors in proportion to their parts of that score.
+        to the mean is shared among the tables in proportion to their parts of that score.
         """
         positions, bins = self.layout.locate(cells), self.binner.bins(cells)
         tables = enumerate(self.layout.split(self.curves))
         parts = np.stack([self.layout.read(k, table, positions) for k, table in tables], axis=1)
         for own, score in zip(parts, self.scores, strict=True):
-            own += score.trees.terms(bins)
+            own[: len(cells)] += score.trees.terms(bins)
             own[0] += score.slope * self._forecasts(cells) if score.slope else 0
         moves, count = parts.sum(axis=1), len(self.scores)
         moves[np.abs(moves) < 1e-9] = 1e-9  # parts that cancel still have a slope
@@ -218,10 +224,6 @@ class QuantityModel:
     @cached_property
     def _typical(self) -> Floats:
         return np.array([score.intercept + score.trees.mean for score in self.scores])
-
-    @cached_property
-    def _learned(self) -> Floats:
-        return self.is_learned.astype(float)
 
     @cached_property
     def _entries(self) -> Floats:

@@ -59,18 +59,10 @@ class ResidualShapes:
     ) -> Self:
         """Return the shapes of some scaled residuals, with their centres, weights and cases: (n_rows,) each.
 
-        The shape near a knot is drawn towards that of all rows, and that towards Student's predictive distribution.
+        The shape near a knot is drawn towards that of all rows.
         """
-        from scipy.special import stdtrit
-
-        order = np.argsort(residuals)
-        residuals, weights, cases, count = residuals[order], weights[order], cases[order], max(float(cases.sum()), 2.0)
-        pooled = _quantiles(residuals, weights, count)
-        usual = residuals.clip(*np.interp([0.02, 0.98], LEVELS, pooled)) if count > _PRIOR_CASES else residuals
-        mean = np.average(usual, weights=weights)
-        sd = np.sqrt(np.average((usual - mean) ** 2, weights=weights) * (count + 1) / (count - 1))
-        trust = max(1 - 2 * _EXTREME_RANK / count, 0) * count / (count + _PRIOR_CASES)
-        pooled = trust * pooled + (1 - trust) * (mean + sd * stdtrit(count - 1, LEVELS))
+        order, pooled = np.argsort(residuals), predictive_quantiles(residuals, weights, cases.sum())
+        residuals, weights, cases = residuals[order], weights[order], cases[order]
         places, shapes = np.interp(centres[order], knots, np.arange(len(knots))), np.tile(pooled, (len(knots), 1))
         for knot, shape in enumerate(shapes):
             nearness = np.maximum(1 - np.abs(places - knot), 0)
@@ -88,6 +80,22 @@ class ResidualShapes:
             and (self.knots.shape, self.log_scales.shape, self.quantiles.shape) == ((count,), (count,), (count, NODES))
             and bool((np.diff(self.knots) > 0).all() and (np.diff(self.quantiles) >= 0).all())
         )
+
+
+def predictive_quantiles(values: Floats, weights: Floats, cases: float) -> Floats:
+    """Return the quantiles, (NODES,), of one more value, given some that are worth so many cases: (n_rows,).
+
+    The fewer they are, the nearer this is to Student's t, the predictive distribution of a normal sample.
+    """
+    from scipy.special import stdtrit
+
+    order, count = np.argsort(values), max(float(cases), 2.0)
+    own = _quantiles(values[order], weights[order], count)
+    usual = values.clip(*np.interp([0.02, 0.98], LEVELS, own)) if count > _PRIOR_CASES else values
+    mean = np.average(usual, weights=weights)
+    sd = np.sqrt(np.average((usual - mean) ** 2, weights=weights) * (count + 1) / (count - 1))
+    trust = max(1 - 2 * _EXTREME_RANK / count, 0) * count / (count + _PRIOR_CASES)
+    return np.asarray(trust * own + (1 - trust) * (mean + sd * stdtrit(count - 1, LEVELS)))
 
 
 def rising(quantiles: Floats) -> Floats:

@@ -44,7 +44,7 @@ def add_cuts(fit: FitState) -> FitState:
                 gap = _best_gap(fit.rows.cells[j, near], amounts[near], before, whole) or gap
             gaps[gap] = running[-1, cut] / running[-1, -1]
         below, above = np.transpose(list(gaps))
-        return _with_cuts(axis, term, below, above, np.array(list(gaps.values())))
+        return with_cuts(axis, term, below, above, np.array(list(gaps.values())))
 
     columns = threads.run(cut_column, range(len(bins)))
     if (axes := tuple(axis for axis, _ in columns)) == fit.layout.axes:
@@ -66,7 +66,7 @@ def _best_gap(cells: Floats, amounts: Floats, before: Floats, whole: Floats) -> 
     return cells[last], cells[last + 1]
 
 
-def _with_cuts(axis: Axis, term: Term, below: Floats, above: Floats, shares_below: Floats) -> tuple[Axis, Term]:
+def with_cuts(axis: Axis, term: Term, below: Floats, above: Floats, shares_below: Floats) -> tuple[Axis, Term]:
     """Return the same table with a knot at each side of each gap, and a new curve that steps across it.
 
     The arrays are (n_cuts,): the values at each side of the gap, and the share of the rows' curvature below it.

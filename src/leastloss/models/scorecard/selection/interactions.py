@@ -29,13 +29,13 @@ _PAIR_SD, _PAIR_CELL_SD, _CROSS_SD, _SHARED_SD = 0.15, 20**-0.5, 0.15, 1.0
 def add_pairs(fit: FitState) -> FitState:
     """Return the fit with unfitted tables for the next best pairs, under the prior that earlier pairs now have."""
     layout, candidates, terms = fit.layout, sorted(_candidates(fit)), fit.terms()
-    bins, residuals = _bins(layout, fit.located.positions, candidates), fit.residuals()
-    gains, (firsts, seconds) = _gains(bins, residuals), np.triu_indices(len(candidates), 1)
+    bins, residuals = side_bins(layout, fit.located.positions, candidates), fit.residuals()
+    gains, (firsts, seconds) = pair_gains(bins, residuals), np.triu_indices(len(candidates), 1)
     ranked = ((firsts[k], seconds[k]) for k in np.argsort(-gains, kind="stable"))
     fresh = ((a, b) for a, b in ranked if (candidates[a], candidates[b]) not in layout.pairs)
     if not (best := list(islice(fresh, _PAIRS_PER_ROUND))):
         return fit
-    sides = {i: _side_basis(layout.axes[candidates[i]], bins[:, i], fit.rows.weights) for i in np.unique(best)}
+    sides = {i: side_basis(layout.axes[candidates[i]], bins[:, i], fit.rows.weights) for i in np.unique(best)}
     kinds = np.full((SIDE - 1) ** 2, CurveKind.PAIR)
     prior_sds = np.full(len(kinds), _present_sd(fit, CurveKind.PAIR, _PAIR_SD))
     scores, end = fit.rows.state_count - 1, len(layout.axes) + len(layout.pairs)
@@ -80,7 +80,7 @@ def _candidates(fit: FitState) -> list[int]:
     return sorted(free, key=lambda j: -weights[j] @ (tables[j] ** 2).sum(axis=1))[:_MOST_CANDIDATES]
 
 
-def _bins(layout: TableLayout, positions: Positions, columns: list[int]) -> Ints:
+def side_bins(layout: TableLayout, positions: Positions, columns: list[int]) -> Ints:
     """Return each row's nearest entry along the side of each of these columns: (n_rows, n_columns)."""
     coarse, bins = layout.indexing.coarse, np.empty((len(positions.at), len(columns)), np.uint8)
     for tile in threads.slices(len(bins), 1024):
@@ -90,7 +90,7 @@ def _bins(layout: TableLayout, positions: Positions, columns: list[int]) -> Ints
     return bins
 
 
-def _gains(bins: Ints, residuals: Floats) -> Floats:
+def pair_gains(bins: Ints, residuals: Floats) -> Floats:
     """Return the log marginal likelihood that a table of each two columns would add, in `np.triu_indices` order.
 
     `residuals` is as `FitState.residuals` gives it.
@@ -118,7 +118,7 @@ def add_to_histograms(bins: Ints, amounts: Floats, first: int, sums: Floats, lan
             store(sums, at, load(sums, at, lanes) + amount)
 
 
-def _side_basis(axis: Axis, bins: Ints, weights: Floats) -> Floats:
+def side_basis(axis: Axis, bins: Ints, weights: Floats) -> Floats:
     """Return the curves along one side of a pair table: (SIDE, SIDE - 1).
 
     They are like those of a column's own table, and centred, so that a pair adds only what is joint.
