@@ -81,8 +81,10 @@ def _forward_tested(offered: Predictors, rows: TrainingSet, folds: FoldWeights, 
     excluded = np.zeros((len(cells), WIDTH), bool)
     excluded[tried, 1 + np.arange(len(tried))] = True
     tests = fit_curves(design, FoldWeights.of(forward, [late] + [0 * late] * len(tried)), HUBER, targets, 0.0, excluded)
-    losses = late @ row_losses(HUBER, tests.noise, targets[:, None], tests.scores)
-    dropped = [k for fit, k in enumerate(tried, 1) if losses[fit] < losses[0] + _LEAST_GAIN]
+    losses = row_losses(HUBER, tests.noise, targets[:, None], tests.scores)
+    gains = losses - losses[:, :1]
+    helps = late @ gains > np.maximum(np.sqrt(late @ gains**2), _LEAST_GAIN)  # by a standard error
+    dropped = [k for fit, k in enumerate(tried, 1) if not helps[fit]]
     excluded = np.isin(np.arange(len(cells)), dropped)[:, None] & np.ones(WIDTH, bool)
     tested = fit_curves(design, FoldWeights.of([early], [late]), HUBER, targets, 0.0, excluded) if dropped else tests
     folded = fit_curves(Design.of(cells, categories, rows.weights), folds, HUBER, targets, 0.0, excluded)

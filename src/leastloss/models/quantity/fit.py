@@ -22,7 +22,6 @@ from leastloss.models.quantity.support import Support
 from leastloss.models.quantity.transform import PowerTransform, weighted_quantiles, winsorised
 from leastloss.models.quantity.trees import ObliviousTrees
 from leastloss.models.registry import ModelSpec
-from leastloss.models.scorecard.basis import CurveKind
 from leastloss.models.training_set import TrainingSet
 from leastloss.tables import ENOUGH_BLANKS, LARGEST_NUMBER
 from leastloss.utils import Floats, Ints
@@ -33,7 +32,8 @@ _POWERS, _LEAST_GAIN = (0.5, 0.25, 0.0), 2.0  # the latter in nats, over no tran
 _KNOT_LEVELS = [0.005, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.995]
 _VOUCHED = 0.002  # the share of held-out spreads at each end, beyond which none is trusted
 _LEAST_SCALE = 1e-6
-_FEWEST_TO_NARROW, _CAPPED_SQUARE = 50, 16.0  # the latter in squares of the scale
+_FEWEST_UNSEEN = 50
+_FEWEST_FOR_SPREAD, _CAPPED_SQUARE = 40, 16.0  # the latter in squares of the scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +80,8 @@ def fit_quantity(spec: ModelSpec, rows: TrainingSet, clock: int | None = None) -
 def _fit(spec: ModelSpec, rows: TrainingSet, values: Floats, clock: int | None) -> QuantityModel:
     weights, cases, folds = rows.weights, rows.cases, FoldWeights.cross_validating(rows)
     ranks, support = _normal_scores(values, weights), Support.fit(values, cases, spec.reads_scores)
-    predictors, cells = learn_predictors(rows, folds, ranks, clock)
+    # Another system's forecast follows the level itself, which curves in a forward test could not.
+    predictors, cells = learn_predictors(replace(rows, times=None) if spec.reads_scores else rows, folds, ranks, clock)
     categories = predictors.categories(rows.columns)
     design, binned = Design.of(cells, categories, weights), BinnedFolds.of(cells, categories, ranks, folds)
     sample, rest = _Sample(cells, categories, design, binned, folds), np.flatnonzero(~np.isin(values, support.heaps))
@@ -177,7 +178,7 @@ def _fit_spread(
     residuals, weights = targets[rows] - centres, folds.weights
     sizes = np.abs(residuals - weighted_quantiles(residuals, weights, [0.5])[0])
     unit = max(float(np.average(winsorised(sizes, weights, 0.05), weights=weights)), _LEAST_SCALE)
-    sizes = np.maximum(sizes / unit, 1e-3)
+    sizes = np.maximum(sizes / unit, 1e-3) if weights.sum() >= _FEWEST_FOR_SPREAD else np.ones(len(rows))
     knots = np.unique(weighted_quantiles(centres, weights, _KNOT_LEVELS).round(9))
     along = Design.of(centres.clip(knots[0], knots[-1])[None].round(9), [0], weights)
     by_centre = fit_curves(along, folds, LOG_SCALE, sizes)
@@ -207,7 +208,7 @@ def _narrowing(held_out: Floats, in_sample: Floats, weights: Floats) -> float:
     """
     held, own = (weights @ np.minimum(each**2, _CAPPED_SQUARE) for each in (held_out, in_sample))
     return (
-        float(np.sqrt(1 - max(1 - own / held, 0) / 2 / FOLDS)) if held and weights.sum() >= _FEWEST_TO_NARROW else 1.0
+        float(np.sqrt(1 - max(1 - own / held, 0) / 2 / FOLDS)) if held and weights.sum() >= _FEWEST_FOR_SPREAD else 1.0
     )
 
 
@@ -261,10 +262,10 @@ def _learned_entries(design: Design, counts: Floats) -> Ints:
     """Return 1 for each entry of the columns' own tables of which the rows can speak, from the weight at each.
 
     They can speak of any number, of a category that they have, and of a blank that they have a few times. If they have
-    many rare categories, they can speak of all others too.
+    many categories only once, those were unseen in their folds, and so speak for all unseen ones.
     """
     layout, learned = design.basis.layout, []
-    for axis, term, own in zip(layout.axes, design.terms, layout.split(counts), strict=False):
-        has_rare = axis.knots is None and CurveKind.CUT in term.kinds
+    for axis, own in zip(layout.axes, layout.split(counts), strict=False):
+        has_rare = axis.knots is None and np.count_nonzero((own[:-2] > 0) & (own[:-2] < 1.5)) >= _FEWEST_UNSEEN
         learned += [(own[:-2] > 0) | has_rare | (axis.knots is not None), [own[-2].round(9) >= ENOUGH_BLANKS, has_rare]]
     return np.concatenate(learned).astype(np.int64)

@@ -77,7 +77,7 @@ def _category_bins(codes: Ints | None, count: int, targets: Floats, weights: Flo
         return np.empty(0, np.int64)
     totals, sums = (np.bincount(codes, each, count + 1)[:count] for each in (weights, weights * targets))
     ranks = np.argsort(np.argsort((sums / (totals + _CATEGORY_PRIOR)).round(9), kind="stable"))
-    return np.asarray(1 + ranks * min(count, MOST_BINS - 1) // count)
+    return np.where(totals > 0, 1 + ranks * min(count, MOST_BINS - 1) // count, 0)
 
 
 def _conditions(column: int, size: int, is_category: bool, has_blanks: bool) -> Ints:

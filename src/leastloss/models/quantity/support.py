@@ -8,7 +8,7 @@ import numpy as np
 from leastloss.tables import LARGEST_NUMBER
 from leastloss.utils import Flags, Floats
 
-_MOST_HEAPS, _HEAP_SHARE, _OVER_NEIGHBOURS = 3, 0.04, 4
+_MOST_HEAPS, _LEAST_SHARE, _COMMON_SHARE, _OVER_NEIGHBOURS = 3, 0.005, 0.04, 4
 _ENOUGH_CASES, _MOST_LISTED = 5, 32
 _VALUES_FOR_A_STEP = 8  # fewer share a divisor by chance too often
 _EXTREMES, _REACH = 10, 3.0
@@ -34,7 +34,7 @@ class Support:
 
         If it `is_open`, new rows may lie any distance beyond these, and only a sign or a heap bounds them.
         """
-        distinct, codes = np.unique(values, return_inverse=True)
+        distinct, codes = np.unique(values + 0.0, return_inverse=True)
         counts = np.bincount(codes, cases)
         is_heap = _are_heaps(counts)
         rest, rest_counts = distinct[~is_heap], counts[~is_heap]
@@ -54,7 +54,7 @@ class Support:
         if len(self.listed):
             return self.listed[np.searchsorted(self._cuts, numbers)]
         bounded = np.clip(numbers, self.low, self.high)
-        return np.rint(bounded / self.step) * self.step if self.step else bounded
+        return np.floor(bounded / self.step + 0.5) * self.step if self.step else bounded
 
     def edge(self, values: Floats, inclusive: bool) -> Floats:
         """Return the number below which all snap to less than each value, or to at most it if `inclusive`."""
@@ -93,11 +93,12 @@ class Support:
 def _are_heaps(counts: Floats) -> Flags:
     """Return which distinct values are heaps, from their cases in order of value, (n_values,). Some value is not.
 
-    A heap is common, and is either at an end or far commoner than its neighbours.
+    A heap has any two of three marks: it is common, it is at an end, and it is far commoner than its neighbours.
     """
-    neighbours = np.zeros(len(counts))
-    neighbours[1:-1] = np.maximum(counts[2:], counts[:-2])
-    is_heap = (counts >= max(_HEAP_SHARE * counts.sum(), _ENOUGH_CASES)) & (counts >= _OVER_NEIGHBOURS * neighbours)
+    padded, shares = np.pad(counts, 1), counts / counts.sum()
+    stands_out = counts >= _OVER_NEIGHBOURS * np.maximum(padded[2:], padded[:-2])
+    marks = np.sum([stands_out, shares >= _COMMON_SHARE, np.isin(np.arange(len(counts)), [0, len(counts) - 1])], axis=0)
+    is_heap = (marks >= 2) & (counts >= _ENOUGH_CASES) & (shares >= _LEAST_SHARE)
     largest = np.argsort(-counts * is_heap, kind="stable")[: min(_MOST_HEAPS, len(counts) - 1)]
     return np.asarray(is_heap & np.isin(np.arange(len(counts)), largest))
 
@@ -117,10 +118,11 @@ def _upper_bound(distinct: Floats, counts: Floats, step: float, is_open: bool) -
     """
     top = float(distinct[-1])
     gap = top - float(distinct[::-1][min(np.searchsorted(np.cumsum(counts[::-1]), _EXTREMES), len(counts) - 1)])
-    bound = LARGEST_NUMBER if is_open else min(top + _REACH * gap, LARGEST_NUMBER)
+    reach = _REACH * max(_EXTREMES / float(counts.sum()), 1) ** 2  # a few rows may lie close together by chance
+    bound = LARGEST_NUMBER if is_open else min(top + reach * gap, LARGEST_NUMBER)
     if top <= 0:
         bound = min(bound, 0.0)
     for limit in _ROUND_BOUNDS:
-        if distinct[0] >= 0 and (1 - _CROWDED) * limit <= top - gap <= top <= limit:
+        if counts.sum() > _EXTREMES and distinct[0] >= 0 and (1 - _CROWDED) * limit <= top - gap <= top <= limit:
             bound = min(bound, limit)
     return float(np.floor(bound / step) * step) if step else bound
