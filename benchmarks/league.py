@@ -61,13 +61,13 @@ REJECT_PRICE = 0.4  # of the best constant action's loss
 FEWEST_ROWS = 400
 
 
-def load(path, state, scale=1):
+def load(path, state, scale=1, dtype=str):
     if not path.is_file():
         raise SystemExit(f"There is no {path}. Give the folder that holds the league's data sets.")
     frame = pd.read_csv(path, keep_default_na=False, na_values=[""])
     if (rows := max(int(scale * len(frame)), FEWEST_ROWS)) < len(frame):
         frame = frame.sample(rows, random_state=0, ignore_index=True)
-    return frame.drop(columns=state), frame[state].to_numpy(str)
+    return frame.drop(columns=state), frame[state].to_numpy(dtype)
 
 
 def folds(frame):

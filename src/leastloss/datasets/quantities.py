@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from leastloss.datasets.amounts import check_units, notations
 from leastloss.datasets.labelled import LabelledRows, Labeller, weight_scale
 from leastloss.datasets.sampling import Dataset, absent_role_notes, open_stream, sample_size, sampled_dataset
 from leastloss.io.stream import Block, Stream
@@ -39,8 +40,7 @@ class QuantityLabeller(Labeller):
 
     def _values(self, table: Table) -> Floats:
         remedy = Message("The state must be a number. Correct or empty the cell.")
-        is_plain = not (self.notation.unit or self.notation.is_scaled)
-        table = table if is_plain or table.notations else table.with_notations({key(self.column): self.notation})
+        table = table.with_notations({**table.notations, key(self.column): self.notation})
         return valid_numeric_values(table, self.column, "number", remedy)
 
 
@@ -50,11 +50,17 @@ def read_quantities(problem: ProblemSpec, data: object, reading: Reading, spec: 
     return draw_quantities(problem, stream, sample_size(stream.head, kinds, None, stream.is_whole))
 
 
-def draw_quantities(problem: ProblemSpec, stream: Stream, limit: float) -> Dataset:
-    """Return the stream's rows that have a state, with a sample of about `limit` if there are more."""
+def draw_quantities(problem: ProblemSpec, stream: Stream, limit: float, notation: Notation | None = None) -> Dataset:
+    """Return the stream's rows that have a state, with a sample of about `limit` if there are more.
+
+    The state is read in the given `notation`, as later rows must be; or else in that of the first rows.
+    """
     head, column = stream.head, problem.state or ""
     group = problem.group if problem.group and head.find(problem.group) else None
-    labeller = QuantityLabeller(column, _ONE_BAND, problem.weight, 1.0, group, notation=head.written_in(column))
+    if notation is None:
+        check_units(head, [column])
+        notation = notations(head, [column]).get(key(column), Notation())
+    labeller = QuantityLabeller(column, _ONE_BAND, problem.weight, 1.0, group, notation=notation)
     rows, weight, blanks, reading_notes = stream.blocks.map_reduce(partial(_totals, labeller))
     if not rows:
         raise InputError(
@@ -65,7 +71,7 @@ def draw_quantities(problem: ProblemSpec, stream: Stream, limit: float) -> Datas
     dataset = sampled_dataset(stream, labeller, np.array([rows]), counts, blanks.count, limit)
     left_out = [f"Left out {counted(blanks.count, 'row')} without a state, from {blanks.place}."] * (blanks.count > 0)
     notes = (*absent_role_notes(problem, head), *left_out, *dataset.notes)
-    return banded(replace(dataset, notes=notes, reading_notes=tuple(dict.fromkeys(reading_notes))))
+    return banded(replace(dataset, notes=notes, reading_notes=tuple(dict.fromkeys(reading_notes)), notation=notation))
 
 
 def quantities_in_memory(table: Table, values: Floats, weights: Floats) -> Dataset:

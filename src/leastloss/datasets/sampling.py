@@ -12,7 +12,7 @@ from leastloss.io.stream import Block, Stream
 from leastloss.models.registry import ModelSpec
 from leastloss.problem.sections import NO_RESULT
 from leastloss.problem.spec import ProblemSpec
-from leastloss.tables import MOST_CHARACTERS, Kind, Reading, Table, case_weights
+from leastloss.tables import MOST_CHARACTERS, Kind, Notation, Reading, Table, case_weights
 from leastloss.tables.row_hashes import scrambled
 from leastloss.utils import Blocks, Flags, Floats, InputError, Ints, LocalBlocks, Message, key, quoted, suggestion
 
@@ -53,6 +53,8 @@ class Dataset:
     weights_are_counts: bool = True
     """Whether a row of weight 3 is three independent cases. If not, it is one case that matters three times as much."""
     unlabelled: Unlabelled | None = None
+    notation: Notation | None = None
+    """How the state is written, if it is a number that was read from a table."""
 
     @classmethod
     def from_memory(cls, rows: LabelledRows, limit: float) -> Self:
@@ -109,7 +111,7 @@ def read_dataset(problem: ProblemSpec, data: object, reading: Reading, spec: Mod
 def open_stream(
     problem: ProblemSpec, data: object, reading: Reading, spec: ModelSpec
 ) -> tuple[Stream, dict[str, Kind | None]]:
-    """Return the data as a stream, and the columns that this model will read, with their kinds where those are stated."""
+    """Return the data as a stream, and the columns that this model will read, with any kinds that are stated."""
     named = dict(problem.named_columns())
     stream = Stream.of(data, list(named), reading, problem.state)
     for name, place in named.items():

@@ -126,7 +126,7 @@ class BayesRegressor(RegressorMixin, TableEstimator):  # type: ignore[misc]
         return self._of_beliefs(X, lambda beliefs: beliefs.quantiles(wanted).T)
 
     def _of_beliefs(self, X: Any, summary: Callable[[QuantityBeliefs], Floats]) -> Floats:
-        """Return a summary of each row's belief, with the rows along the first axis. Refuse a row that cannot be read."""
+        """Return a summary of each row's belief, rows first. Refuse a row that cannot be read."""
         check_is_fitted(self)
         with rewording_errors():
             notes = RowNotes(len(table := self._read(X, reset=False)))

@@ -79,12 +79,15 @@ class TrainingSet:
 
     def weighted(self, weights: Floats) -> Self:
         """Return the same rows under other weights, (n_rows,), less those whose weight is 0."""
-        kept = np.flatnonzero(weights)
+        return replace(self, weights=weights).take(np.flatnonzero(weights))
+
+    def take(self, kept: Ints) -> Self:
+        """Return the rows with these indices."""
         return replace(
             self,
             features=self.features.take(kept),
             states=self.states[kept],
-            weights=weights[kept],
+            weights=self.weights[kept],
             found_clusters=self.found_clusters and self.found_clusters.take(kept),
             times=None if self.times is None else self.times[kept],
             cluster_hashes=None if self.cluster_hashes is None else self.cluster_hashes[kept],

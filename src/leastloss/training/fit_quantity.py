@@ -104,7 +104,7 @@ class QuantityTrainer(BaseTrainer):
 
 
 def _value_notes(dataset: Dataset) -> Iterator[str]:
-    """Yield a note if the state never changes, or if one or two lie so far out that the belief leaves no room for them."""
+    """Yield a note if the state never changes, or if one or two lie too far out for the belief to allow for."""
     assert dataset.sample.values is not None
     values = np.sort(dataset.sample.values)
     if values[0] == values[-1]:

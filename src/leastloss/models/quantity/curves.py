@@ -25,8 +25,11 @@ from leastloss.utils import Flags, Floats, Ints
 _ROUNDS = {HUBER: 5, LOG_SCALE: 4, LOGISTIC: 6}
 _PRIOR_SCALE = {HUBER: 1.0, LOG_SCALE: 0.3, LOGISTIC: 2.0}  # times the standard deviations of the classes' scorecard
 _INTERCEPT_SD = 5.0
-_POOLING, _ANCHORING = 0.3, 0.2  # in coefficients' worth: of a column's widths to all columns', and of those to 1
-_ANCHOR = 0.1
+_POOLING, _ANCHORING = (
+    0.3,
+    0.2,
+)  # in coefficients' worth: of a column's widths to all columns', and of those to the anchor
+_ANCHOR = 0.1  # the multiple of its first variance that a kind of curve has, until the rows show another
 _FREQUENCIES = (2, 5, 12)  # the last of each group of cosines
 _DENSE_CURVES, _DENSE_BLOCK = 96, 8192
 _MOST_STEPS, _TOLERANCE = 40, 0.3  # the latter in nats
@@ -77,7 +80,7 @@ class Design:
         return self.basis.layout.scatter(self.positions, weights[:, None] / weights.sum())[: -kernels.PADDING, 0]
 
     def by_entry(self, amounts: Floats) -> Floats:
-        """Return how much of the rows' `amounts`, (n_rows, WIDTH), falls to each entry: (n_entries + PADDING, WIDTH)."""
+        """Return the rows' `amounts`, (n_rows, WIDTH), summed at each entry: (n_entries + PADDING, WIDTH)."""
         sums = aligned_zeros(self.basis.layout.starts[-1] + kernels.PADDING, WIDTH)
         kernels.scatter_tables(sums, self.basis.layout.indexing, self.positions, amounts, _LANES)
         return sums
@@ -184,7 +187,7 @@ class _InverseHessian(NamedTuple):
         hessians[:, index, index] = hessians[:, index, index] * (1 + 1e-10) + 1 / priors[dense, :fits].T
         blocks, variances = np.linalg.inv(hessians), 1 / (diagonal + 1 / priors)
         variances[dense, :fits] = blocks[:, index, index].T
-        return cls(variances, dense, blocks)
+        return cls(variances, dense, np.asarray(blocks, np.float64))
 
     def times(self, vectors: Floats) -> Floats:
         """Return its product with a vector for each fit: (n_curves, WIDTH)."""
@@ -194,7 +197,7 @@ class _InverseHessian(NamedTuple):
 
 
 def solve(times: Callable[[Floats], Floats], precondition: Callable[[Floats], Floats], residual: Floats) -> Floats:
-    """Return x with `times(x)` near `residual`, (n_curves, WIDTH), by preconditioned conjugate gradients in each lane."""
+    """Return x with `times(x)` near `residual`, (n_curves, WIDTH), by conjugate gradients in each lane."""
     solution, direction = np.zeros(residual.shape), precondition(residual)
     size = np.einsum("cf,cf->f", residual, direction)
     for _ in range(_MOST_STEPS):

@@ -4,6 +4,7 @@ Both look at the normal score of the state's rank, in which heaps count and outl
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -23,6 +24,7 @@ _FEWEST_ROWS_FORWARD = 50
 _LEAST_GAIN = 1.0  # in nats
 _RIDGES = (30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03)  # the noise's variance over that of a token's weight
 _FEWEST_ROWS_PER_TOKEN = 2
+_MEDIAN_SQUARE = 0.455  # of a standard normal
 
 
 def learn_predictors(
@@ -87,18 +89,32 @@ def _forward_tested(offered: Predictors, rows: TrainingSet, folds: FoldWeights, 
     dropped = [k for fit, k in enumerate(tried, 1) if not helps[fit]]
     excluded = np.isin(np.arange(len(cells)), dropped)[:, None] & np.ones(WIDTH, bool)
     tested = fit_curves(design, FoldWeights.of([early], [late]), HUBER, targets, 0.0, excluded) if dropped else tests
-    folded = fit_curves(Design.of(cells, categories, rows.weights), folds, HUBER, targets, 0.0, excluded)
+    folded = fit_curves(whole := Design.of(cells, categories, rows.weights), folds, HUBER, targets, 0.0, excluded)
     # The ratio of two variances has a standard error of about √(2 / n). Within that, nothing drifts.
     excess = (tested.noise / folded.noise) ** 2 - 1
     excess = excess if excess > np.sqrt(2 / np.count_nonzero(late)) else 0.0
     horizon = float(np.average(rows.times[late > 0], weights=late[late > 0]) - rows.times[early > 0].max())
-    drift = replace(offered.drift, excess=float(excess), horizon=horizon if np.isfinite(horizon) else 1.0)
+    horizon = horizon if np.isfinite(horizon) else 1.0
+    if tried:  # one test is one step of the level's walk, and its curve has many
+        level = whole.basis.layout.split(whole.entries(folded.coefficients))[tried[0]][:-2]
+        excess = max(
+            excess,
+            _step_variance(np.asarray(whole.basis.layout.axes[tried[0]].knots), level, horizon) / folded.noise**2,
+        )
+    drift = replace(offered.drift, excess=float(excess), horizon=horizon)
     kept = [k for k in range(len(offered.parts)) if k not in dropped]
     return Predictors(tuple(offered.sources[k] for k in kept), tuple(offered.parts[k] for k in kept), (), drift)
 
 
+def _step_variance(times: Floats, levels: Floats, horizon: float) -> float:
+    """Return the variance of a curve's change over the horizon, lone jumps aside. The arrays are (n_knots,)."""
+    starts = np.linspace(times[0], max(times[-1] - horizon, times[0]), 100)
+    changes = np.interp(starts + horizon, times, levels) - np.interp(starts, times, levels)
+    return float(np.median(changes**2)) / _MEDIAN_SQUARE
+
+
 def _text_score(texts: Texts, folds: FoldWeights, targets: Floats) -> tuple[TextScore, Floats]:
-    """Return the ridge regression of each fit's `targets`, (n_rows, WIDTH), on a text, and its held-out scores: (n_rows,).
+    """Return the ridge regression of `targets`, (n_rows, WIDTH), on a text, and its held-out scores: (n_rows,).
 
     The penalty is eased for as long as the held-out rows gain.
     """
@@ -106,7 +122,7 @@ def _text_score(texts: Texts, folds: FoldWeights, targets: Floats) -> tuple[Text
     starts, tokens = texts.tokens.starts, counts.find(texts)
     used = np.flatnonzero(counts.values >= _FEWEST_ROWS_PER_TOKEN)
     parts_of_matrix = np.repeat(damping(texts), np.diff(starts)), tokens, starts
-    matrix = sparse.csr_array(parts_of_matrix, (len(targets), len(counts.keys)))[:, used]
+    matrix: Any = sparse.csr_array(parts_of_matrix, (len(targets), len(counts.keys)))[:, used]
     # A rare token may have a larger effect than a common one.
     rarity = 1 + np.log(folds.weights.sum() / counts.values[used])
     priors = (rarity / np.average(rarity, weights=counts.values[used]) if len(used) else rarity)[:, None]

@@ -11,11 +11,11 @@ from leastloss.models.cross_validation import FOLDS
 from leastloss.models.quantity.copula import Copula
 from leastloss.models.quantity.curves import Design, FittedCurves, fit_curves
 from leastloss.models.quantity.derive import learn_predictors
-from leastloss.models.quantity.families import HUBER, HUBER_BEND, LOG_SCALE, LOGISTIC
-from leastloss.models.quantity.folds import WIDTH, FoldWeights
+from leastloss.models.quantity.families import HUBER, HUBER_BEND, LOG_SCALE, LOGISTIC, row_losses
+from leastloss.models.quantity.folds import WIDTH, FoldWeights, effective_cases, in_standard_order
 from leastloss.models.quantity.forest import pool_with_forest
 from leastloss.models.quantity.growing import BinnedFolds, boost
-from leastloss.models.quantity.model import QuantityModel, Score, transformed_forecasts, unlearned
+from leastloss.models.quantity.model import QuantityModel, Score, ScoreLimits, transformed_forecasts, unlearned
 from leastloss.models.quantity.residuals import ResidualShapes, predictive_quantiles
 from leastloss.models.quantity.structure import elaborated
 from leastloss.models.quantity.support import Support
@@ -24,15 +24,16 @@ from leastloss.models.quantity.trees import ObliviousTrees
 from leastloss.models.registry import ModelSpec
 from leastloss.models.training_set import TrainingSet
 from leastloss.tables import ENOUGH_BLANKS, LARGEST_NUMBER
-from leastloss.utils import Floats, Ints
+from leastloss.utils import Flags, Floats, Ints
 
 _ENOUGH_HELD_OUT = 4000
 _ROWS_TO_TRANSFORM, _FEWEST_TO_TRANSFORM = 5000, 8
-_POWERS, _LEAST_GAIN = (0.5, 0.25, 0.0), 2.0  # the latter in nats, over no transform
+_POWERS, _LEAST_GAIN = (0.5, 0.25, 0.0), 0.25  # the latter over no transform, in nats per √rows
 _KNOT_LEVELS = [0.005, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.995]
 _VOUCHED = 0.002  # the share of held-out spreads at each end, beyond which none is trusted
 _LEAST_SCALE = 1e-6
 _FEWEST_UNSEEN = 50
+_FEWEST_TO_WEIGH, _LEAST_VARIATION, _MOST_VARIATION = 200, 0.4, 1.5  # the latter two in the log of a scale
 _FEWEST_FOR_SPREAD, _CAPPED_SQUARE = 40, 16.0  # the latter in squares of the scale
 
 
@@ -72,13 +73,14 @@ def fit_quantity(spec: ModelSpec, rows: TrainingSet, clock: int | None = None) -
 
     `clock` is the index of the column that holds the rows' `times`, if any does.
     """
-    assert rows.values is not None
     with threads.serial_blas():
-        return _fit(spec, rows, rows.values, clock)
+        return _fit(spec, in_standard_order(rows), clock)
 
 
-def _fit(spec: ModelSpec, rows: TrainingSet, values: Floats, clock: int | None) -> QuantityModel:
-    weights, cases, folds = rows.weights, rows.cases, FoldWeights.cross_validating(rows)
+def _fit(spec: ModelSpec, rows: TrainingSet, clock: int | None) -> QuantityModel:
+    values = rows.values
+    assert values is not None
+    weights, cases, folds = rows.weights, effective_cases(rows), FoldWeights.cross_validating(rows)
     ranks, support = _normal_scores(values, weights), Support.fit(values, cases, spec.reads_scores)
     # Another system's forecast follows the level itself, which curves in a forward test could not.
     predictors, cells = learn_predictors(replace(rows, times=None) if spec.reads_scores else rows, folds, ranks, clock)
@@ -86,7 +88,7 @@ def _fit(spec: ModelSpec, rows: TrainingSet, values: Floats, clock: int | None) 
     design, binned = Design.of(cells, categories, weights), BinnedFolds.of(cells, categories, ranks, folds)
     sample, rest = _Sample(cells, categories, design, binned, folds), np.flatnonzero(~np.isin(values, support.heaps))
 
-    transform = _choose_transform(sample.take(rest), values[rest], support.step)
+    transform = _choose_transform(sample.take(rest), values[rest], support, spec.reads_scores)
     least_forecast = -LARGEST_NUMBER if transform.power == 1 else float(values[rest].min())
     forecasts = transformed_forecasts(transform, cells[0, rest], least_forecast) if spec.reads_scores else None
     sample, centre = _fit_centre(spec, sample, rest, transform.forward(values[rest]), forecasts)
@@ -99,6 +101,8 @@ def _fit(spec: ModelSpec, rows: TrainingSet, values: Floats, clock: int | None) 
     means = np.add.reduceat(shares[:, None] * curves, layout.starts[:-1])
     intercepts = (means.sum(axis=0) + [each.score.intercept for each in fitted]).tolist()
     is_learned = _learned_entries(sample.design, shares * weights.sum())
+    is_linear = transform.power == 1 or spec.reads_scores
+    greatest_centre = LARGEST_NUMBER if is_linear else float(min(centre.in_sample.max(initial=0), jittered.max()))
     chances = np.array([*(weights @ (values == heap) for heap in support.heaps), weights[rest].sum()]) / weights.sum()
     return QuantityModel(
         name=spec.name,
@@ -112,7 +116,7 @@ def _fit(spec: ModelSpec, rows: TrainingSet, values: Floats, clock: int | None) 
         support=support,
         transform=transform,
         residuals=residuals,
-        limits=np.append(vouched, least_forecast),
+        limits=ScoreLimits(greatest_centre, float(vouched[0]), float(vouched[1]), least_forecast),
         copula=Copula.fit(cells, binned.bins[0], categories, unlearned(layout, is_learned, cells), weights),
         marginal=np.append(chances, predictive_quantiles(jittered, weights[rest], cases[rest].sum())),
     )
@@ -136,8 +140,33 @@ def _fit_centre(
     if (design := elaborated(sample.design, sample.cells, residuals, weights, strengths)) is not sample.design:
         own = (sample := replace(sample, design=design)).take(rows)
         curves = fit_curves(own.design, own.folds, HUBER, targets, offsets)
-    centre = _completed(spec, own, HUBER, targets, curves)
+    centre = _completed(spec, own, HUBER, targets, _reweighted(own, targets, offsets, curves))
     return sample, centre._replace(score=replace(centre.score, slope=float(slopes[0])))
+
+
+def _reweighted(sample: _Sample, targets: Floats, offsets: Floats | float, curves: FittedCurves) -> FittedCurves:
+    """Return the curves refitted with less weight on the rows whose spread is wide, if it plainly varies.
+
+    Where curves cannot follow the truth, those weights would give up the wide rows for the narrow. Held-out rows show
+    that, and the curves then stay as they are.
+    """
+    folds, held = sample.folds, sample.folds.held_out
+    if len(targets) < _FEWEST_TO_WEIGH:
+        return curves
+    sizes = np.abs(targets - curves.scores[np.arange(len(targets)), folds.held.argmax(axis=1)]) / curves.noise
+    whole = FoldWeights.of([folds.weights], [np.zeros(len(targets))])
+    logs = fit_curves(sample.design, whole, LOG_SCALE, np.maximum(sizes, 1e-3)).scores[:, 0]
+    logs -= np.average(logs, weights=folds.weights)
+    if np.average(logs**2, weights=folds.weights) < _LEAST_VARIATION**2:
+        return curves
+    precisions = np.exp(-2 * logs.clip(-_MOST_VARIATION, _MOST_VARIATION))
+    weighted = folds.times(precisions / np.average(precisions, weights=folds.weights))
+    refitted = fit_curves(sample.design, weighted, HUBER, targets, offsets)._replace(noise=curves.noise)
+    before, after = (
+        row_losses(HUBER, curves.noise, targets[held[0]], each.scores[held]) for each in (curves, refitted)
+    )
+    is_worse = (after - before) @ folds.held[held] > np.sqrt((after - before) ** 2 @ folds.held[held])
+    return curves if is_worse else refitted
 
 
 def _fit_heap(spec: ModelSpec, sample: _Sample, values: Floats, heaps: Floats) -> _FittedScore:
@@ -169,8 +198,8 @@ def _fit_spread(
 ) -> tuple[_FittedScore, ResidualShapes, Floats]:
     """Return the score of the spread, the shapes, and the range of that score, (2,), from held-out residuals.
 
-    `targets` and `cases` are (n_rows,). The scale is first a curve of the centre, and the columns then add to its log. The shapes are of residuals over
-    scales that were fitted without them too.
+    `targets` and `cases` are (n_rows,). The scale is first a curve of the centre, and the columns then add to its log.
+    The shapes are of residuals over scales that were fitted without them too.
     """
     rows, folds, centres = centre.folds.held_out[0], centre.folds.of_held_out(), centre.held_out
     if not len(rows):  # a lone row, of which the support is a point
@@ -206,19 +235,20 @@ def _narrowing(held_out: Floats, in_sample: Floats, weights: Floats) -> float:
     Half of the gap between held-out and in-sample squared error is the variance of the fit. The whole fit has the
     fold's rows too, and so that much less of it.
     """
-    held, own = (weights @ np.minimum(each**2, _CAPPED_SQUARE) for each in (held_out, in_sample))
-    return (
-        float(np.sqrt(1 - max(1 - own / held, 0) / 2 / FOLDS)) if held and weights.sum() >= _FEWEST_FOR_SPREAD else 1.0
-    )
+    held, own = (float(weights @ np.minimum(each**2, _CAPPED_SQUARE)) for each in (held_out, in_sample))
+    if not held or weights.sum() < _FEWEST_FOR_SPREAD:
+        return 1.0
+    return float(np.sqrt(1 - max(1 - own / held, 0) / 2 / FOLDS))
 
 
-def _choose_transform(sample: _Sample, values: Floats, step: float) -> PowerTransform:
+def _choose_transform(sample: _Sample, values: Floats, support: Support, evens_spread: bool) -> PowerTransform:
     """Return the transform under which curves give the values, (n_rows,), the greatest likelihood.
 
-    Residuals are taken to be Laplace's, with a scale for each quarter of the fitted values. So the choice is of the
-    scale on which effects add, and is little swayed by a spread that grows with the centre.
+    Residuals may have any shape, and have a scale for each quarter of the fitted values. So the choice is of the scale
+    on which effects add, and is little swayed by skew, or by a spread that grows with the centre. If it `evens_spread`,
+    they have one scale, which then also holds beyond the range of the rows.
     """
-    weights = sample.folds.weights
+    weights, step = sample.folds.weights, support.step
     least, median = float(values.min()), float(weighted_quantiles(values, weights, [0.5])[0])
     plain = PowerTransform.standardising(1.0, median, values, weights)
     if len(values) < _FEWEST_TO_TRANSFORM or least == values.max():
@@ -226,19 +256,28 @@ def _choose_transform(sample: _Sample, values: Floats, step: float) -> PowerTran
     below = least - max((median - least) / 10, step) if median > least or step else least - plain.unit / 10
     origins = [0.0] * (least > 0) + [below] * (least <= 0 or below > median / 2)
     rows = np.arange(0, len(values), -(-len(values) // _ROWS_TO_TRANSFORM))
-    values, weights = winsorised(values[rows], weights[rows], 0.002), weights[rows]
+    values, weights = winsorised(support.jittered(values[rows]), weights[rows], 0.002), weights[rows]
     powers = [PowerTransform.standardising(power, origin, values, weights) for origin in origins for power in _POWERS]
     options, targets = [plain, *powers], np.zeros((len(rows), WIDTH))
     targets[:, : len(options)] = np.transpose([each.forward(values) for each in options])
     folds = FoldWeights.of([weights] * len(options), [0 * weights] * len(options))
+    levels = [] if evens_spread else [0.25, 0.5, 0.75]
     fitted, likelihoods = fit_curves(sample.design.take(rows), folds, HUBER, targets, rounds=1).scores, []
     for option, own, scores in zip(options, targets.T, fitted.T, strict=False):
-        quarters = np.searchsorted(weighted_quantiles(scores.round(9), weights, [0.25, 0.5, 0.75]), scores.round(9))
+        quarters = np.searchsorted(weighted_quantiles(scores.round(9), weights, levels), scores.round(9))
         sizes, totals = np.bincount(quarters, weights * np.abs(own - scores)), np.bincount(quarters, weights)
         scales = (sizes + 10 * sizes.sum() / totals.sum()) / (totals + 10) + _LEAST_SCALE
-        likelihoods.append(weights @ option.log_slope(values) - totals @ np.log(scales))
-    likelihoods[0] += _LEAST_GAIN
+        entropy = _entropy((own - scores) / scales[quarters], weights)
+        likelihoods.append(weights @ (option.log_slope(values) - entropy) - totals @ np.log(scales))
+    likelihoods[0] += _LEAST_GAIN * np.sqrt(weights.sum())
     return options[int(np.argmax(likelihoods))]
+
+
+def _entropy(residuals: Floats, weights: Floats) -> float:
+    """Return the entropy of some residuals, (n_rows,), up to a constant: the mean log of the gaps between quantiles."""
+    count = int(np.sqrt(len(residuals)) / 2) + 2
+    levels = np.linspace(0, 1, count + 1).clip(0.2 / count, 1 - 0.2 / count)
+    return float(np.log(np.diff(weighted_quantiles(residuals, weights, levels)) + _LEAST_SCALE).mean())
 
 
 def _normal_scores(values: Floats, weights: Floats) -> Floats:
@@ -264,8 +303,10 @@ def _learned_entries(design: Design, counts: Floats) -> Ints:
     They can speak of any number, of a category that they have, and of a blank that they have a few times. If they have
     many categories only once, those were unseen in their folds, and so speak for all unseen ones.
     """
-    layout, learned = design.basis.layout, []
+    layout = design.basis.layout
+    learned: list[Flags] = []
     for axis, own in zip(layout.axes, layout.split(counts), strict=False):
         has_rare = axis.knots is None and np.count_nonzero((own[:-2] > 0) & (own[:-2] < 1.5)) >= _FEWEST_UNSEEN
-        learned += [(own[:-2] > 0) | has_rare | (axis.knots is not None), [own[-2].round(9) >= ENOUGH_BLANKS, has_rare]]
+        is_seen = (own[:-2] > 0) | has_rare | (axis.knots is not None)
+        learned.append(np.append(is_seen, [own[-2].round(9) >= ENOUGH_BLANKS, has_rare]))
     return np.concatenate(learned).astype(np.int64)

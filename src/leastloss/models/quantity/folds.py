@@ -13,11 +13,45 @@ from leastloss.utils import Floats, Ints
 WIDTH = 8
 """The width of the arrays that have a lane for each fit. The last lane is never used."""
 _PERIODS = 50
+_MOST_COPIES = 5000
+
+
+def in_standard_order(rows: TrainingSet) -> TrainingSet:
+    """Return the rows in order of value, so that their order in the table does not choose their folds.
+
+    Where the weights are a few whole numbers, a row is repeated that often, and so gives the same model as its copies.
+    """
+    if 1 < rows.weights.max() <= rows.weights.sum() <= _MOST_COPIES and not (rows.weights % 1).any():
+        rows = rows.take(np.repeat(np.arange(len(rows)), rows.weights.astype(int)))
+        codes, is_one_case = rows.clusters
+        codes = np.where(is_one_case[codes], codes, len(is_one_case) + np.arange(len(rows)))
+        clusters = Clusters(codes, np.pad(is_one_case, (0, len(rows))))
+        rows = replace(rows, weights=np.ones(len(rows)), found_clusters=clusters)
+    # Ties go by a sum that the columns' units, origins and order leave unchanged.
+    key = np.zeros(len(rows))
+    for column in rows.cells:
+        low, high = np.fmin.reduce(column), np.fmax.reduce(column)
+        key += np.rint(np.nan_to_num((column - low) / (high - low), nan=-0.5) * 1e6 + 0.123) if low < high else 0
+    assert rows.values is not None
+    return rows.take(np.lexsort((key, rows.values)))
+
+
+def effective_cases(rows: TrainingSet) -> Floats:
+    """Return how much each row tells of the shape of a distribution, (n_rows,), for rows in standard order.
+
+    A row that is one case counts at most 1, and its copies nothing. The other rows of its cluster count on their own,
+    since their weights already allow for what they have in common.
+    """
+    assert rows.values is not None
+    codes, is_one_case = rows.clusters
+    same_cells = (rows.cells[:, 1:] == rows.cells[:, :-1]) | np.isnan(rows.cells[:, 1:])
+    is_copy = np.append(False, (np.diff(codes) == 0) & (np.diff(rows.values) == 0) & same_cells.all(axis=0))
+    return np.where(is_one_case[codes], np.minimum(rows.weights, 1) * ~is_copy, rows.weights)
 
 
 @dataclass(frozen=True, eq=False)
 class FoldWeights:
-    """The weights of the rows in each fit. In cross-validation the first fit has all rows, and the others a fold less."""
+    """The rows' weights in each fit. In cross-validation the first has all rows, and each other a fold less."""
 
     fitted: Floats
     """The weights that each fit learns from: (n_rows, WIDTH)."""
@@ -68,6 +102,10 @@ class FoldWeights:
     def take(self, rows: Ints) -> Self:
         """Return the same fits of only these rows."""
         return type(self)(self.fitted[rows], self.held[rows], self.count)
+
+    def times(self, factors: Floats) -> Self:
+        """Return the same fits with each row's weights multiplied by a factor above 0: (n_rows,)."""
+        return type(self)(self.fitted * factors[:, None], self.held * factors[:, None], self.count)
 
     def first(self, enough: float) -> Self:
         """Return as few of the fits as hold out this many rows, or else all."""

@@ -65,4 +65,4 @@ def pool_with_forest(
 
 def _as_score(trees: Trees) -> Trees:
     """Return the trees with their plain sum as the evidence of a single state."""
-    return replace(trees, roots=trees.roots * [1, 0], log_shares=np.zeros(1))
+    return replace(trees, roots=trees.roots * np.array([1, 0]), log_shares=np.zeros(1))

@@ -20,7 +20,7 @@ _RATE = {HUBER: 0.15, LOG_SCALE: 0.15, LOGISTIC: 0.3}
 _PENALTY = {HUBER: 8.0, LOG_SCALE: 30.0, LOGISTIC: 1.0}  # on a leaf's square, over the noise's variance
 _DEPTH = 5
 _TREES_AT_ONCE, _PATIENCE = 10, 2
-_LEAST_GAIN, _LEAST_GAIN_PER_ROW = 2.0, 0.001  # in nats: of all the trees, and of each batch
+_LEAST_GAIN, _LEAST_GAIN_PER_ROW = 2.0, 0.0003  # in nats: of all the trees, and of each batch
 _SEARCHED_SHARE, _MOST_SEARCHED = 0.5, 30_000  # of the rows, to choose a tree's conditions on
 _FEWEST_ROWS = 40
 _CATEGORY_PRIOR = 5.0  # rows
@@ -72,7 +72,7 @@ def _edges(cells: Floats, most: int) -> Floats:
 
 
 def _category_bins(codes: Ints | None, count: int, targets: Floats, weights: Floats) -> Ints:
-    """Return a bin from 1 up for each of so many categories, in order of their mean targets. A blank's code is `count`."""
+    """Return each category's bin, by mean target; 0 if it has no rows. A blank's code is `count`."""
     if codes is None:
         return np.empty(0, np.int64)
     totals, sums = (np.bincount(codes, each, count + 1)[:count] for each in (weights, weights * targets))
@@ -133,7 +133,8 @@ def boost(binned: BinnedFolds, folds: FoldWeights, family: int, targets: Floats,
             break
     grow(0, slice(0, best))
     best_scores[0] = scores[0]
-    return Boosted(ObliviousTrees(*(each[0, :best].copy() for each in (conditions, values, shares))), best_scores.T)
+    kept = ObliviousTrees(conditions[0, :best].copy(), values[0, :best].copy(), shares[0, :best].copy())
+    return Boosted(kept, best_scores.T)
 
 
 @kernel
@@ -215,9 +216,9 @@ def _sum_candidates(
     histogram: Floats,
     sums: Floats,
 ) -> None:
-    """Fill `sums`, (n_nodes, 2, n_candidates + 1), with the gradient and curvature of the `rows` that meet each condition.
+    """Fill `sums`, (n_nodes, 2, n_candidates + 1), with the gradients and curvatures of some `rows`.
 
-    The last sum is of all the node's rows. A row's node is the lowest digits of its leaf.
+    The sums are of those that meet each condition, and then of all. A row's node is the lowest digits of its leaf.
     """
     nodes, width = len(sums), histogram.shape[1]
     histogram.reshape(-1)[: 2 * nodes * width] = 0.0

@@ -1,7 +1,7 @@
 """A fitted model of a state that is a number."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -39,6 +39,16 @@ class Score:
     """The slope on the transformed first predictor, if that is another system's forecast."""
 
 
+@dataclass(frozen=True)
+class ScoreLimits:
+    """How far the scores may go. On a log scale effects multiply, and a row with many extremes would run off."""
+
+    greatest_centre: float
+    least_spread: float
+    greatest_spread: float
+    least_forecast: float
+
+
 @dataclass(frozen=True, eq=False)
 class QuantityModel:
     """A model that gives each row a belief about a number, from a few scores that are sums over its columns."""
@@ -56,8 +66,7 @@ class QuantityModel:
     support: Support
     transform: PowerTransform
     residuals: ResidualShapes
-    limits: Floats
-    """The least and the greatest `SPREAD` that held-out rows have vouched for, and the least forecast: (3,)."""
+    limits: ScoreLimits
     copula: Copula
     marginal: Floats
     """The chance of each heap and of the rest, and then the rest's transformed quantiles: (n_heaps + 1 + NODES,)."""
@@ -70,7 +79,7 @@ class QuantityModel:
         if not len(rows := np.flatnonzero(unknown.any(axis=0))):
             return beliefs
         mixed, heaps = np.tile(self.marginal, (len(rows), 1)), len(beliefs.chances)
-        partly = np.flatnonzero(~unknown.all(axis=0)[rows])
+        partly = np.flatnonzero(~unknown[:, rows].all(axis=0))
         for part in threads.slices(len(partly), self.rows_at_once):
             some = rows[partly[part]]
             scores = self.scores_of(self.filled(cells[:, some], unknown[:, some]))
@@ -149,9 +158,12 @@ class QuantityModel:
 
     def belief_at(self, scores: Floats, widening: Floats | float = 0.0) -> QuantityBeliefs:
         """Return the beliefs that follow from these scores, (n_scores, n_rows), with a log factor on their scales."""
-        centres, knots = scores[CENTRE].copy(), self.residuals.knots
+        limits, knots = self.limits, self.residuals.knots
+        centres = np.minimum(scores[CENTRE], limits.greatest_centre)
         places = np.interp(centres, knots, np.arange(len(knots)))
-        log_scales = np.interp(centres, knots, self.residuals.log_scales) + scores[SPREAD].clip(*self.limits[:2])
+        log_scales = np.interp(centres, knots, self.residuals.log_scales) + scores[SPREAD].clip(
+            limits.least_spread, limits.greatest_spread
+        )
         chances = np.ones((len(scores) - FIRST_HEAP + 1, len(centres)))
         for chance, log_odds in zip(chances, scores[FIRST_HEAP:], strict=False):  # each among what the earlier leave
             chance[:] = chances[-1] / (1 + np.exp(-log_odds.clip(-30, 30)))
@@ -187,7 +199,8 @@ class QuantityModel:
             and all(map(Axis.is_valid, self.layout.axes, categories))
             and self.curves.shape == (self.layout.starts[-1], len(self.scores)) == (len(self.curves), heaps + 2)
             and self.is_learned.shape == (self.layout.starts[len(categories)],)
-            and (self.limits.shape, self.marginal.shape) == ((3,), (heaps + 1 + NODES,))
+            and self.marginal.shape == (heaps + 1 + NODES,)
+            and bool(np.isfinite(astuple(self.limits)).all())
             and all(score.trees.is_valid(len(categories)) for score in self.scores)
             and all(score.forest is None or score.forest.is_valid(as_columns, 1) for score in self.scores)
             and all(np.isfinite([score.intercept, score.forest_share, score.slope]).all() for score in self.scores)
@@ -198,7 +211,7 @@ class QuantityModel:
         )
 
     def _forecasts(self, cells: Floats) -> Floats:
-        return transformed_forecasts(self.transform, cells[0], self.limits[2])
+        return transformed_forecasts(self.transform, cells[0], self.limits.least_forecast)
 
     def _terms(self, cells: Floats) -> Floats:
         """Return each table's part of the mean, (n_tables, n_rows), where all cells are known. Forests are left out.

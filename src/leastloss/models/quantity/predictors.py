@@ -33,7 +33,7 @@ class TextScore:
     """The weight of each token: (n_tokens,)."""
 
     def scores(self, texts: Texts) -> Floats:
-        """Return each text's score, (n_rows,). It is NaN for an unfamiliar text, and for a blank that is no evidence."""
+        """Return each text's score, (n_rows,): NaN for an unfamiliar text, and for a blank that is no evidence."""
         sums = self.counts.sums(texts.tokens.starts, self.counts.find(texts), self.weights, 1)[0]
         is_unknown = self.counts.unfamiliar(texts) | (texts.blank & (not texts.blank_is_token))
         return np.where(is_unknown, np.nan, sums * damping(texts))

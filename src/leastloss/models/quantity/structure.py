@@ -62,18 +62,17 @@ def _product_gains(bins: Ints, residuals: Floats, weights: Floats) -> Floats:
 def _with_cuts(axis: Axis, term: Term, cells: Floats, residuals: Floats, weights: Floats) -> tuple[Axis, Term]:
     """Return a column's table with a step wherever the residuals just above a gap differ from those just below."""
     rows = np.flatnonzero(~np.isnan(cells) & (weights > 0))
-    window = max(len(rows) // _WINDOWS, _LEAST_WINDOW)
-    if axis.knots is None or len(rows) <= 2 * window or np.isin(cells[rows[:1000]], axis.knots).all():
+    values, codes = np.unique(cells[rows] if axis.knots is not None else [], return_inverse=True)
+    if len(values) <= axis.missing:  # each value has a knot already
         return axis, term
-    rows = rows[np.argsort(cells[rows], kind="stable")]
-    values, at = cells[rows], np.arange(window, len(rows) - window + 1)
-    sums, totals = (np.append(0, np.cumsum(each[rows])) for each in (residuals * weights, weights))
-    jumps = np.abs(sums[at + window] - 2 * sums[at] + sums[at - window]) / np.sqrt(
-        totals[at + window] - totals[at - window]
-    )
-    jumps, found = jumps.round(6) * (values[at] > values[at - 1]), []
+    sums, totals = (np.append(0, np.cumsum(np.bincount(codes, each[rows]))) for each in (residuals * weights, weights))
+    window, at = totals[-1] * max(1 / _WINDOWS, _LEAST_WINDOW / len(rows)), totals[1:-1]
+    below, above = (np.interp(at + side, totals, sums) for side in (-window, window))
+    jumps = np.abs(above - 2 * sums[1:-1] + below) / np.sqrt(2 * window)
+    found: list[int] = []
+    jumps = jumps.round(6) * (at >= window) * (at + window <= totals[-1])
     while len(found) < _MOST_CUTS and jumps.max() > _CUT_BAR:
-        found.append(cut := at[jumps.argmax()])
-        jumps[np.abs(at - cut) < 3 * window] = 0
-    cuts = np.array(found, int)
-    return with_cuts(axis, term, values[cuts - 1], values[cuts], totals[cuts] / totals[-1]) if found else (axis, term)
+        found.append(cut := int(jumps.argmax()))
+        jumps[np.abs(at - at[cut]) < 3 * window] = 0
+    gaps = np.array(found, int)
+    return with_cuts(axis, term, values[gaps], values[gaps + 1], at[gaps] / totals[-1]) if found else (axis, term)

@@ -35,7 +35,7 @@ class Support:
         If it `is_open`, new rows may lie any distance beyond these, and only a sign or a heap bounds them.
         """
         distinct, codes = np.unique(values + 0.0, return_inverse=True)
-        counts = np.bincount(codes, cases)
+        counts = np.bincount(codes, cases).astype(float)
         is_heap = _are_heaps(counts)
         rest, rest_counts = distinct[~is_heap], counts[~is_heap]
         step = _step(distinct)
@@ -117,7 +117,7 @@ def _upper_bound(distinct: Floats, counts: Floats, step: float, is_open: bool) -
     against a limit, and far off where they thin out.
     """
     top = float(distinct[-1])
-    gap = top - float(distinct[::-1][min(np.searchsorted(np.cumsum(counts[::-1]), _EXTREMES), len(counts) - 1)])
+    gap = top - float(distinct[::-1][min(int(np.searchsorted(np.cumsum(counts[::-1]), _EXTREMES)), len(counts) - 1)])
     reach = _REACH * max(_EXTREMES / float(counts.sum()), 1) ** 2  # a few rows may lie close together by chance
     bound = LARGEST_NUMBER if is_open else min(top + reach * gap, LARGEST_NUMBER)
     if top <= 0:
