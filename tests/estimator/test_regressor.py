@@ -44,6 +44,12 @@ def test_a_table_of_counts_gives_its_own_distribution():
     np.testing.assert_array_equal(model.predict_quantiles(X[3:5], [0.2, 0.5, 0.8]), [[0, 1, 2], [1, 2, 3]])
 
 
+def test_one_case_that_outweighs_all_others_gives_no_certainty(sales):
+    X, y = sales
+    low, high = ll.BayesRegressor().fit(X, y, np.append(1e9, np.ones(299))).predict_quantiles(X, [0.1, 0.9]).T
+    assert np.mean((low <= y) & (y <= high)) > 0.75
+
+
 def test_an_id_is_left_out_with_a_warning(sales):
     X, y = sales
     with pytest.warns(UserWarning, match="'id' looks like an id") as caught:

@@ -218,6 +218,13 @@ def test_a_date_gives_what_holds_in_a_forward_test():
     assert later > 1.3 * soon
 
 
+def test_a_blank_date_has_the_latest_level_only_in_new_rows():
+    rng, days = np.random.default_rng(0), np.arange(600)
+    X = pd.DataFrame({"date": pd.Series(np.datetime64("2021-01-04") + days).mask(days % 15 == 1), "x": 0.0})
+    beliefs = believe(fitted(X, 20 * (days > 300) + rng.normal(size=600)), X[:2])
+    np.testing.assert_allclose(beliefs.quantiles([0.1, 0.9]), [[-1.3, 18.7], [1.3, 21.3]], atol=1)
+
+
 def test_words_have_effects_and_a_strange_text_is_unknown():
     rng = np.random.default_rng(0)
     words, effects = np.array(["".join(rng.choice([*"abcdefghijklmnop"], 6)) for _ in range(60)]), rng.normal(size=60)

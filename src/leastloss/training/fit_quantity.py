@@ -83,7 +83,10 @@ class QuantityTrainer(BaseTrainer):
             rows = replace(rows, times=clock(self.dataset.sample.table))
         else:  # a year, or a number whose kind is stated, is evidence as it stands
             index = None
-        return fit_quantity(self.spec, rows.weighted(weights * self.clustered.discounts), index)
+        weights = weights * self.clustered.discounts
+        if not self.dataset.weights_are_counts:  # one case that outweighed all others would show no spread
+            weights = np.minimum(weights, np.sort(weights)[:-1].sum() or np.inf)
+        return fit_quantity(self.spec, rows.weighted(weights), index)
 
     def left_out(self, model: QuantityModel) -> dict[str, str]:
         """Return the reason why each column gives this model no evidence."""

@@ -36,7 +36,7 @@ def learn_predictors(
     """
     plain = Features(rows.cells)
     predictors = _forward_tested(_offered(rows, clock), replace(rows, features=plain), folds, targets)
-    cells = predictors.cells(plain)
+    cells = predictors.cells(plain, are_new=False)
     if not rows.features.texts:
         return predictors, cells
     # A text is asked only for what the other columns leave, whose effects would otherwise be noise to it.
@@ -71,14 +71,14 @@ def _forward_tested(offered: Predictors, rows: TrainingSet, folds: FoldWeights, 
     """
     if rows.times is None or len(rows) < _FEWEST_ROWS_FORWARD or not (latest := make_folds(rows, 0, 0)):
         return offered
-    late, early, cells = latest[0], rows.weights_without(latest[0]), offered.cells(rows.features)
-    if not early.any():
+    late, early, cells = latest[0], rows.weights_without(latest[0]), offered.cells(rows.features, are_new=False)
+    if not np.isfinite(rows.times[early > 0]).any():
         return offered
     tried = [k for k, part in enumerate(offered.parts) if part != parts.CELL]
     # The first fit has all the parts, and each other lacks one. The knots end with the early rows, as a model's would.
     ahead, categories = cells.copy(), offered.categories(rows.columns)
     if parts.LEVEL in offered.parts:
-        ahead[tried[0]] = np.minimum(cells[tried[0]], cells[tried[0], early > 0].max())
+        ahead[tried[0]] = np.minimum(cells[tried[0]], rows.times[early > 0].max())
     design, forward = Design.of(ahead, categories, early + 1e-6 * rows.weights), [early] * (len(tried) + 1)
     excluded = np.zeros((len(cells), WIDTH), bool)
     excluded[tried, 1 + np.arange(len(tried))] = True
@@ -94,7 +94,6 @@ def _forward_tested(offered: Predictors, rows: TrainingSet, folds: FoldWeights, 
     excess = (tested.noise / folded.noise) ** 2 - 1
     excess = excess if excess > np.sqrt(2 / np.count_nonzero(late)) else 0.0
     horizon = float(np.average(rows.times[late > 0], weights=late[late > 0]) - rows.times[early > 0].max())
-    horizon = horizon if np.isfinite(horizon) else 1.0
     if tried:  # one test is one step of the level's walk, and its curve has many
         level = whole.basis.layout.split(whole.entries(folded.coefficients))[tried[0]][:-2]
         excess = max(

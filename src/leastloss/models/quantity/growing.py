@@ -180,7 +180,7 @@ def _grow(
             if level + 1 < depth:
                 half, side, chosen = 1 << level, 0, 0
                 for i in drawn[:size]:
-                    side += leaves[i] >> level
+                    side += np.int64(leaves[i]) >> level
                 # Only the rows on the smaller side are summed, and the other side's sums follow by subtraction.
                 side = int(2 * side < size)
                 for i in drawn[:size]:
@@ -223,7 +223,7 @@ def _sum_candidates(
     nodes, width = len(sums), histogram.shape[1]
     histogram.reshape(-1)[: 2 * nodes * width] = 0.0
     for i in rows:
-        pair, first, bins = load(slopes, i, _PAIR), (leaves[i] & (nodes - 1)) * width + 1, by_row[i]
+        pair, first, bins = load(slopes, i, _PAIR), (np.int64(leaves[i]) & (nodes - 1)) * width + 1, by_row[i]
         for j in range(len(bins)):
             line = first + starts[j] + bins[j]
             store(histogram, line, load(histogram, line, _PAIR) + pair)

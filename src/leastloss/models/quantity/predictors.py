@@ -12,7 +12,7 @@ from leastloss.utils import Floats
 CELL, LEVEL, WEEKDAY, SEASON, HOUR, TEXT = "cell", "level", "weekday", "season", "hour", "text"
 YEAR = 365.2425
 """The mean number of days in a year."""
-_FARTHEST_AHEAD = 25.0  # in horizons
+_FARTHEST_AHEAD, _LAG = 25.0, 0.2  # in horizons; the latest level is an average over rows about that old
 
 _OF_CELLS: dict[str, Callable[[Floats], Floats]] = {
     CELL: lambda cells: cells,
@@ -61,7 +61,7 @@ class Drift:
         if self.column is None:
             return float(np.log1p(self.excess) / 2)
         ahead = np.nan_to_num((features.cells[self.column] - self.latest) / self.horizon, nan=1.0)
-        return np.asarray(np.log1p(self.excess * ahead.clip(0, _FARTHEST_AHEAD)) / 2)
+        return np.asarray(np.log1p(self.excess * (ahead.clip(0, _FARTHEST_AHEAD) + _LAG * (ahead > 0))) / 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,8 +81,11 @@ class Predictors:
         pairs = zip(self.sources, self.parts, strict=True)
         return [7 if part == WEEKDAY else len(columns[j].categories) for j, part in pairs] or [0]
 
-    def cells(self, features: Features) -> Floats:
-        """Return the predictors of some rows: (n_predictors, n_rows). A row without a time gets the latest level."""
+    def cells(self, features: Features, are_new: bool = True) -> Floats:
+        """Return the predictors of some rows: (n_predictors, n_rows).
+
+        If they `are_new`, one without a time has the latest level.
+        """
         plain = len(features.cells)
         if self.parts == (CELL,) * plain and plain:
             return np.ascontiguousarray(features.cells)
@@ -94,7 +97,7 @@ class Predictors:
                 if is_text
                 else _OF_CELLS[part](features.cells[j])
             )
-            if part == LEVEL:
+            if part == LEVEL and are_new:
                 line[np.isnan(line)] = self.drift.latest
         return cells
 

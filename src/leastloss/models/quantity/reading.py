@@ -49,7 +49,8 @@ def map_beliefs(
             unfamiliar[text, rows] = model.unfamiliar(text, each)
         return work(rows, model.belief(features)), outside | (has_blanks & blank_is_odd)
 
-    done = threads.run(of_block, threads.slices(len(table), _TEXT_BLOCK_ROWS if texts else _BLOCK_ROWS))
+    blocks = threads.slices(len(table), _TEXT_BLOCK_ROWS if texts else _BLOCK_ROWS) or [slice(0, 0)]
+    done = threads.run(of_block, blocks)
     for j, (column, cells) in enumerate(zip(plain, parsed, strict=True)):
         if len(cells.unreadable) or column.kind == "count" or any(odd[j] for _, odd in done):
             notes.note_unusual(table, column, cells.values, model.unseen_is_evidence(j))
