@@ -20,6 +20,7 @@ from leastloss.training.fit_model import BaseTrainer
 from leastloss.utils import Floats, InputError, find, quoted
 
 _FEWEST_ROWS = 2
+_HEAVIEST = 0.1  # of the weight of all other cases
 _STRAY_RANGES = 10  # how far beyond all but two states one must lie, in ranges of the others, to be worth a note
 
 
@@ -85,7 +86,8 @@ class QuantityTrainer(BaseTrainer):
             index = None
         weights = weights * self.clustered.discounts
         if not self.dataset.weights_are_counts:  # one case that outweighed all others would show no spread
-            weights = np.minimum(weights, np.sort(weights)[:-1].sum() or np.inf)
+            others = np.sort(weights)[:-1]
+            weights = np.minimum(weights, max(others[-1], _HEAVIEST * others.sum()) or np.inf)
         return fit_quantity(self.spec, rows.weighted(weights), index)
 
     def left_out(self, model: QuantityModel) -> dict[str, str]:

@@ -180,7 +180,7 @@ def _grow(
             if level + 1 < depth:
                 half, side, chosen = 1 << level, 0, 0
                 for i in drawn[:size]:
-                    side += np.int64(leaves[i]) >> level
+                    side += int(leaves[i]) >> level
                 # Only the rows on the smaller side are summed, and the other side's sums follow by subtraction.
                 side = int(2 * side < size)
                 for i in drawn[:size]:
