@@ -29,7 +29,7 @@ from leastloss.problem.toml import read_keys
 from leastloss.storage import archive
 from leastloss.tables import Reading
 from leastloss.training import incremental
-from leastloss.training.fitted import FittedPolicy
+from leastloss.training.fitted import FittedNumberPolicy, FittedPolicy
 from leastloss.training.incremental import Update
 from leastloss.training.revise import Revision, revise
 from leastloss.training.stated import stated_policy
@@ -130,7 +130,7 @@ class Problem(ProblemSpec):
         """
         from leastloss.training.fit import fit
 
-        return Policy._of(fit(self, *_rows(data, reading), evaluate))
+        return _public(fit(self, *_rows(data, reading), evaluate))
 
     def compare(self, data: object, *, reading: Reading | None = None) -> "Comparison":
         """Return each model's held-out loss on the same rows, under this problem's losses.
@@ -160,7 +160,7 @@ class Problem(ProblemSpec):
         >>> policy.ask({"scan": "positive"}).posterior
         Belief({'ill': 0.333333, 'well': 0.666667})
         """
-        return Policy._of(stated_policy(self))
+        return _public(stated_policy(self))
 
 
 @dataclass(frozen=True, eq=False)
@@ -481,7 +481,7 @@ class Policy(FittedPolicy):
         >>> ll.Policy.load("credit.policy").problem.state
         'credit_risk'
         """
-        return Policy._of(archive.load(path, Problem))
+        return _public(archive.load(path, Problem))
 
     @staticmethod
     def update(path: AnyPath, change: Callable[["Policy"], "Policy"]) -> "Policy":
@@ -511,6 +511,16 @@ class Policy(FittedPolicy):
         return CaseParser(self)
 
 
+@dataclass(frozen=True, eq=False)
+class NumberPolicy(FittedNumberPolicy, Policy):  # type: ignore[misc]
+    """A `Policy` whose state is a number."""
+
+
+def _public(policy: FittedPolicy, **others: Any) -> Policy:
+    """Return a policy with the public methods."""
+    return (NumberPolicy if isinstance(policy, FittedNumberPolicy) else Policy)._of(policy, **others)
+
+
 def _checked(value: Argument | None, name: str, expected: type[Argument]) -> Argument | None:
     """Return an optional argument, and refuse one of another class, such as a path or a dict in its place."""
     if value is not None and not isinstance(value, expected):
@@ -538,4 +548,4 @@ def _rows(data: object, reading: Reading | None) -> tuple[object, Reading]:
 def _changed(policy: FittedPolicy, change: Revision | Update) -> Policy:
     if isinstance(change, Update) and change.refit_due:
         warnings.warn(change.notes[-1], stacklevel=3)
-    return Policy._of(policy, last_change=change)
+    return _public(policy, last_change=change)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from leastloss.batch.columns import enum_column, float_column, rule_column
 from leastloss.batch.mismatch import check_sample, check_stream
 from leastloss.batch.summary import BatchSummary, BatchTotals
 from leastloss.explain.reasons import find_reasons
@@ -20,12 +21,11 @@ from leastloss.policy.decide import Decisions, decide_table
 from leastloss.policy.intervals import intervals_by_row
 from leastloss.policy.plans.cases import Cases, failed_tests, panels
 from leastloss.policy.plans.next_test import next_tests
-from leastloss.policy.rules import rules_applied
 from leastloss.problem.limits import FLOATS_AT_ONCE
 from leastloss.problem.sections import STOP
 from leastloss.tables import Features, RowNotes, Table
 from leastloss.theory.loss_table import LossTable
-from leastloss.utils import Flags, Floats, InputError, Ints, LocalBlocks, Message, add, find, patterns, progress
+from leastloss.utils import InputError, LocalBlocks, Message, add, find, progress
 
 _MOST_REASONS = 100
 _BLOCK_ROWS = 2048
@@ -58,12 +58,12 @@ def decide_block(policy: PolicyCore, block: Block, extras: Extras, queue: Review
     advice = _advice(policy, table, decided, losses, notes, reasons) if reasons or policy.problem.tests else ()
     expected = decided.expected_loss if sign > 0 else 0.0 - decided.expected_loss
     added = [
-        _enum_column("action", policy.actions, decided.actions),
-        _float_column("expected_loss" if sign > 0 else "expected_gain", expected),
-        _float_column("margin", decided.margins),
-        *(_float_column(f"p_{state}", p) for state, p in zip(policy.states, decided.posterior, strict=True)),
+        enum_column("action", policy.actions, decided.actions),
+        float_column("expected_loss" if sign > 0 else "expected_gain", expected),
+        float_column("margin", decided.margins),
+        *(float_column(f"p_{state}", p) for state, p in zip(policy.states, decided.posterior, strict=True)),
         *(_interval_columns(policy, table, decided) if intervals else ()),
-        *([_rule_column(policy, losses.permissions.rules & ~notes.rejected)] if losses.permissions else ()),
+        *([rule_column(policy, losses.permissions.rules & ~notes.rejected)] if losses.permissions else ()),
         notes.series(),
         *advice,
     ]
@@ -138,7 +138,7 @@ def _interval_columns(policy: PolicyCore, table: Table, decided: Decisions) -> l
             "duplicate", "The column {name!r} would hold both a chance and an end of an interval. Rename that state."
         ).format(name=taken[0])
     ends = intervals_by_row(policy, Features.read(table, policy.columns), decided.posterior)
-    return list(map(_float_column, names, ends.reshape(len(names), -1)))
+    return list(map(float_column, names, ends.reshape(len(names), -1)))
 
 
 def _advice(
@@ -166,16 +166,7 @@ def _advice(
         is_repeat = (test_codes == index) & ~np.isnan(cases.features.cells[panel]).all(axis=0) & (not tests[name].once)
         notes.add(np.flatnonzero(is_repeat), f"the next test, {name}, is a repeat")
     columns = [pl.Series(f"reason_{rank}", each.tolist(), pl.String) for rank, each in enumerate(texts, 1)]
-    return [_enum_column("next_test", [*tests, STOP], test_codes), *columns] if tests else columns
-
-
-def _rule_column(policy: PolicyCore, applied: Flags) -> pl.Series:
-    """Return the column that names the rules which applied to each row, given them as (n_rules, n_rows)."""
-    codes, names = np.zeros(applied.shape[1], int), list[str | None]()
-    for pattern, rows in patterns(applied):
-        codes[rows] = len(names)
-        names.append(rules_applied(policy, pattern))
-    return pl.Series("rule", names, pl.String).gather(codes)
+    return [enum_column("next_test", [*tests, STOP], test_codes), *columns] if tests else columns
 
 
 def _texts(table: Table, name: str) -> list[str]:
@@ -187,13 +178,3 @@ def _copied_columns(policy: PolicyCore, block: Block, keep: Sequence[str]) -> li
     table, name = block.table, policy.problem.id or block.table.id
     first = table.series(name) if name else pl.Series("row", np.arange(block.first + 1, block.first + len(table) + 1))
     return list({series.name: series for series in (first, *map(table.series, keep))}.values())
-
-
-def _enum_column(name: str, labels: Sequence[str], codes: Ints) -> pl.Series:
-    """Return a column with the label of each code (n_rows,), and null for -1."""
-    return pl.Series(name, labels, pl.Enum(labels)).gather(pl.Series(codes).replace(-1, None))
-
-
-def _float_column(name: str, numbers: Floats) -> pl.Series:
-    """Return a column of these numbers (n_rows,), with null for NaN."""
-    return pl.Series(name, numbers, nan_to_null=True)

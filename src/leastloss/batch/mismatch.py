@@ -12,7 +12,7 @@ import numpy as np
 
 from leastloss.batch.sample import BatchSample, watched
 from leastloss.io.stream import Block, Stream
-from leastloss.policy.core import PolicyCore
+from leastloss.policy.core import PolicyBase
 from leastloss.problem import entries
 from leastloss.tables import UNSEEN, Column, Scale, as_written, training_range
 from leastloss.tables.cells import MISSING_WORDS
@@ -30,13 +30,13 @@ _FEWEST_FOR_A_SHAPE, _FEWEST_FOR_A_TAIL = 20, 100
 _TAIL_OF_A_FILTER = math.log(1.4)  # a flat density puts the 99th percentile 1.32 times above the 75th
 
 
-def check_stream(policy: PolicyCore, stream: Stream, accepted: Sequence[str]) -> None:
+def check_stream(policy: PolicyBase, stream: Stream, accepted: Sequence[str]) -> None:
     """Refuse rows that have a mismatch in any column but the `accepted` ones. It takes one pass."""
     if watched(policy) or accepted:
         check_sample(policy, stream.blocks.map_reduce(partial(_sample, policy.core)), stream.head.source, accepted)
 
 
-def check_sample(policy: PolicyCore, sample: BatchSample, source: str, accepted: Sequence[str]) -> None:
+def check_sample(policy: PolicyBase, sample: BatchSample, source: str, accepted: Sequence[str]) -> None:
     """Refuse a batch that has a mismatch in any column but the `accepted` ones."""
     names = [column.name for column in (*policy.columns, *policy.formula_columns)]
     allowed = {entries.choice(name, names, "--accept-shift", Message("a column of the policy")) for name in accepted}
@@ -50,7 +50,7 @@ def check_sample(policy: PolicyCore, sample: BatchSample, source: str, accepted:
         ).format(source=source, name=name, how=how, more=more)
 
 
-def mismatches(policy: PolicyCore, sample: BatchSample) -> Iterator[tuple[str, Message]]:
+def mismatches(policy: PolicyBase, sample: BatchSample) -> Iterator[tuple[str, Message]]:
     """Yield the name of each column that is on another scale or has vanished, and a phrase that says how."""
     columns = watched(policy)
     is_counted = sample.weights > 0
@@ -69,7 +69,7 @@ def mismatches(policy: PolicyCore, sample: BatchSample) -> Iterator[tuple[str, M
             yield column.name, how
 
 
-def _sample(policy: PolicyCore, block: Block) -> BatchSample:
+def _sample(policy: PolicyBase, block: Block) -> BatchSample:
     return BatchSample.of(policy, block.table)
 
 
@@ -136,7 +136,7 @@ def _is_moved_whole(scale: Scale, sizes: Floats, is_weighted: bool) -> bool:
     )
 
 
-def _other_scale(policy: PolicyCore, column: Column, values: Floats) -> Message:
+def _other_scale(policy: PolicyBase, column: Column, values: Floats) -> Message:
     notation = policy.notation(column.name)
     return Message(
         "is on another scale: it is read as {least} to {most}, but {expected}",

@@ -6,14 +6,14 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from leastloss.policy.core import PolicyCore, batch_weights
+from leastloss.policy.core import PolicyBase, batch_weights
 from leastloss.tables import UNSEEN, Column, Table, unfamiliar_note
 from leastloss.utils import Flags, Floats, Ints
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 5000, 500, 400_000
 
 
-def watched(policy: PolicyCore) -> list[Column]:
+def watched(policy: PolicyBase) -> list[Column]:
     """Return the columns whose distribution in training is on record."""
     return [column for column in (*policy.columns, *policy.formula_columns) if not column.is_stated]
 
@@ -35,7 +35,7 @@ class BatchSample:
     """Whether each column is scaled, as 85% is, where training's was not, or the reverse: (n_columns,)."""
 
     @classmethod
-    def of(cls, policy: PolicyCore, table: Table, notes: pl.Series | None = None) -> Self:
+    def of(cls, policy: PolicyBase, table: Table, notes: pl.Series | None = None) -> Self:
         """Return a sample of one block. The `notes` of its decisions, if given, tell which texts are unfamiliar."""
         columns = watched(policy)
         rows = _drawn(len(table), _size(len(columns)))

@@ -6,8 +6,8 @@ from dataclasses import replace
 from leastloss.datasets.labelled import LabelledRows
 from leastloss.datasets.outline import ColumnOptions
 from leastloss.datasets.sampling import Dataset, check_present, evidence_names
+from leastloss.formulas.expression import PartialEvaluator
 from leastloss.formulas.formula import formula_kinds, measured_columns
-from leastloss.formulas.numpy_backend import NumpyEvaluator
 from leastloss.models.registry import ModelSpec
 from leastloss.problem import entries
 from leastloss.problem.spec import ProblemSpec
@@ -81,8 +81,8 @@ def checked_formula_kinds(problem: ProblemSpec, dataset: Dataset) -> tuple[dict[
     for index, formula in enumerate(formulas):
         for name in formula.columns:
             check_present(table, name, formula.place, Message(" Text goes in 'single quotes'."))
-        evaluator = NumpyEvaluator(formula, table, kinds)
-        evaluator.texts() if baseline and index == len(formulas) - 1 else evaluator.numbers()
+        evaluator = PartialEvaluator(formula, table, kinds)
+        evaluator.texts() if baseline and not problem.choice and index == len(formulas) - 1 else evaluator.expression()
         remedy = Message("Correct or empty the cell: {place} needs it.", place=formula.place)
         for name, kind in evaluator.measured.items():
             valid_numeric_values(table, name, kind, remedy)

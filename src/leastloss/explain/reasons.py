@@ -1,6 +1,6 @@
 """Which columns and words most favour the chosen action over the runner-up."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -50,30 +50,31 @@ def find_reasons(
     losses: LossTable,
     actions: Ints,
     most: int | None = None,
+    names: Sequence[str] = (),
 ) -> list[Reasons | None]:
     """Return the reasons for each row's action, or None where no belief would change it.
 
     `texts` gives a column as the user wrote it. `posterior` is (n_states, n_rows) and `actions` is (n_rows,).
-    `most` keeps only that many reasons, all favourable.
+    `most` keeps only that many reasons, all favourable. `names` are those of the actions, if not the policy's own.
     """
     runners_up, states, rivals, is_contested = _contests(posterior, losses, actions)
     attributions, rows = policy.model.attributions(features), np.arange(len(features))
-    names = [column.name for column in policy.columns]
-    terms = [tuple(names[j] for j in columns) for columns in attributions.terms]
+    headings = [column.name for column in policy.columns]
+    terms = [tuple(headings[j] for j in columns) for columns in attributions.terms]
     evidence = [attributions.total, *attributions.terms.values()]
     log_odds = np.array([logs[states, rows] - logs[rivals, rows] for logs in evidence])
     totals, by_term, texts_of = log_odds[0], log_odds[1:], cache(texts)
 
     def of_row(i: int) -> Reasons:
         state, rival = states[i], rivals[i]
-        words = [_word_reason(names[j], word, logs[state] - logs[rival]) for j, word, logs in attributions.words(i)]
+        words = [_word_reason(headings[j], word, logs[state] - logs[rival]) for j, word, logs in attributions.words(i)]
         ranked = np.argsort(-by_term[:, i], kind="stable")[:most].tolist()
         cells = [_cell_reason(terms[term], texts_of, i, by_term[term, i]) for term in ranked]
         reasons = sorted([*cells, *words], key=lambda reason: -reason.log_odds)[:most]
         return Reasons(
             state=policy.states[state],
             rival=policy.states[rival],
-            runner_up=policy.actions[runners_up[i]],
+            runner_up=(names or policy.actions)[runners_up[i]],
             reasons=tuple(reason for reason in reasons if most is None or reason.log_odds > _NEGLIGIBLE),
             prior=float(policy.prior.logs[state] - policy.prior.logs[rival]),
             rest=float(totals[i] - by_term[:, i].sum() - sum(word.log_odds for word in words)),
@@ -104,6 +105,10 @@ def _word_reason(name: str, word: str, log_odds: float) -> Reason:
 
 def _cell_reason(names: tuple[str, ...], texts_of: Callable[[str], list[str]], row: int, log_odds: float) -> Reason:
     """Return the reason for a row's cells in some columns. `texts_of` gives a column as the user wrote it."""
+    return Reason(names, cell_text(names, texts_of, row), float(log_odds))
+
+
+def cell_text(names: tuple[str, ...], texts_of: Callable[[str], list[str]], row: int) -> str:
+    """Return a row's cells in some columns, in words."""
     values = {name: texts_of(name)[row].strip()[:_LONGEST_VALUE] for name in names}
-    text = " with ".join(f"{name} = {value}" if value else f"{name} is blank" for name, value in values.items())
-    return Reason(names, text, float(log_odds))
+    return " with ".join(f"{name} = {value}" if value else f"{name} is blank" for name, value in values.items())

@@ -1,14 +1,16 @@
 """A formula: an SQL expression over one row. sqlglot is slow to import, so only a problem that has one loads it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Literal
 
 from leastloss.tables import Kind, Table
-from leastloss.utils import key
+from leastloss.utils import find, key
 
 if TYPE_CHECKING:
     from sqlglot import exp
+
+Variable = Literal["state", "action"]
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class Formula:
     tree: "exp.Expr" = field(compare=False, repr=False)
     columns: tuple[str, ...] = field(compare=False, repr=False)
     """The names of the columns that it reads, in order of first use."""
+    variables: tuple[tuple[str, Variable], ...] = field(default=(), repr=False)
+    """The names that it reads which are no columns, but stand for a state or an action that is a number."""
 
 
 def parse(text: str, place: str) -> Formula:
@@ -28,6 +32,13 @@ def parse(text: str, place: str) -> Formula:
 
     tree = checked_tree(text, place)
     return Formula(text, place, tree, column_names(tree))
+
+
+def with_variables(formula: Formula, names: Mapping[str, Variable]) -> Formula:
+    """Return the formula with these names taken for the state or the action, and so not for columns."""
+    read = tuple((name, role) for name, role in names.items() if find(name, formula.columns))
+    columns = tuple(name for name in formula.columns if not find(name, names))
+    return replace(formula, columns=columns, variables=formula.variables + read)
 
 
 def numbers_in(formula: Formula) -> list[float]:
@@ -66,4 +77,5 @@ def formula_kinds(formulas: Sequence[Formula], known: Mapping[str, Kind], table:
         return written if is_either and (written == "category" or name in measured) else table.kind(name)
 
     trees, measured = [formula.tree for formula in formulas], measured_columns(formulas)
-    return {name: known.get(name) or kind_of(name, written) for name, written in written_kinds(trees).items()}
+    read = {key(name) for formula in formulas for name in formula.columns}
+    return {name: known.get(name) or kind_of(name, kind) for name, kind in written_kinds(trees).items() if name in read}

@@ -68,6 +68,22 @@ _JOINS: dict[type, Callable[[Floats, Floats], Floats]] = {
 }
 
 
+def apply(operation: type[exp.Expr], values: Iterable[Floats]) -> Floats:
+    """Return the result of an operator or a function on arrays that broadcast together."""
+    if operation in _ARITHMETIC:
+        result = _ARITHMETIC[operation](*values)
+        return np.where(np.isinf(result), np.nan, result)
+    if operation in _COMPARISONS:
+        a, b = values
+        return np.where(np.isnan(a + b), np.nan, _COMPARISONS[operation](a, b))
+    if operation in _JOINS:
+        return reduce(_JOINS[operation], values)
+    if operation is exp.Or:
+        return reduce(_or, values, np.array(0.0))
+    (value,) = values
+    return 1 - value if operation is exp.Not else np.isnan(value).astype(float)
+
+
 class NumpyEvaluator(FormulaVisitor[Floats]):
     """The evaluator of one formula on one table.
 
@@ -128,18 +144,7 @@ class NumpyEvaluator(FormulaVisitor[Floats]):
         return np.abs(np.sign(value))
 
     def _apply(self, operation: type[exp.Expr], values: Iterable[Floats]) -> Floats:
-        if operation in _ARITHMETIC:
-            result = _ARITHMETIC[operation](*values)
-            return np.where(np.isinf(result), np.nan, result)
-        if operation in _COMPARISONS:
-            a, b = values
-            return np.where(np.isnan(a + b), np.nan, _COMPARISONS[operation](a, b))
-        if operation in _JOINS:
-            return reduce(_JOINS[operation], values)
-        if operation is exp.Or:
-            return reduce(_or, values, np.array(0.0))
-        (value,) = values
-        return 1 - value if operation is exp.Not else np.isnan(value).astype(float)
+        return apply(operation, values)
 
     def _first_match(self, branches: Iterable[tuple[Floats, Floats]], default: Floats) -> Floats:
         result = default

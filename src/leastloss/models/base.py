@@ -61,6 +61,17 @@ class Likelihoods(Protocol):
         """Return simulated cases of one state, of shape (n_columns, count)."""
 
 
+class ReadsColumns(Protocol):
+    """What the notes on a row need of any model, whether its state is a class or a number. See `Model`."""
+
+    @property
+    def name(self) -> str: ...
+
+    def unseen_is_evidence(self, column: int) -> bool: ...
+
+    def unfamiliar(self, text: int, texts: Texts) -> Flags: ...
+
+
 class Model:
     """A source of evidence. It never gives a posterior, so that a new prior or new losses need no refit."""
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from leastloss.policy.core import PolicyCore
+from leastloss.policy.core import PolicyBase, PolicyCore
 from leastloss.policy.losses import check_priced, loss_table
 from leastloss.policy.plans.cases import Cases, named_tests
 from leastloss.problem.sections import NO_RESULT
@@ -55,7 +55,7 @@ class Observation(NamedTuple):
 class CaseParser:
     """The look-ups and losses that all of a policy's cases share, worked out once."""
 
-    def __init__(self, policy: PolicyCore) -> None:
+    def __init__(self, policy: PolicyBase) -> None:
         check_priced(policy)
         self.by_name = {column.name: (j, *_quick_reader(policy, column)) for j, column in enumerate(policy.columns)}
         """Each column's index, followed by its `_quick_reader`."""
@@ -70,7 +70,7 @@ class CaseParser:
         self.condition_inputs = {name: key(name) for name in read if not find(name, policy.problem.tested)}
         """The same for the rules and the requirements, but for tests' results, which may be yet to come."""
         self.formula_columns = {key(column.name): column for column in policy.formula_columns}
-        self.losses = None if policy.formulas else _row_losses(policy, Row({}), True)
+        self.losses = None if policy.formulas or policy.problem.has_numbers else _row_losses(policy, Row({}), True)
         """The losses of every case, or None if they differ by case."""
 
 
@@ -78,7 +78,7 @@ class CaseParser:
 class Case:
     """One case's values and cells. What only an explanation needs, such as their text, is worked out on demand."""
 
-    policy: PolicyCore
+    policy: PolicyBase
     parser: CaseParser
     reading: Reading | None
     pairs: list[tuple[str, object]]
@@ -129,6 +129,10 @@ class Case:
         """
         if self.parser.losses is not None:
             return self.parser.losses
+        return _row_losses(self.policy, self.checked_row(needs_conditions), needs_conditions)
+
+    def checked_row(self, needs_conditions: bool = True) -> Row:
+        """Return the row for formulas to read, and refuse a case that lacks a value which `losses` needs."""
         if missing := self.missing_loss_inputs():
             raise InputError("missing", "The losses depend on {names:list}. Give it too, as {first}=VALUE.").format(
                 names=missing, first=missing[0]
@@ -139,10 +143,15 @@ class Case:
             raise InputError(
                 "missing", "A rule or a requirement depends on {names:list}. Give it too, as {first}=VALUE."
             ).format(names=missing, first=missing[0])
-        return _row_losses(self.policy, self._formula_row, needs_conditions)
+        return self._formula_row
+
+    def unobserved(self) -> "Case":
+        """Return the case with no evidence. Formulas can still read its values."""
+        return replace(self, first_cells={}, slowly_read=dict.fromkeys(range(len(self.pairs))), repeats=[])
 
     def awaiting_tests(self, posterior: Floats, losses: LossTable) -> Cases:
         """Return the case as a plan takes it, given its posterior, (n_states,), and its losses."""
+        assert isinstance(self.policy, PolicyCore)
         failed = _failed_tests(self.policy, self.pairs)[:, None]
         return Cases.of(self.policy, self._formula_row, self.features(), posterior[:, None].copy(), losses, failed)
 
@@ -159,7 +168,7 @@ class Case:
         return replace(self.row, values=dict.fromkeys(self.policy.formula_kinds) | dict(self.row.values))
 
 
-def read_case(policy: PolicyCore, parser: CaseParser, given: Given, reading: Reading | None = None) -> Case:
+def read_case(policy: PolicyBase, parser: CaseParser, given: Given, reading: Reading | None = None) -> Case:
     """Return the case that these values make. Refuse an unknown name, or a value that its column cannot hold."""
     by_name, by_key, pairs, repeats, notes = parser.by_name, parser.by_key, _pairs(given), [], list[str]()
     if policy.gaps:
@@ -190,7 +199,7 @@ def read_case(policy: PolicyCore, parser: CaseParser, given: Given, reading: Rea
     return Case(policy, parser, reading, pairs, first_cells, slowly_read, repeats, tuple(notes))
 
 
-def as_features(policy: PolicyCore, observations: Sequence[Observation]) -> Features:
+def as_features(policy: PolicyBase, observations: Sequence[Observation]) -> Features:
     """Return the features of one row, of which only these observations are known."""
     known: dict[int, Floats | Texts] = {}
     for index, cell, text in observations:
@@ -213,7 +222,7 @@ def _pairs(given: Given) -> list[tuple[str, object]]:
 
 
 def _with_gaps(
-    policy: PolicyCore, pairs: list[tuple[str, object]], reading: Reading | None
+    policy: PolicyBase, pairs: list[tuple[str, object]], reading: Reading | None
 ) -> tuple[list[tuple[str, object]], list[str]]:
     """Return the pairs with each gap whose dates are both given, and a note for each that lacks only its end."""
     given = {_key(name) for name, _ in pairs}
@@ -229,28 +238,34 @@ def _repeats(value: Any) -> Any:
     return value if type(value) not in _SCALAR_TYPES and np.ndim(value) else [value]
 
 
-def _row(policy: PolicyCore, pairs: list[tuple[str, object]], reading: Reading | None) -> Row:
+def _row(policy: PolicyBase, pairs: list[tuple[str, object]], reading: Reading | None) -> Row:
     """Return the row of the first value given for each name."""
     values = {_key(name): value for name, value in reversed(pairs)}
     return Row(values, reading or _NO_OVERRIDES, policy.input_notations, not policy.decimal_comma)
 
 
-def _failed_tests(policy: PolicyCore, pairs: list[tuple[str, object]]) -> Flags:
+def _failed_tests(policy: PolicyBase, pairs: list[tuple[str, object]]) -> Flags:
     """Return which tests are said to have given no result, (n_tests,), and refuse any other name."""
     cells = (Row({NO_RESULT: value}).cell(NO_RESULT) for name, value in pairs if _key(name) == NO_RESULT)
     return named_tests(policy, cells if policy.problem.tests else (), NO_RESULT)
 
 
-def _row_losses(policy: PolicyCore, row: Row, needs_conditions: bool) -> LossTable:
+def _row_losses(policy: PolicyBase, row: Row, needs_conditions: bool) -> LossTable:
     """Return the losses of a row, and refuse it if any of them has no value."""
+    assert isinstance(policy, PolicyCore)
     losses = loss_table(policy, row, notes := RowNotes(1), needs_conditions)
-    if notes.rejected.any():
-        _, reason = notes.first_rejection
-        raise InputError("bad_cell", "The case cannot be decided: {reason}. Correct that value.").format(reason=reason)
+    check_decidable(notes)
     return losses
 
 
-def _observed(policy: PolicyCore, index: int, row: Row) -> tuple[Observation | None, list[str]]:
+def check_decidable(notes: RowNotes) -> None:
+    """Refuse a case whose only row has been rejected."""
+    if notes.rejected.any():
+        _, reason = notes.first_rejection
+        raise InputError("bad_cell", "The case cannot be decided: {reason}. Correct that value.").format(reason=reason)
+
+
+def _observed(policy: PolicyBase, index: int, row: Row) -> tuple[Observation | None, list[str]]:
     """Return the observation of one column in a row, and any notes on it.
 
     A blank is an observation to a learned model. In a stated or tested column it is unknown, and gives None.
@@ -271,7 +286,7 @@ def _observed(policy: PolicyCore, index: int, row: Row) -> tuple[Observation | N
     return None if is_unknown else Observation(index, float(cells[0]), text.strip()), _sentences(notes)
 
 
-def _formula_notes(policy: PolicyCore, column: Column, row: Row) -> list[str]:
+def _formula_notes(policy: PolicyBase, column: Column, row: Row) -> list[str]:
     """Return any note on a number that only formulas read."""
     cells, notes = column.read(row).values, RowNotes(1)
     _check_scale(policy, column, row, cells)
@@ -283,7 +298,7 @@ def _sentences(notes: RowNotes) -> list[str]:
     return [f"{note}." for note in notes.of_lone_row()]
 
 
-def _check_scale(policy: PolicyCore, column: Column, row: Row, cells: Floats) -> None:
+def _check_scale(policy: PolicyBase, column: Column, row: Row, cells: Floats) -> None:
     """Refuse a number that is written otherwise than in training, and is implausible as it stands."""
     if not column.quantiles or not policy.is_respelled(row, column.name):
         return
@@ -298,7 +313,7 @@ def _check_scale(policy: PolicyCore, column: Column, row: Row, cells: Floats) ->
         )
 
 
-def _check_is_known(policy: PolicyCore, parser: CaseParser, name: str) -> None:
+def _check_is_known(policy: PolicyBase, parser: CaseParser, name: str) -> None:
     """Refuse a name that the policy has never met. A misspelt one would otherwise pass for an unknown column."""
     if _key(name) not in parser.other_keys:
         valid = dict.fromkeys([*parser.by_name, *(date for gap in policy.gaps for date in gap), *policy.formula_kinds])
@@ -308,7 +323,7 @@ def _check_is_known(policy: PolicyCore, parser: CaseParser, name: str) -> None:
         )
 
 
-def _quick_reader(policy: PolicyCore, column: Column) -> tuple[float, float, Callable[[Any], float | None]]:
+def _quick_reader(policy: PolicyBase, column: Column) -> tuple[float, float, Callable[[Any], float | None]]:
     """Return the range in which a float is its own cell, and a function from any value to its cell or None.
 
     Most values are such floats, and are spared the call. The range is empty unless the column is of numbers.

@@ -2,18 +2,21 @@
 
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from leastloss.formulas.formula import Formula
-from leastloss.models.base import Model
+from leastloss.models.base import Model, ReadsColumns
 from leastloss.problem import entries
 from leastloss.problem.losses import LossSpec
 from leastloss.problem.sections import NO_RESULT
 from leastloss.problem.spec import ProblemSpec
-from leastloss.tables import Clock, Column, Gap, Kind, Notation, Row, Table, case_weights
+from leastloss.tables import Clock, Column, Features, Gap, Kind, Notation, Row, Table, case_weights
 from leastloss.theory.belief import Belief, by_state, log
 from leastloss.theory.review import Review
 from leastloss.utils import Floats, Message, key
+
+if TYPE_CHECKING:
+    from leastloss.theory.quantity.beliefs import NumberBeliefs
 
 
 @dataclass(frozen=True)
@@ -31,16 +34,17 @@ class RequirementFigures:
 
 
 @dataclass(frozen=True, eq=False)
-class PolicyCore:
-    """The fields of a policy, and what follows from them. `api.Policy` adds the public methods."""
+class PolicyBase:
+    """What a policy holds whether its state is a class or a number, and what follows from that."""
 
     problem: ProblemSpec
     states: tuple[str, ...]
+    """The classes. There are none if the state is a number."""
     counts: Floats = field(repr=False)
-    """The number of training rows in each state: (n_states,)."""
+    """The number of training rows in each state: (n_states,). If the state is a number, that of all rows: (1,)."""
     columns: tuple[Column, ...] = field(repr=False)
     """The columns that give evidence."""
-    model: Model = field(repr=False)
+    model: ReadsColumns = field(repr=False)
     formula_kinds: dict[str, Kind] = field(repr=False)
     """The kind of each column that a formula reads, by the key of its name."""
     digest: str = field(default="", repr=False)
@@ -51,10 +55,6 @@ class PolicyCore:
     """The columns that fitting found no use for."""
     decimal_comma: bool = field(default=False, repr=False)
     """Whether training had decimal commas. If so, a later 4.500 is not taken for 4.5 unasked."""
-    review_price: float = field(default=0.0, repr=False)
-    """The shadow price: what a review must gain beyond its cost, for the capacity to suffice."""
-    tie_share: float = field(default=1.0, repr=False)
-    """The share that is reviewed, among cases that tie just above the price."""
     gaps: tuple[Gap, ...] = field(default=(), repr=False)
     """The gaps between dates that are among the columns."""
     clock: Clock | None = field(default=None, repr=False)
@@ -77,7 +77,7 @@ class PolicyCore:
     @property
     def rows_at_once(self) -> int:
         """How many rows can be in hand without their posteriors or their losses filling the memory."""
-        return self.losses.rows_at_once(len(self.states), bool(self.formulas))
+        return self.losses.rows_at_once(len(self.counts), bool(self.formulas))
 
     @cached_property
     def input_notations(self) -> dict[str, Notation]:
@@ -103,19 +103,46 @@ class PolicyCore:
         return self.notations.get(key(name), Notation())
 
     @classmethod
-    def _of(cls, policy: "PolicyCore", **others: Any) -> Self:
+    def _of(cls, policy: "PolicyBase", **others: Any) -> Self:
         """Return a policy of this class, with those of another policy's fields that this class has."""
         return cls(**{f.name: getattr(policy, f.name) for f in fields(cls) if hasattr(policy, f.name)} | others)
 
     @property
-    def core(self) -> "PolicyCore":
+    def core(self) -> "PolicyBase":
         """The policy with only what deciding needs, to be sent to other processes."""
-        return PolicyCore._of(self)
+        raise NotImplementedError
 
     @cached_property
     def losses(self) -> LossSpec:
         """The losses as the user wrote them. Review is not among them."""
         return self.problem.losses_over(self.states)
+
+    @cached_property
+    def actions(self) -> tuple[str, ...]:
+        """The names of the actions, with review last if there is any."""
+        return self.problem.actions_over(self.states)
+
+    @property
+    def input_names(self) -> list[str]:
+        """The names of all the columns that the policy reads."""
+        dates = (name for gap in self.gaps for name in gap)
+        others = [*self.problem.roles.values(), *self.formula_kinds, *[NO_RESULT] * bool(self.problem.tests)]
+        return [*(column.name for column in self.columns), *dates, *others]
+
+
+@dataclass(frozen=True, eq=False)
+class PolicyCore(PolicyBase):
+    """A policy whose states are classes. `api.Policy` adds the public methods."""
+
+    model: Model = field(repr=False)
+    review_price: float = field(default=0.0, repr=False)
+    """The shadow price: what a review must gain beyond its cost, for the capacity to suffice."""
+    tie_share: float = field(default=1.0, repr=False)
+    """The share that is reviewed, among cases that tie just above the price."""
+
+    @property
+    def core(self) -> "PolicyCore":
+        return PolicyCore._of(self)
 
     @cached_property
     def review(self) -> Review | None:
@@ -126,11 +153,6 @@ class PolicyCore:
         """Return the policy with the shadow price of these terms of review."""
         price, tie_share = (review.price, review.tie_share) if review else (0.0, 1.0)
         return replace(self, review_price=price, tie_share=tie_share)
-
-    @cached_property
-    def actions(self) -> tuple[str, ...]:
-        """The names of the actions, with review last if there is any."""
-        return self.problem.actions_over(self.states)
 
     @cached_property
     def prior(self) -> Belief:
@@ -154,20 +176,34 @@ class PolicyCore:
         """The log of the prior as kernels take it: (n_states,)."""
         return log(self.prior.probabilities)
 
+
+class NumberModel(ReadsColumns, Protocol):
+    """A model of a state that is a number, learned or stated."""
+
+    def belief(self, features: Features) -> "NumberBeliefs":
+        """Return each row's belief. Unknown columns are averaged over."""
+
+    def terms(self, features: Features) -> dict[tuple[int, ...], Floats]:
+        """Return what each column or set of columns adds to each row's mean: (n_rows,). The key () is the rest."""
+
+
+@dataclass(frozen=True, eq=False)
+class NumberCore(PolicyBase):
+    """A policy whose state is a number. `api.NumberPolicy` adds the public methods."""
+
+    model: NumberModel = field(repr=False)
+
     @property
-    def input_names(self) -> list[str]:
-        """The names of all the columns that the policy reads."""
-        dates = (name for gap in self.gaps for name in gap)
-        others = [*self.problem.roles.values(), *self.formula_kinds, *[NO_RESULT] * bool(self.problem.tests)]
-        return [*(column.name for column in self.columns), *dates, *others]
+    def core(self) -> "NumberCore":
+        return NumberCore._of(self)
 
 
-def column_index(policy: PolicyCore, name: str) -> int:
+def column_index(policy: PolicyBase, name: str) -> int:
     """Return the index of a column among those that give evidence, and refuse any other name."""
     names = [column.name for column in policy.columns]
     return names.index(entries.choice(name, names, policy.problem.source, Message("a column that gives evidence")))
 
 
-def batch_weights(policy: PolicyCore, table: Table) -> Floats:
+def batch_weights(policy: PolicyBase, table: Table) -> Floats:
     """Return how many cases each row to be decided stands for: (n_rows,). One with no weight is one case."""
     return case_weights(policy.problem.weight, table, blank=1)

@@ -1,12 +1,12 @@
 """From the rows of a table to posteriors and actions, a block at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from leastloss.jit import threads
-from leastloss.models.base import Model
+from leastloss.models.base import Model, ReadsColumns
 from leastloss.policy.core import PolicyCore
 from leastloss.policy.losses import loss_table
 from leastloss.tables import (
@@ -29,6 +29,7 @@ from leastloss.utils import Flags, Floats, Ints, progress
 _BLOCK_CELLS, _FEWEST_ROWS, _MOST_ROWS = 500_000, 1024, 16_384
 _TEXT_BLOCK_ROWS = 512
 _BLOCKS_PER_STEP = 64
+IMPOSSIBLE = "the row is impossible under every state"
 
 
 class Decisions(NamedTuple):
@@ -67,31 +68,54 @@ def decide_rows(
 
     Notes on the rows, and the reasons why any has no action, are added to `notes`.
     """
-    rows, log_prior, texts = len(table), log(prior), read_texts(table, columns)
+    rows, log_prior = len(table), log(prior)
+    decided = Decisions(np.empty((len(prior), rows)), np.zeros(rows, np.int32), *np.zeros((3, rows)))
+
+    def decide_block(block: slice, features: Features) -> None:
+        decided.posterior[:, block] = posterior = posteriors(model.evidence(features), log_prior, model.least_log_odds)
+        if losses is not None:
+            decided.store(block, losses.take(block), posterior)
+
+    # An odd multiple of 8 keeps the columns on whole cache lines, and out of each other's sets.
+    size = min(max(_BLOCK_CELLS // (len(columns) + len(prior)), _FEWEST_ROWS), _MOST_ROWS) // 16 * 16 + 8
+    read_in_blocks(table, columns, model, notes, decide_block, size)
+    if losses is not None and decided.actions.min(initial=0) < 0:
+        notes.reject(np.flatnonzero((decided.actions < 0) & ~notes.rejected), IMPOSSIBLE)
+    if notes.rejected.any():
+        for array in decided:
+            array[..., notes.rejected] = -1 if array is decided.actions else np.nan
+    return decided
+
+
+def read_in_blocks(
+    table: Table,
+    columns: Sequence[Column],
+    model: ReadsColumns,
+    notes: RowNotes,
+    work: Callable[[slice, Features], None],
+    size: int,
+) -> None:
+    """Do some work on the features of each block of at most `size` rows, on the pool. Then note any unusual cells."""
+    rows, texts = len(table), read_texts(table, columns)
     plain = columns[: len(columns) - len(texts)]
     parsed, usual = [column.read(table) for column in plain], usual_ranges(plain)
     values = [each.values for each in parsed]
     matrix, blank_is_odd = Matrix(values), np.array([not column.blank_is_evidence for column in plain], bool)
     unfamiliar = np.zeros((len(texts), rows), bool)
-    decided = Decisions(np.empty((len(prior), rows)), np.zeros(rows, np.int32), *np.zeros((3, rows)))
 
-    def decide_block(block: slice) -> Flags:
-        """Decide some rows, and return which columns have a cell there that may need a note: (n_plain_columns,)."""
+    def read_block(block: slice) -> Flags:
+        """Work on some rows, and return which columns have a cell there that may need a note: (n_plain_columns,)."""
         odd = unusual_columns(cells := matrix.by_column(block), usual)
         features = Features(cells, tuple(each.part(block) for each in texts), is_complete=not (texts or odd.any()))
-        decided.posterior[:, block] = posterior = posteriors(model.evidence(features), log_prior, model.least_log_odds)
+        work(block, features)
         for text, each in enumerate(features.texts):
             unfamiliar[text, block] = model.unfamiliar(text, each)
-        if losses is not None:
-            decided.store(block, losses.take(block), posterior)
         return np.asarray(odd[0] | (odd[1] & blank_is_odd))
 
-    # An odd multiple of 8 keeps the columns on whole cache lines, and out of each other's sets.
-    size = min(max(_BLOCK_CELLS // (len(plain) + len(prior)), _FEWEST_ROWS), _MOST_ROWS) // 16 * 16 + 8
     blocks = threads.slices(rows, _TEXT_BLOCK_ROWS if texts else size)
     odd = np.array([len(each.unreadable) > 0 or c.kind == "count" for each, c in zip(parsed, plain, strict=True)], bool)
     for step in progress.steps("Deciding", threads.slices(len(blocks), _BLOCKS_PER_STEP)):
-        odd |= np.any(threads.run(decide_block, blocks[step]), axis=0)
+        odd |= np.any(threads.run(read_block, blocks[step]), axis=0)
     for index in np.flatnonzero(odd).tolist():
         notes.note_unusual(table, plain[index], values[index], model.unseen_is_evidence(index))
     for column, text in zip(columns[len(plain) :], texts, strict=True):
@@ -100,9 +124,3 @@ def decide_rows(
         notes.add(np.flatnonzero(flags), unfamiliar_note(column.name))
     if damage := table.row_notes():
         notes.add(np.array([row for row, _ in damage]), [text for _, text in damage])
-    if losses is not None and decided.actions.min(initial=0) < 0:
-        notes.reject(np.flatnonzero((decided.actions < 0) & ~notes.rejected), "the row is impossible under every state")
-    if notes.rejected.any():
-        for array in decided:
-            array[..., notes.rejected] = -1 if array is decided.actions else np.nan
-    return decided

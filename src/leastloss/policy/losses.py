@@ -3,7 +3,7 @@
 import numpy as np
 
 from leastloss.formulas.formula import Formula
-from leastloss.policy.core import PolicyCore
+from leastloss.policy.core import PolicyBase, PolicyCore
 from leastloss.policy.rules import permissions
 from leastloss.problem.losses import formula_values
 from leastloss.tables import Row, RowNotes, Table
@@ -23,11 +23,16 @@ def loss_table(policy: PolicyCore, table: Table | Row, notes: RowNotes, needs_co
     if problem.risk_tolerance:
         is_wide = np.broadcast_to(np.ptp(acting, axis=(0, 1)) > WIDEST_SPAN * problem.risk_tolerance, len(table))
         notes.reject(np.flatnonzero(is_wide), f"the amounts differ by over {WIDEST_SPAN} times the risk tolerance")
-    constraints = tuple(_constraint(policy, name, table, strict) for name in problem.requirements)
+    constraints = row_constraints(policy, table, strict)
     return LossTable(acting, policy.review, permissions(policy, table, strict), constraints, problem.risk_tolerance)
 
 
-def check_priced(policy: PolicyCore) -> None:
+def row_constraints(policy: PolicyBase, table: Table | Row, notes: RowNotes | None) -> tuple[Constraint, ...]:
+    """Return each requirement on named actions over a table's rows. A state that is a number counts as one state."""
+    return tuple(_constraint(policy, name, table, notes) for name in policy.problem.requirements)
+
+
+def check_priced(policy: PolicyBase) -> None:
     """Refuse to decide by a policy that requires a share, and has had no rows on which to find its price."""
     for name, requirement in policy.problem.requirements.items():
         if not requirement.is_total and name not in policy.requirements:
@@ -38,7 +43,7 @@ def check_priced(policy: PolicyCore) -> None:
             ).format(place=requirement.place)
 
 
-def check_no_totals(policy: PolicyCore, why: Message) -> None:
+def check_no_totals(policy: PolicyBase, why: Message) -> None:
     """Refuse a policy that requires a total, in a use that sees no batch."""
     if totals := policy.problem.totals:
         raise InputError(
@@ -46,7 +51,7 @@ def check_no_totals(policy: PolicyCore, why: Message) -> None:
         ).format(place=policy.problem.requirements[totals[0]].place, why=why)
 
 
-def _constraint(policy: PolicyCore, name: str, table: Table | Row, notes: RowNotes | None) -> Constraint:
+def _constraint(policy: PolicyBase, name: str, table: Table | Row, notes: RowNotes | None) -> Constraint:
     """Return a requirement over these rows. A total has no price until its batch is known.
 
     Review may end in any action. So it counts against every limit on another action, and towards no floor.
@@ -59,7 +64,7 @@ def _constraint(policy: PolicyCore, name: str, table: Table | Row, notes: RowNot
     amounts = np.ones(1) if requirement.where is None else (values(requirement.where, np.ones(1)) != 0) * 1.0
     amounts = amounts if requirement.of is None else amounts * values(requirement.of, amounts)
     penalised = np.array([key(action) == key(requirement.action) for action in policy.actions]) != requirement.is_floor
-    penalised[-1] |= policy.review is not None and key(requirement.action) != "review"
-    states = np.array([requirement.state is None or key(each) == key(requirement.state) for each in policy.states])
+    penalised[-1] |= policy.problem.review is not None and key(requirement.action) != "review"
+    states = np.array([not requirement.state or key(each) == key(requirement.state) for each in policy.states or [""]])
     figures = None if requirement.is_total else policy.requirements.get(name)
     return Constraint(penalised, states, amounts, figures.price if figures else 0.0)

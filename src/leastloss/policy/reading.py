@@ -6,26 +6,26 @@ from functools import partial
 
 from leastloss.io.read import read_table
 from leastloss.io.stream import Stream
-from leastloss.policy.core import PolicyCore
+from leastloss.policy.core import PolicyBase
 from leastloss.tables import Gap, Notation, Reading, Table
 from leastloss.utils import InputError, key
 
 
-def read_rows(policy: PolicyCore, data: object, reading: Reading) -> Table:
+def read_rows(policy: PolicyBase, data: object, reading: Reading) -> Table:
     """Return the data as one table that is ready to be decided."""
     table = read_table(data, policy.input_names, reading, policy.problem.state)
     _check_absent_results(policy, table)
     return preparation(policy)(table)
 
 
-def stream_rows(policy: PolicyCore, data: object, reading: Reading) -> Stream:
+def stream_rows(policy: PolicyBase, data: object, reading: Reading) -> Stream:
     """Return the data as blocks that are ready to be decided, and whose losses fit in memory."""
     stream = Stream.of(data, policy.input_names, reading, policy.problem.state)
     _check_absent_results(policy, stream.head)
     return stream.map(preparation(policy)).split(policy.rows_at_once)
 
 
-def preparation(policy: PolicyCore) -> Callable[[Table], Table]:
+def preparation(policy: PolicyBase) -> Callable[[Table], Table]:
     """Return a function that readies a table for the policy. It holds no model, so it is cheap to pickle."""
     return partial(_prepared, policy.decimal_comma, policy.problem.tested, policy.gaps, policy.input_notations)
 
@@ -38,7 +38,7 @@ def _prepared(
     return flagged.with_notations(notations).with_blanks(tested).with_gaps(gaps)
 
 
-def _check_absent_results(policy: PolicyCore, table: Table) -> None:
+def _check_absent_results(policy: PolicyBase, table: Table) -> None:
     """Refuse a near miss of a test's column. It may be absent, so a misspelt one would pass for no result yet."""
     if not (absent := [name for name in policy.problem.tested if not table.find(name)]):
         return

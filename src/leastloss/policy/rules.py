@@ -7,7 +7,7 @@ from types import MappingProxyType
 import numpy as np
 
 from leastloss.formulas.formula import Formula
-from leastloss.policy.core import PolicyCore
+from leastloss.policy.core import PolicyBase
 from leastloss.problem.losses import formula_values
 from leastloss.tables import Row, RowNotes, Table
 from leastloss.theory.loss_table import Permissions
@@ -15,7 +15,7 @@ from leastloss.utils import Flags, find, key, quoted
 
 
 def permissions(
-    policy: PolicyCore, table: Table | Row, notes: RowNotes | None, hidden: Mapping[str, Flags] = MappingProxyType({})
+    policy: PolicyBase, table: Table | Row, notes: RowNotes | None, hidden: Mapping[str, Flags] = MappingProxyType({})
 ) -> Permissions | None:
     """Return what the rules leave open to each row, or None if there are no rules.
 
@@ -30,7 +30,7 @@ def permissions(
     allowed, applied = np.ones((len(names), len(table)), bool), np.zeros((len(rules), len(table)), bool)
     is_open = np.ones(len(table), bool)
     for applies, (name, rule) in zip(applied, rules.items(), strict=True):
-        holds = is_open & _holds(policy, name, rule.when, table, notes, is_open, hidden)
+        holds = is_open & condition_holds(policy, name, rule.when, table, notes, is_open, hidden)
         if rule.action is None:
             applies[:] = holds
             allowed[[find(each, rule.forbid) is not None for each in names]] &= ~holds
@@ -45,13 +45,13 @@ def permissions(
     return Permissions(actions, tests, applied)
 
 
-def rules_applied(policy: PolicyCore, applied: Flags) -> str | None:
+def rules_applied(policy: PolicyBase, applied: Flags) -> str | None:
     """Return the names of the rules that are marked, (n_rules,), as a decision gives them; or None for none."""
     return ", ".join(compress(policy.problem.rules, applied)) or None
 
 
-def _holds(
-    policy: PolicyCore,
+def condition_holds(
+    policy: PolicyBase,
     name: str,
     condition: Formula,
     table: Table | Row,

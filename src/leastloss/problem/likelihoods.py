@@ -18,8 +18,10 @@ Parsed = tuple[Observable, list[Column], list[dict[str, Any]]]
 
 _TABLE, _FAMILY, _JOINT = Message("outcome tables"), Message("families"), Message("multivariate normals")
 _NORMAL = ("normal", "gaussian", "multivariate normal", "multivariate_normal")
-# For the usual families: SciPy's name, and each parameter's name there and its least and greatest value.
-_FAMILIES: dict[str, tuple[str, dict[str, tuple[str, float, float]]]] = {
+Parameters = dict[str, tuple[str, float, float]]
+"""Each parameter's name in SciPy, and its least and greatest value."""
+# For the usual families: SciPy's name, and the parameters.
+_FAMILIES: dict[str, tuple[str, Parameters]] = {
     **{name: ("norm", {"mean": ("loc", -np.inf, np.inf), "sd": ("scale", 0, np.inf)}) for name in _NORMAL},
     "poisson": ("poisson", {"mean": ("mu", 0, np.inf)}),
     "binomial": ("binom", {"n": ("n", 0, np.inf), "p": ("p", 0, 1)}),
@@ -68,8 +70,12 @@ def _form(entry: Mapping[str, Any]) -> Message:
     """Return which of the three forms an entry has. "family" with a probability is an outcome of that name."""
     if find("cov", entry) or find("columns", entry):
         return _JOINT
-    label = find("family", entry)
-    return _FAMILY if label and not entries.is_amount(entry[label]) else _TABLE
+    return _FAMILY if is_family(entry) else _TABLE
+
+
+def is_family(entry: Mapping[str, Any]) -> bool:
+    """Return whether an entry names a family."""
+    return (label := find("family", entry)) is not None and not entries.is_amount(entry[label])
 
 
 def _read_tables(name: str, written: list[dict[str, Any]], places: list[str]) -> Parsed:
@@ -104,7 +110,7 @@ def _check_no_misspelling(written: list[dict[str, Any]], places: list[str]) -> N
 
 def _read_families(name: str, written: list[dict[str, Any]], places: list[str]) -> Parsed:
     """Read a family and its parameters for each state. All must be of counts, or all continuous."""
-    distributions, plain = zip(*map(_distribution, written, places), strict=True)
+    distributions, plain = zip(*map(frozen_distribution, written, places), strict=True)
     for each, place in zip(distributions, places, strict=True):
         if hasattr(each, "pmf") != hasattr(distributions[0], "pmf"):
             raise InputError(
@@ -113,8 +119,8 @@ def _read_families(name: str, written: list[dict[str, Any]], places: list[str]) 
     return Univariate(distributions), [Column(name, "number", is_stated=True)], list(plain)
 
 
-def _distribution(entry: dict[str, Any], place: str) -> tuple[Any, dict[str, Any]]:
-    """Return one state's frozen SciPy distribution, and its entry as plain data."""
+def family_parameters(entry: dict[str, Any], place: str) -> tuple[str, Any, Parameters, dict[str, Any]]:
+    """Return the name of an entry's family, that family in SciPy, its parameters, and their values as written."""
     from scipy import stats
 
     known = [name for name, value in vars(stats).items() if isinstance(value, stats.rv_continuous | stats.rv_discrete)]
@@ -128,9 +134,13 @@ def _distribution(entry: dict[str, Any], place: str) -> tuple[Any, dict[str, Any
         optional = ["loc", "scale"] if isinstance(maker, stats.rv_continuous) else ["loc"]
         names = [*(maker.shapes or "").replace(",", " ").split(), *optional]
         parameters = {name: (name, 0 if name == "scale" else -np.inf, np.inf) for name in names}
-    values = {}
-    for name, value in _by_parameter(given, list(parameters), optional, place).items():
-        values[name] = _parameter(value, f"{place}.{name}", *parameters[name][1:])
+    return family, maker, parameters, _by_parameter(given, list(parameters), optional, place)
+
+
+def frozen_distribution(entry: dict[str, Any], place: str) -> tuple[Any, dict[str, Any]]:
+    """Return an entry's frozen SciPy distribution, and the entry as plain data."""
+    family, maker, parameters, given = family_parameters(entry, place)
+    values = {name: _parameter(value, f"{place}.{name}", *parameters[name][1:]) for name, value in given.items()}
     try:
         frozen = maker(**{parameters[name][0]: value for name, value in values.items()})
         valid = not np.isnan(frozen.support()).any()

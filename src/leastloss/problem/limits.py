@@ -37,6 +37,7 @@ TESTS = CountLimit(1000, Message("tests"), Message("Join those that are ordered 
 RULES = CountLimit(200, Message("rules"), Message("Join those that do the same, with OR."))
 REQUIREMENTS = CountLimit(20, Message("requirements"), Message("Leave out those that the others imply."))
 OUTCOMES = CountLimit(10_000, Message("outcomes"), Message("Join the rare ones, or state a family."))
+VALUES = CountLimit(200_000, Message("values"), Message("State a continuous family."))
 LIKELIHOODS = CountLimit(20_000, Message("likelihoods × states"), Message("Leave out those that tell least."))
 JOINT_COLUMNS = CountLimit(500, Message("columns"), Message("State independent groups apart."))
 FORMULAS = CountLimit(10_000, Message("formulas"), Message("Write plain numbers without quotes, or join some actions."))

@@ -1,14 +1,14 @@
 """A problem's losses, which may differ from row to row."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
 
-from leastloss.formulas.formula import Formula, parse
+from leastloss.formulas.formula import Formula, Variable, parse, with_variables
 from leastloss.problem import entries, limits
 from leastloss.tables import Kind, Row, RowNotes, Table, numeric_values
 from leastloss.theory.belief import is_named
@@ -47,7 +47,7 @@ class LossSpec:
         limits.ACTIONS.check(len(actions), place)
         texts = sum(isinstance(value, str) for entry in actions.values() for value in _amounts_in(entry))
         limits.FORMULAS.check(texts, place)
-        return cls({action: _entry(entry, f"{place} {action}") for action, entry in actions.items()}, sign, place)
+        return cls({action: read_entry(entry, f"{place} {action}") for action, entry in actions.items()}, sign, place)
 
     @staticmethod
     @lru_cache(maxsize=1)
@@ -63,7 +63,7 @@ class LossSpec:
     def written(self) -> dict[str, Written]:
         """The amounts as plain data, from which `parse` makes the same losses."""
         return {
-            action: {s: _plain(a) for s, a in entry.items()} if isinstance(entry, dict) else _plain(entry)
+            action: {s: plain_amount(a) for s, a in entry.items()} if isinstance(entry, dict) else plain_amount(entry)
             for action, entry in self.amounts.items()
         }
 
@@ -78,6 +78,20 @@ class LossSpec:
         """The distinct formulas among the amounts."""
         amounts = (amount for entry in self.amounts.values() for amount in _amounts_in(entry))
         return tuple(dict.fromkeys(amount for amount in amounts if isinstance(amount, Formula)))
+
+    def with_variables(self, names: Mapping[str, Variable]) -> Self:
+        """Return the losses with these names in their formulas taken for the state or the action."""
+
+        def bound(entry: Any) -> Any:
+            if isinstance(entry, dict):
+                return {name: bound(each) for name, each in entry.items()}
+            return with_variables(entry, names) if isinstance(entry, Formula) else entry
+
+        return replace(self, amounts=bound(self.amounts))
+
+    def reads(self, variable: Variable) -> bool:
+        """Return whether any formula reads the state, or the action."""
+        return any(role == variable for formula in self.formulas for _, role in formula.variables)
 
     def rows_at_once(self, states: int, differ_by_row: bool) -> int:
         """Return how many rows can be in hand without their posteriors or their losses filling the memory."""
@@ -130,14 +144,14 @@ def _amounts_in(entry: Any) -> Iterable[Any]:
     return entry.values() if isinstance(entry, dict) else [entry]
 
 
-def _entry(entry: object, place: str) -> Amount | dict[str, Amount]:
+def read_entry(entry: object, place: str) -> Amount | dict[str, Amount]:
     """Return one action's entry with each amount read."""
     if is_named(entry):
-        return {state: _amount(value, f"{place}.{state}") for state, value in entries.section(entry, place).items()}
-    return _amount(entry, place)
+        return {state: read_amount(value, f"{place}.{state}") for state, value in entries.section(entry, place).items()}
+    return read_amount(entry, place)
 
 
-def _amount(value: object, place: str) -> Amount:
+def read_amount(value: object, place: str) -> Amount:
     """Return a number, or a formula if it reads any column. A formula that reads none is worked out now."""
     if not isinstance(value, str):
         return entries.amount(value, place)
@@ -159,7 +173,8 @@ def _amount(value: object, place: str) -> Amount:
     return float(constant)
 
 
-def _plain(amount: Amount) -> float | str:
+def plain_amount(amount: Amount) -> float | str:
+    """Return a number as it is, and a formula as its text."""
     return amount.text if isinstance(amount, Formula) else amount
 
 
@@ -182,18 +197,30 @@ def formula_values(
 
     evaluator = NumpyEvaluator(formula, table, kinds, hidden)
     values = evaluator.numbers()
-    if notes is None:
-        return values
-    for name, kind in evaluator.measured.items():
+    if notes is not None:
+        reject_lacking(formula, table, evaluator.measured, ~np.isfinite(values) & is_needed, notes, lacking, may_wait)
+    return values
+
+
+def reject_lacking(
+    formula: Formula,
+    table: Table | Row,
+    measured: Mapping[str, Kind],
+    has_none: Flags,
+    notes: RowNotes,
+    lacking: str,
+    may_wait: Sequence[str] = (),
+) -> None:
+    """Reject the rows in which a formula `has_none`, (n_rows,), or a `measured` column cannot be read, and say why."""
+    for name, kind in measured.items():
         notes.reject_unreadable(table, name, kind)
-    rows = np.flatnonzero(~np.isfinite(values) & ~notes.rejected & is_needed)
+    rows = np.flatnonzero(has_none & ~notes.rejected)
     waits = np.zeros(len(rows), bool)
     for name in formula.columns if len(rows) else ():
-        read_as = evaluator.measured.get(name)
+        read_as = measured.get(name)
         blank = np.isnan(numeric_values(table, name, read_as).values) if read_as else table.categories(name).codes < 0
         if name in may_wait:
             waits |= blank[rows]
         else:
             notes.reject(rows[blank[rows]], f"{lacking}: {name} is blank")
     notes.reject(rows[~notes.rejected[rows] & ~waits], f"{lacking}: {quoted(formula.text)} gives none")
-    return values

@@ -6,13 +6,17 @@ from typing import Any, Self
 
 from leastloss.formulas.formula import Formula, parse
 from leastloss.models.registry import DEFAULT, STATED, ModelSpec
-from leastloss.problem import entries, limits, requirements, sections
+from leastloss.problem import entries, limits, quantities, requirements, sections
+from leastloss.problem.choice import ESTIMATE, Choice, check_reads_none, read_choice
 from leastloss.problem.likelihoods import StatedLikelihood, read_likelihood
-from leastloss.problem.losses import LossSpec, realised_losses
+from leastloss.problem.losses import Amount, LossSpec, realised_losses
+from leastloss.problem.stated_number import names_a_number, read_number_likelihood, read_number_prior
 from leastloss.tables.cells import printable
 from leastloss.theory.belief import by_state, named
 from leastloss.theory.loss import Loss
 from leastloss.utils import InputError, Message, find, key
+
+_STATE_IS_NUMBER, _ACTION_IS_NUMBER = Message("the state is a number"), Message("the action is a number")
 
 
 class ProblemSpec:
@@ -27,8 +31,9 @@ class ProblemSpec:
         *,
         loss: Mapping[Any, Any] | Loss | None = None,
         gain: Mapping[Any, Any] | None = None,
+        choose: Mapping[str, Mapping[str, Any]] | None = None,
         realised: Mapping[Any, Any] | None = None,
-        prior: Mapping[Any, float | str] | None = None,
+        prior: Mapping[Any, float | str | Mapping[str, Any]] | None = None,
         review: Mapping[str, float | str] | None = None,
         rules: Mapping[str, Mapping[str, Any]] | None = None,
         require: Mapping[str, Mapping[str, Any]] | None = None,
@@ -50,7 +55,9 @@ class ProblemSpec:
         source: str = "the problem",
     ) -> None:
         self.source = source = printable(source)
-        self.is_stated = likelihood is not None or (state is None and prior is not None)
+        self.number_prior = read_number_prior(prior, source) if names_a_number(prior) else None
+        """The stated belief about a state that is a number. `prior` is then None."""
+        self.is_stated = likelihood is not None or bool(self.number_prior) or (state is None and prior is not None)
         """Whether the likelihoods are stated, so that it needs no rows and no fit."""
         if state is None and not self.is_stated:
             raise InputError(
@@ -61,10 +68,18 @@ class ProblemSpec:
             for role, value in (("state", state), ("id", id), ("weight", weight), ("group", group), ("time", time))
         )
         self.ignore = entries.names(ignore, self.place("ignore"))
+        self.columns = sections.kinds(columns, self.place("[columns]"))
         self.losses = self._losses(loss.entries if isinstance(loss, Loss) else loss, gain)
+        self.number: str | None = None
+        """The name of the state if that is a number, and None if the states are classes."""
+        self.choice: Choice | None = None
+        """The number to choose, if the action is one. `losses` then has one action, of that name."""
+        self.forced_numbers: dict[str, Amount] = {}
+        """What each rule forces that number to be."""
+        self._read_numbers(choose)
         self.realised = None if realised is None else realised_losses(realised, self.losses, self.place("[realised]"))
         """What each action really cost, by which alone evaluation judges. It has the stated losses' other entries."""
-        self.prior = None if prior is None else sections.prior(prior, self.place("[prior]"))
+        self.prior = None if prior is None or self.number_prior else sections.prior(prior, self.place("[prior]"))
         self.review = None if review is None else sections.review(review, self.place("[review]"))
         self.rules = requirements.rules(rules, source)
         self.requirements = requirements.requirements(require, source)
@@ -73,10 +88,13 @@ class ProblemSpec:
             least, most = 1 / limits.LARGEST_AMOUNT, limits.LARGEST_AMOUNT
             self.risk_tolerance = entries.amount(risk_tolerance, self.place("risk_tolerance"), least, most)
         self.baseline = None if baseline is None else entries.name(baseline, self.place("baseline"))
-        self.columns = sections.kinds(columns, self.place("[columns]"))
         self.monotone = sections.names(monotone, self.place("[monotone]"))
         self.scores = sections.names(scores, self.place("[scores]"))
-        self.likelihoods = self._likelihoods(likelihood)
+        self.likelihoods = {} if self.number_prior else self._likelihoods(likelihood)
+        self.number_likelihoods = {
+            name: read_number_likelihood(name, entry, self.number or "", self.place(f"[likelihood.{name}]"))
+            for name, entry in entries.section(self.number_prior and likelihood, self.place("[likelihood]")).items()
+        }
         self.repeats = sections.chances(repeats, self.place("[repeats]"))
         self._copy_chances = {key(name): chance for name, chance in self.repeats.items()}
         panels = {key(name): [column.name for column in each.columns] for name, each in self.likelihoods.items()}
@@ -84,6 +102,7 @@ class ProblemSpec:
         self.model_spec = self._model_spec(model)
         self.model = model if self.is_stated or self.model_spec.is_external else self.model_spec.name
         self.calibrate = entries.flag(calibrate, self.place("calibrate"))
+        self._check_keys_suit_numbers()
         self._check_roles()
         self._check_model_suits()
         self._check_requirements_suit_tests()
@@ -111,7 +130,12 @@ class ProblemSpec:
         keys["risk_tolerance"] = self.risk_tolerance
         if self.is_stated:
             keys["likelihood"] = {name: each.written for name, each in self.likelihoods.items()}
-        if self.losses:
+        if self.number_prior:
+            keys["prior"] = {self.number_prior.name: self.number_prior.written}
+            keys["likelihood"] = {name: each.written for name, each in self.number_likelihoods.items()}
+        if self.choice:
+            keys["choose"] = self.choice.written
+        elif self.losses:
             keys["gain" if self.losses.sign < 0 else "loss"] = self.losses.written
         return {name: value for name, value in keys.items() if value is not None}
 
@@ -124,6 +148,18 @@ class ProblemSpec:
         """The columns that have a job other than being evidence, by the problem's key for that job."""
         roles = {role: getattr(self, role) for role in ("state", "id", "weight", "group", "time")}
         return {role: name for role, name in roles.items() if name is not None}
+
+    @property
+    def has_numbers(self) -> bool:
+        """Whether the state or the action is a number."""
+        return self.number is not None or self.choice is not None
+
+    def check_has_no_numbers(self, what: Message | str) -> None:
+        """Refuse a use, which `what` names, that needs classes for states and names for actions."""
+        if self.has_numbers:
+            raise InputError(
+                "unsupported", "{source}: {what} does not apply where {which}. Use decide, ask or show without it."
+            ).format(source=self.source, what=what, which=_STATE_IS_NUMBER if self.number else _ACTION_IS_NUMBER)
 
     @property
     def capacity(self) -> float | None:
@@ -142,9 +178,11 @@ class ProblemSpec:
 
     @property
     def conditions(self) -> list[Formula]:
-        """The formulas of the rules and of the requirements."""
+        """The formulas of the rules, of the requirements and of a number's bounds."""
         of_requirements = (formula for each in self.requirements.values() for formula in (each.where, each.of))
-        return [*(rule.when for rule in self.rules.values()), *filter(None, of_requirements)]
+        amounts = [*self.forced_numbers.values(), *((self.choice.low, self.choice.high) if self.choice else ())]
+        of_choice = (each for each in amounts if isinstance(each, Formula))
+        return [*(rule.when for rule in self.rules.values()), *filter(None, of_requirements), *of_choice]
 
     @property
     def tested(self) -> tuple[str, ...]:
@@ -177,14 +215,14 @@ class ProblemSpec:
     def formulas_over(self, states: Sequence[str]) -> list[Formula]:
         """Return all the formulas that deciding reads, and last any baseline. Check the problem against the states."""
         losses, actions = self.losses_over(states), self.actions_over(states)
-        for rule in self.rules.values():
+        for rule in () if self.choice else self.rules.values():
             rule.check(actions, list(self.tests))
         for requirement in self.requirements.values():
             requirement.check(actions, states)
         if self.prior is not None:
             by_state(self.prior, states, self.place("[prior]"))
         for each in filter(None, (losses, self.realised)):
-            each.grid(states)
+            each.grid(states or [""])
         formulas = list(filter(None, (*losses.formulas, *self.conditions, self.baseline_over(actions))))
         for formula in () if self.is_stated else formulas:
             if name := find(self.state, formula.columns):
@@ -197,7 +235,7 @@ class ProblemSpec:
         """Return the baseline as a formula, or None. The bare name of an action means always taking it."""
         if self.baseline is None:
             return None
-        is_action = find(self.baseline, actions) is not None
+        is_action = self.choice is None and find(self.baseline, actions) is not None
         text = "'" + self.baseline.replace("'", "''") + "'" if is_action else self.baseline
         return parse(text, self.place("baseline"))
 
@@ -241,6 +279,48 @@ class ProblemSpec:
         if gain is not None:
             return LossSpec.parse(gain, -1, self.place("[gain]"))
         return None if loss is None else LossSpec.parse(loss, 1, self.place("[loss]"))
+
+    def _read_numbers(self, choose: object) -> None:
+        """Work out whether the state and the action are numbers, and let the losses read them.
+
+        The state is one if a loss reads it, if `[columns]` says so, or if `[choose]` gives no loss for each class.
+        """
+        state = self.number_prior.name if self.number_prior else None if self.is_stated else self.state
+        if choose is not None and self.losses:
+            raise InputError(
+                "conflict", "{source} has both [choose] and named actions. Give the loss or gain in [choose] alone."
+            ).format(source=self.source)
+        kind = self.columns.get(find(state or "", self.columns) or "")
+        is_said = self.number_prior is not None or kind in ("number", "count")
+        if choose is not None or (is_said and not self.losses):
+            unnamed = {ESTIMATE + "_" * (key(state or "") == ESTIMATE): dict[str, Any]()}
+            self.choice = read_choice(unnamed if choose is None else choose, self.source, state)
+            self.losses = self.choice.losses
+        elif state and self.losses and not self.losses.states:
+            self.losses = self.losses.with_variables({state: "state"})
+        if self.losses and not self.losses.states and (is_said or self.losses.reads("state")):
+            self.number = state
+        elif self.losses and self.number_prior:
+            raise InputError(
+                "conflict", "{place} names states, but the state is a number. Give formulas that read {name!r}."
+            ).format(place=self.losses.place, name=state)
+
+    def _check_keys_suit_numbers(self) -> None:
+        """Refuse each key that a state or an action which is a number cannot honour, and read the others for it."""
+        if self.has_numbers:
+            others = {"[review]": self.review, "[tests]": self.tests}
+            quantities.check_none_given(others, self.source, _STATE_IS_NUMBER if self.number else _ACTION_IS_NUMBER)
+        if self.choice:
+            self.forced_numbers = quantities.forced_numbers(self.rules, choice := self.choice)
+            self.requirements = {n: quantities.total_of_choice(each, choice) for n, each in self.requirements.items()}
+        if self.number:
+            of_classes = {f"[require.{name}] state": each.state for name, each in self.requirements.items()}
+            given = {"[prior]": self.prior, "[repeats]": self.repeats, **of_classes}
+            quantities.check_none_given(
+                given | {"[scores]": self.is_stated and self.scores}, self.source, _STATE_IS_NUMBER
+            )
+            for formula in self.conditions:
+                check_reads_none(formula, self.number)
 
     def _likelihoods(self, likelihood: object) -> dict[str, StatedLikelihood]:
         """Return the stated likelihoods by name, and refuse them without a prior."""

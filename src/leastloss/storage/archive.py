@@ -120,7 +120,7 @@ def is_problem_file(path: str) -> bool:
             start = file.read(4096)
     except (OSError, ValueError):
         return False
-    return b"\0" not in start and re.search(rb"(?im)^\s*(\[prior\]|state\s*=)", start) is not None
+    return b"\0" not in start and re.search(rb"(?im)^\s*(\[prior[].]|state\s*=)", start) is not None
 
 
 def _members(source: str) -> dict[str, bytes]:

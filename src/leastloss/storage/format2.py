@@ -6,7 +6,7 @@ from leastloss.storage import format1
 from leastloss.storage.format1 import Exact, Floats1, Floats2, Floats3, Ints1, Ints2, Kind, Record, Role, Section
 
 FORMAT = 2
-NewKey = Literal["realised", "rules", "require", "risk_tolerance"]
+NewKey = Literal["realised", "rules", "require", "risk_tolerance", "choose"]
 
 
 class Gap(Record):

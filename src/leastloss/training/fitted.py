@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from leastloss.datasets.seen_rows import SeenRows
 from leastloss.evaluation.summary import Evaluation
-from leastloss.policy.core import PolicyCore
+from leastloss.policy.core import NumberCore, PolicyCore
 from leastloss.training.memory import Memory
 
 
@@ -18,3 +18,8 @@ class FittedPolicy(PolicyCore):
     """What a `naive` policy keeps in order to learn and forget."""
     seen_rows: SeenRows | None = field(default=None, repr=False)
     """The hashes by which `evaluate` knows the training rows again."""
+
+
+@dataclass(frozen=True, eq=False)
+class FittedNumberPolicy(NumberCore, FittedPolicy):  # type: ignore[misc]
+    """The same for a state that is a number. It has no `states`, and so no `prior` over them."""

@@ -10,12 +10,14 @@ from leastloss.models.stated import Factor, StatedModel
 from leastloss.policy.constraints import simulated_review
 from leastloss.problem.spec import ProblemSpec
 from leastloss.tables import Column, Notation
-from leastloss.training.fitted import FittedPolicy
-from leastloss.utils import InputError, key
+from leastloss.training.fitted import FittedNumberPolicy, FittedPolicy
+from leastloss.utils import InputError, find, key
 
 
 def stated_policy(problem: ProblemSpec) -> FittedPolicy:
     """Return the policy whose model is the problem's own likelihoods. Refuse a problem that states none."""
+    if problem.number_prior:
+        return _number_policy(problem)
     if not problem.is_stated or problem.prior is None:
         raise InputError(
             "missing",
@@ -41,3 +43,24 @@ def stated_policy(problem: ProblemSpec) -> FittedPolicy:
     notations = {key(column.name): Notation(takes_truths=False) for column in columns if column.kind == "number"}
     policy = FittedPolicy(problem, states, np.ones(len(states)), tuple(columns), model, kinds, notations=notations)
     return policy.priced_as(simulated_review(policy))
+
+
+def _number_policy(problem: ProblemSpec) -> FittedNumberPolicy:
+    """Return the policy of a stated belief about a number. What its likelihoods read besides must be plain numbers."""
+    from leastloss.policy.quantity.stated import StatedNumberModel
+
+    assert problem.number_prior is not None
+    likelihoods = tuple(problem.number_likelihoods.values())
+    formulas = [formula for each in likelihoods for formula in each.formulas]
+    kinds, inputs = formula_kinds(formulas, {}, None), dict[str, Column]()
+    for formula, name in ((each, name) for each in formulas for name in each.columns):
+        if kinds[key(name)] != "number" or find(name, problem.number_likelihoods):
+            raise InputError(
+                "bad_formula", "{place} reads {name!r}. Read only {number!r}, and numbers that have no likelihood."
+            ).format(place=formula.place, name=name, number=problem.number)
+        inputs.setdefault(key(name), Column(name, "number", is_stated=True))
+    columns = (*(each.column for each in likelihoods), *inputs.values())
+    (model := StatedNumberModel(problem.number_prior, likelihoods, columns)).check()
+    kinds = formula_kinds(problem.formulas_over(()), {column.name: column.kind for column in columns}, None)
+    notations = {key(column.name): Notation(takes_truths=False) for column in columns if column.kind == "number"}
+    return FittedNumberPolicy(problem, (), np.ones(1), columns, model, kinds, notations=notations)

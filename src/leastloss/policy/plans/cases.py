@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leastloss.policy.core import PolicyCore, column_index
+from leastloss.policy.core import PolicyBase, PolicyCore, column_index
 from leastloss.problem import entries
 from leastloss.problem.sections import NO_RESULT
 from leastloss.tables import Features, Row, Table
@@ -80,7 +80,7 @@ def failed_tests(policy: PolicyCore, table: Table) -> Flags:
     return by_label[:, codes]
 
 
-def named_tests(policy: PolicyCore, cells: Iterable[str], place: str) -> Flags:
+def named_tests(policy: PolicyBase, cells: Iterable[str], place: str) -> Flags:
     """Return which tests these cells name, (n_tests,), and refuse any other name. Commas or semicolons part names."""
     tests = policy.problem.tests
     names = [name for cell in cells for name in ([cell] if find(cell, tests) else re.split("[,;]", cell)) if key(name)]

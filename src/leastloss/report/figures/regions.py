@@ -40,7 +40,6 @@ def _file_format(path: AnyPath) -> str:
 
 def save_plot(plot: RegionPlot, path: AnyPath) -> None:
     """Draw the decision regions, and write them in the format that the path's suffix names."""
-    drawn = io.BytesIO()
     with style():
         figure = Figure(figsize=(8, 4.2) if len(plot.axes) == 1 else (7.5, 5.2), layout="constrained")
         axes = figure.subplots()
@@ -49,7 +48,12 @@ def save_plot(plot: RegionPlot, path: AnyPath) -> None:
         axes.set_title(_title(plot), loc="left")
         labels = [escape_controls(label) for _, label in legend]
         figure.legend([handle for handle, _ in legend], labels, loc="outside right upper")
-        figure.savefig(drawn, format=_file_format(path), dpi=130)
+        save_figure(figure, path)
+
+
+def save_figure(figure: Figure, path: AnyPath) -> None:
+    """Write a figure atomically, in the format that the path's suffix names."""
+    figure.savefig(drawn := io.BytesIO(), format=_file_format(path), dpi=130)
     with atomic_write(path) as file:
         file.write(drawn.getbuffer())
 

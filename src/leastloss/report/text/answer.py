@@ -27,7 +27,7 @@ def answer_text(answer: Answer) -> str:
     if is_learned or len(answer.steps) > _MOST_STEPS_IN_FULL:
         working = [_brief_steps(answer)]
     else:
-        working = [_step(index, step) for index, step in enumerate(answer.steps, 1)] or [_belief(answer)]
+        working = [step_lines(index, step) for index, step in enumerate(answer.steps, 1)] or [_belief(answer)]
     decision = [_estimates(answer.estimates), _actions(answer), _reasons(answer)]
     plan = plan_lines(answer.plan, answer.gains) if answer.plan and answer.plan.tree.test else []
     return sections(
@@ -45,7 +45,7 @@ def _belief(answer: Answer) -> list[str]:
     return table([["Nothing is observed", "prior"], *([state, number(p)] for state, p in answer.prior.items())])
 
 
-def _step(index: int, step: BeliefUpdate) -> list[str]:
+def step_lines(index: int, step: BeliefUpdate) -> list[str]:
     """Return the table of one update of the belief, in full."""
     rows = [[f"{index}. {step.name} = {step.value}", "prior", "likelihood", "posterior"]]
     for state in step.prior:

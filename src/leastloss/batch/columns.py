@@ -1,0 +1,29 @@
+"""The kinds of column that a table of decisions has."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from leastloss.policy.core import PolicyBase
+from leastloss.policy.rules import rules_applied
+from leastloss.utils import Flags, Floats, Ints, patterns
+
+
+def enum_column(name: str, labels: Sequence[str], codes: Ints) -> pl.Series:
+    """Return a column with the label of each code (n_rows,), and null for -1."""
+    return pl.Series(name, labels, pl.Enum(labels)).gather(pl.Series(codes).replace(-1, None))
+
+
+def float_column(name: str, numbers: Floats) -> pl.Series:
+    """Return a column of these numbers (n_rows,), with null for NaN."""
+    return pl.Series(name, numbers, nan_to_null=True)
+
+
+def rule_column(policy: PolicyBase, applied: Flags) -> pl.Series:
+    """Return the column that names the rules which applied to each row, given them as (n_rules, n_rows)."""
+    codes, names = np.zeros(applied.shape[1], int), list[str | None]()
+    for pattern, rows in patterns(applied):
+        codes[rows] = len(names)
+        names.append(rules_applied(policy, pattern))
+    return pl.Series("rule", names, pl.String).gather(codes)

@@ -1,0 +1,1 @@
+"""`ask` and `show` where the state or the action is a number."""

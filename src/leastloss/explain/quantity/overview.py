@@ -1,0 +1,90 @@
+"""The overview of a policy whose state or action is a number."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from leastloss.explain.model_summary import EvidenceTable, evidence_tables
+from leastloss.explain.quantity.answer import estimates_of
+from leastloss.explain.quantity.working import Working
+from leastloss.policy.case import Case
+from leastloss.policy.core import PolicyBase, PolicyCore
+from leastloss.theory.belief import Belief
+from leastloss.utils import InputError, Summary, find
+
+
+@dataclass(frozen=True)
+class NumberOverview(Summary):
+    """A policy whose state or action is a number. `Policy.show` gives it. It prints as a report.
+
+    Attributes
+    ----------
+    model : str
+        The name of the model.
+    columns : dict of str to str
+        The kind of each column that gives evidence.
+    state : str or None
+        The name of the state, if it is a number.
+    estimates : dict of str to float, or None
+        That number's estimates before anything is observed, as `NumberAnswer` has them.
+    prior : Belief or None
+        The probability of each class, if the states are classes.
+    written : dict
+        The problem's "prior", "likelihood", "choose", "loss" or "gain", "rules", "require" and "risk_tolerance".
+    action : float, str or None
+        The best action before anything is observed, and with no total required. None if a formula lacks a value.
+    expected_loss : float or None
+        Its expected loss. A gain is a negative loss.
+    evidence_tables : tuple of EvidenceTable
+        For a learned model of classes, as in `Overview`.
+    gains : bool
+        Whether the problem was written in gains, so that the report shows losses negated.
+    notes : tuple of str
+        Remarks, such as why there is no action.
+
+    Examples
+    --------
+    >>> demand, costs = {"family": "poisson", "mean": 20}, {"too_low": 2, "too_high": 1}
+    >>> ll.Problem(prior={"demand": demand}, choose={"stock": costs}).policy().show().action
+    22.0
+    """
+
+    model: str
+    columns: dict[str, str]
+    state: str | None
+    estimates: dict[str, float | None] | None
+    prior: Belief | None
+    written: dict[str, Any]
+    action: float | str | None
+    expected_loss: float | None
+    evidence_tables: tuple[EvidenceTable, ...]
+    gains: bool
+    notes: tuple[str, ...]
+
+
+def show_number(policy: PolicyBase, case: Case) -> NumberOverview:
+    """Return a policy's overview. The case gives the values that formulas need, and is no evidence."""
+    problem, notes, action, expected = policy.problem, list(case.notes), None, None
+    working = Working(policy, case.unobserved())
+    try:
+        action, expected = working.action_in(working.decision), working.decision.expected_loss.item()
+    except InputError as error:
+        notes.append(f"No action is shown. {error}")
+    observed = [policy.columns[j].name for j in case.first_cells]
+    notes += [
+        f"{name} is not used here: ask takes observations." for name in observed if not find(name, policy.formula_kinds)
+    ]
+    sections = ("prior", "likelihood", "choose", "loss", "gain", "rules", "require", "risk_tolerance")
+    classes = policy if policy.states and isinstance(policy, PolicyCore) else None
+    return NumberOverview(
+        model=policy.model.name,
+        columns={column.name: column.kind for column in policy.columns},
+        state=problem.number,
+        estimates=estimates_of(working),
+        prior=classes and classes.prior,
+        written={name: value for name, value in problem.to_keys().items() if name in sections and value},
+        action=action,
+        expected_loss=expected,
+        evidence_tables=evidence_tables(classes) if classes else (),
+        gains=policy.losses.sign < 0,
+        notes=tuple(notes),
+    )
