@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from leastloss.batch import decisions
 from leastloss.batch.mismatch import check_stream
@@ -55,13 +55,25 @@ class Problem(ProblemSpec):
     loss, gain : mapping or Loss, optional
         One of the two, as `{action: {state: amount}}` or `{action: amount}`. An amount is a number, or an SQL
         formula over the row. By default the actions are the states, and each error costs 1.
+    choose : mapping, optional
+        In place of those, the name of a number to choose, with its `loss` or `gain`, or else `too_low` and `too_high`;
+        and optionally its `min`, `max` and `step`. The state is a number if a loss reads it.
     realised : mapping, optional
         Shaped like `loss` or `gain`: what each action really cost, from columns that are known only afterwards. Only
         evaluation reads it.
     prior : mapping, optional
-        The real rate of each state. By default, the rates in the training rows.
+        The real rate of each state. By default, the rates in the training rows. Or else the name of a state that is a
+        number, with its `family` and parameters, or its `values` and their `chances`.
     review : mapping, optional
         Adds the action "review", with its `cost` and, optionally, its `accuracy` and its `capacity` as a share.
+    rules : mapping, optional
+        For each rule, in order, a condition `when` it applies, and the `action` that it forces or the actions and
+        tests that it will `forbid`.
+    require : mapping, optional
+        For each requirement, the action whose `share` of cases or `total` in a batch is `at_least` or `at_most` so
+        much. A share may be of one `state`, a total may be `of` a formula, and either may count only `where` one holds.
+    risk_tolerance : float, optional
+        The risk tolerance of an exponential utility. Expected amounts are then certain equivalents.
     baseline : str, optional
         Today's rule, to compare with: an action, or a formula that gives one.
     id, weight, group, time : str, optional
@@ -74,11 +86,12 @@ class Problem(ProblemSpec):
     monotone : mapping, optional
         For a number column, the state that higher values must favour.
     likelihood : mapping, optional
-        For each observation and state, the chance of each outcome or a family of distributions.
+        For each observation and state, the chance of each outcome or a family of distributions. If the state is a
+        number, there is one entry for all states, and its amounts are formulas of that number.
     repeats : mapping, optional
         For an observation, the chance that a repeat merely copies the first result.
     tests : mapping, optional
-        For each test that can be bought, the columns that it `reveals` and its `cost`.
+        For each test that can be bought, the columns that it `reveals`, its `cost` and whether it is done only `once`.
     scores : mapping, optional
         For each state, the column that holds another system's probability or score.
     model : str or classifier, optional
@@ -148,6 +161,7 @@ class Problem(ProblemSpec):
         """
         from leastloss.training.compare import compare
 
+        self.check_has_no_numbers("compare")
         return compare(self, *_rows(data, reading))
 
     def policy(self) -> "Policy":
@@ -286,7 +300,7 @@ class Policy(FittedPolicy):
         return decisions.summarise(self, stream_rows(self, *_rows(data, reading)))
 
     def ask(self, values: Given = (), *, reading: Reading | None = None) -> Answer:
-        """Return the decision for one case, with its working.
+        """Return the decision for one case, with its working. With numbers, it is a `NumberAnswer`.
 
         Parameters
         ----------
@@ -301,10 +315,17 @@ class Policy(FittedPolicy):
         >>> ll.Policy.load("credit.policy").ask({"age": 21, "duration_months": 48}).action
         'decline'
         """
-        return ask(self, read_case(self, self._case_parser, values, _checked(reading, "reading", Reading)))
+        case = read_case(self, self._case_parser, values, _checked(reading, "reading", Reading))
+        if self.problem.has_numbers:
+            from leastloss.explain.quantity.answer import ask_number
+
+            return cast(Answer, ask_number(self, case))
+        return ask(self, case)
 
     def show(self, values: Given = (), *, by: Sequence[str] | str = (), cut: float | str | None = None) -> Overview:
         """Return the policy's rule and, where they can be worked out, its decision regions and risk.
+
+        It is a `NumberOverview` if the state or the action is a number.
 
         Parameters
         ----------
@@ -320,6 +341,12 @@ class Policy(FittedPolicy):
         >>> [(span.action, round(span.high, 3)) for span in ll.Policy.load("credit.policy").show().rule.spans]
         [('approve', 0.167), ('decline', 1.0)]
         """
+        if self.problem.has_numbers:
+            from leastloss.explain.quantity.overview import show_number
+
+            if by or cut is not None:
+                self.problem.check_has_no_numbers("--by" if by else "--cut")
+            return cast(Overview, show_number(self, read_case(self, self._case_parser, values)))
         held_out = (self.evaluation.rule, self.evaluation.loss) if self.evaluation else None
         return show(self, read_case(self, self._case_parser, values), by, cut, held_out)
 
@@ -344,6 +371,7 @@ class Policy(FittedPolicy):
         >>> policy.evaluate(loans[800:]).rows
         200.0
         """
+        self.problem.check_has_no_numbers("evaluate")
         stream = stream_rows(self, *_rows(data, reading))
         check_stream(self, stream, entries.names(accept_shift, "accept_shift"))
         return evaluate(self, stream, self.seen_rows)
@@ -357,15 +385,15 @@ class Policy(FittedPolicy):
         reading: Reading | None = None,
         accept_shift: Sequence[str] | str = (),
     ) -> "Policy":
-        """Return the policy under new losses, prior or review, with no refit.
+        """Return the policy under new losses, prior, review, rules or requirements, with no refit.
 
         Parameters
         ----------
         problem : Problem, optional
             The whole changed problem: a key that it leaves out is dropped. By default, the policy's own.
         on : frame or path, optional
-            Rows by which to price review anew, which a review `capacity` needs. `last_change.changes` lists
-            those whose action changes.
+            Rows by which to set prices anew, which a required share or a review `capacity` needs.
+            `last_change.changes` lists those whose action changes.
         prior_from : frame or path, optional
             Unlabelled rows from which to estimate the prior.
         reading : Reading, optional
@@ -381,6 +409,8 @@ class Policy(FittedPolicy):
         >>> round(revised.show().rule.spans[0].high, 3)
         0.1
         """
+        for each in filter(None, (self.problem, _checked(problem, "problem", Problem))):
+            each.check_has_no_numbers("revise")
         return _changed(
             *revise(
                 self,
@@ -419,6 +449,8 @@ class Policy(FittedPolicy):
         100
         """
         changed, accepted = _checked(problem, "problem", Problem), entries.names(accept_shift, "accept_shift")
+        for each in filter(None, (self.problem, changed)):
+            each.check_has_no_numbers("learn")
         return _changed(*incremental.learn(self, changed, *_rows(data, reading), accepted))
 
     def forget(self, data: object, *, reading: Reading | None = None) -> "Policy":
@@ -436,6 +468,7 @@ class Policy(FittedPolicy):
         >>> policy.forget(loans[:10]).last_change.forgotten
         10
         """
+        self.problem.check_has_no_numbers("forget")
         return _changed(*incremental.forget(self, *_rows(data, reading)))
 
     def merge(self, *others: "Policy") -> "Policy":
@@ -452,6 +485,9 @@ class Policy(FittedPolicy):
         >>> problem.fit(loans[:850]).merge(problem.fit(loans[850:])).last_change.counts
         {'bad': 300.0, 'good': 700.0}
         """
+        for each in (self, *others):
+            if isinstance(each, Policy):
+                each.problem.check_has_no_numbers("merge")
         return _changed(*incremental.merge([self, *others]))
 
     def save(self, path: AnyPath) -> None:
@@ -504,7 +540,7 @@ class Policy(FittedPolicy):
         return changed
 
     def _repr_html_(self) -> str | None:
-        return displayed(self)
+        return None if self.problem.has_numbers else displayed(self)
 
     @cached_property
     def _case_parser(self) -> CaseParser:

@@ -10,10 +10,11 @@ import polars as pl
 from leastloss.batch.drift import describe_shift, find_shifts
 from leastloss.batch.mismatch import mismatches
 from leastloss.batch.sample import BatchSample, watched
-from leastloss.policy.core import PolicyCore, batch_weights
+from leastloss.policy.core import PolicyBase, RequirementFigures, batch_weights
 from leastloss.problem.sections import STOP
 from leastloss.tables import CountAndFirst, Table
-from leastloss.utils import Additive, Floats, Summary
+from leastloss.theory.loss_table import LossTable
+from leastloss.utils import Additive, Floats, Ints, Summary
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class BatchSummary(Summary):
     cases : float
         The number of cases that they stand for: their total weight. Without weights, it is `rows`.
     actions : dict[str, float]
-        The number of cases that get each action.
+        The number of cases that get each action. If the action is a number, its sum over the cases, under its name.
     expected_loss : float
         The total expected loss of the cases that have an action.
     undecided : int
@@ -40,6 +41,8 @@ class BatchSummary(Summary):
         The columns that look unlike the training data, each with a description of how.
     gains : bool
         Whether the problem was written in gains, so that losses are shown negated.
+    requirements : dict[str, RequirementFigures]
+        Each requirement's `price`, and what it `achieved` in this batch. A share of one state is as the model expects.
     notes : tuple[str, ...]
         What else there is to say, in sentences.
     """
@@ -54,6 +57,12 @@ class BatchSummary(Summary):
     unlike_training: dict[str, str]
     gains: bool
     notes: tuple[str, ...]
+    requirements: dict[str, RequirementFigures]
+
+
+@dataclass(frozen=True)
+class ChoiceSummary(BatchSummary):
+    """The summary of a batch whose actions are numbers."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +72,7 @@ class BatchTotals(Additive):
     rows: int
     cases: float
     actions: Floats
-    """The weight that gets each action: (n_actions,)."""
+    """The weight that gets each action, or the sum of a number that is chosen: (n_actions,)."""
     expected_loss: float
     undecided: CountAndFirst
     noted: int
@@ -72,32 +81,37 @@ class BatchTotals(Additive):
     sample: BatchSample
     reading_notes: Counter[str]
     """The notes on how the data was read."""
+    uses: Floats
+    """For each requirement, what is used of it, the most that could be, and its price × rows: (n_requirements, 3)."""
 
     @classmethod
-    def of(cls, policy: PolicyCore, table: Table, decided: pl.DataFrame) -> Self:
-        """Return the totals of one block, from its table and its frame of decisions."""
+    def of(cls, policy: PolicyBase, table: Table, decided: pl.DataFrame, uses: Floats) -> Self:
+        """Return the totals of one block, from its table, its frame of decisions and their `uses`."""
         sign, undecided = policy.losses.sign, decided["action"].is_null().arg_true()
         first = (undecided[0], decided["note"][undecided[0]]) if len(undecided) else (0, "")
         weights, losses = batch_weights(policy, table), decided["expected_loss" if sign > 0 else "expected_gain"]
         return cls(
             len(table),
             float(weights.sum()),
-            _totals(decided["action"], len(policy.actions), weights),
+            np.array([(decided["action"] * pl.Series(weights)).sum()], float)
+            if policy.problem.choice
+            else _totals(decided["action"], len(policy.actions), weights),
             sign * float((losses * pl.Series(weights)).sum()),
             CountAndFirst.of(table, len(undecided), *first),
             decided["note"].count(),
             _totals(decided["next_test"], len(tests) + 1, weights) if (tests := policy.problem.tests) else np.zeros(1),
             BatchSample.of(policy, table, decided["note"]),
             Counter(table.notes),
+            uses,
         )
 
-    def summary(self, policy: PolicyCore) -> BatchSummary:
+    def summary(self, policy: PolicyBase) -> BatchSummary:
         """Return the summary of a batch that has these totals."""
         tests, undecided = policy.problem.tests, self.undecided
         shifts = find_shifts(watched(policy), self.sample, float(policy.counts.sum()), policy.weights_are_counts)
         gross = {name: f"it {how}" for name, how in mismatches(policy, self.sample)}
         first = [f"The first row with no action is {undecided.place}: {undecided.reason}."] if undecided.count else []
-        return BatchSummary(
+        return (ChoiceSummary if policy.problem.choice else BatchSummary)(
             rows=self.rows,
             cases=_plain(self.cases),
             actions=dict(zip(policy.actions, map(_plain, self.actions), strict=True)),
@@ -108,13 +122,30 @@ class BatchTotals(Additive):
             unlike_training={shift.column.name: describe_shift(shift) for shift in shifts} | gross,
             gains=policy.losses.sign < 0,
             notes=(*self.reading_notes, *first),
+            requirements={
+                name: RequirementFigures(each.written, priced / (self.rows or 1), each.achieved(used, most))
+                for (name, each), (used, most, priced) in zip(
+                    policy.problem.requirements.items(), self.uses.tolist(), strict=True
+                )
+            },
         )
+
+
+def uses_of(losses: LossTable, actions: Ints, masses: Floats, weights: Floats) -> Floats:
+    """Return `BatchTotals.uses` for rows with these priced losses and actions. See `Constraint.at_stake`."""
+    stakes = [(each, each.at_stake(masses, (actions >= 0) * weights)) for each in losses.constraints]
+    return np.array(
+        [(stake @ each.penalised[actions], stake.sum(), each.price * len(actions)) for each, stake in stakes]
+    ).reshape(-1, 3)
+
+
+def _codes(choices: pl.Series) -> Ints:
+    return choices.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
 
 
 def _totals(choices: pl.Series, size: int, weights: Floats) -> Floats:
     """Return the weight of the rows with each of the `size` values of an enumeration, given that of each row."""
-    codes = choices.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
-    return np.bincount(codes + 1, weights, size + 1)[1:].astype(float)
+    return np.bincount(_codes(choices) + 1, weights, size + 1)[1:].astype(float)
 
 
 def _plain(count: float) -> float:

@@ -1,6 +1,8 @@
 """The commands that show the working of a fitted policy, or of stated likelihoods: `ask` and `show`."""
 
-from typing import Annotated
+from collections.abc import Callable
+from importlib import import_module
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -12,7 +14,7 @@ from leastloss.report.plot import plot as draw
 from leastloss.report.text.answer import answer_text
 from leastloss.report.text.overview import overview_text
 from leastloss.tables import Reading
-from leastloss.utils import InputError
+from leastloss.utils import InputError, as_text
 
 
 def ask(
@@ -20,13 +22,22 @@ def ask(
     values: Annotated[
         list[str] | None, Argument(metavar="NAME=VALUE", help="Observations, in order. A name may be repeated.")
     ] = None,
+    plot: Annotated[
+        str | None, Option(metavar="FILE", help="For a number, draw the belief and the loss: .png, .svg or .pdf.")
+    ] = None,
     json: Json = False,
     decimal: Decimal = None,
     dates: Dates = None,
 ) -> None:
     """Work through one case, an observation at a time."""
-    answer = Policy.load(policy).ask(_pairs(values), reading=Reading(None, decimal, dates))
-    print_summary(answer, json, answer_text)
+    loaded, given, reading = Policy.load(policy), _pairs(values), Reading(None, decimal, dates)
+    answer = loaded.ask(given, reading=reading)
+    if plot is not None:
+        if not loaded.problem.has_numbers:
+            raise InputError("unsupported", "ask --plot needs a state or an action that is a number. Use show --plot.")
+        check_output(plot, [policy])
+        draw(loaded, plot, given, reading=reading)
+    print_summary(answer, json, _layout(loaded, answer_text))
 
 
 def show(
@@ -47,7 +58,15 @@ def show(
     if plot is not None:
         check_output(plot, [policy])
         draw(loaded, plot, given, by=by or (), cut=cut)
-    print_summary(overview, json, overview_text)
+    print_summary(overview, json, _layout(loaded, overview_text))
+
+
+def _layout(policy: Policy, of_classes: Callable[[Any], str]) -> Callable[[Any], str]:
+    """Return the function that lays out a policy's summary as text. Those for numbers are loaded only if needed."""
+    if not policy.problem.has_numbers:
+        return of_classes
+    import_module("leastloss.report.text.quantities")
+    return as_text
 
 
 def _pairs(values: list[str] | None) -> list[tuple[str, str]]:

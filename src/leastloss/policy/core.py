@@ -23,8 +23,13 @@ if TYPE_CHECKING:
 class RequirementFigures:
     """What it takes to meet one requirement, and how well it is met."""
 
-    price: float
-    """What is added to the loss for each case, or each unit of a total, that counts against it. It is never paid."""
+    requirement: dict[str, Any]
+    """The requirement as it was written."""
+    price: float | None
+    """What is added to the loss for each case, or each unit of a total, that counts against it. It is never paid.
+
+    Each batch has its own for a total. This is then their mean, or None if no batch has been seen.
+    """
     achieved: float | None
     """The share, or the total in a batch. None if no case falls under the requirement."""
     interval: tuple[float, float] | None = None
@@ -117,6 +122,13 @@ class PolicyBase:
         """The losses as the user wrote them. Review is not among them."""
         return self.problem.losses_over(self.states)
 
+    @property
+    def lacks_prices(self) -> list[str]:
+        """The names of the required shares that have had no cases on which to find a price."""
+        return [
+            name for name, each in self.problem.requirements.items() if not (each.is_total or name in self.requirements)
+        ]
+
     @cached_property
     def actions(self) -> tuple[str, ...]:
         """The names of the actions, with review last if there is any."""
@@ -149,10 +161,10 @@ class PolicyCore(PolicyBase):
         """The terms of review, with its shadow price."""
         return self.problem.review and replace(self.problem.review, price=self.review_price, tie_share=self.tie_share)
 
-    def priced_as(self, review: Review | None) -> Self:
-        """Return the policy with the shadow price of these terms of review."""
+    def priced_as(self, review: Review | None, requirements: dict[str, RequirementFigures]) -> Self:
+        """Return the policy with the shadow price of these terms of review, and the prices of its requirements."""
         price, tie_share = (review.price, review.tie_share) if review else (0.0, 1.0)
-        return replace(self, review_price=price, tie_share=tie_share)
+        return replace(self, review_price=price, tie_share=tie_share, requirements=requirements)
 
     @cached_property
     def prior(self) -> Belief:

@@ -1,5 +1,6 @@
 """What a problem may hold where its state or its action is a number."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -34,6 +35,11 @@ def total_of_choice(requirement: Requirement, choice: Choice) -> Requirement:
             "unsupported", '{place}: a share needs named actions. To bound the sum, write total = "{name}".'
         ).format(place=place, name=choice.name)
     entries.choice(requirement.action, [choice.name], f"{place} total", Message("the number that is chosen"))
+    side, bound = ("max", choice.high) if requirement.is_floor else ("min", choice.low)
+    if bound in (-math.inf, math.inf):
+        raise InputError(
+            "missing", "{place} needs a {side} in [choose.{name}], or one row could make up for the rest. Add one."
+        ).format(place=place, side=side, name=choice.name)
     if requirement.where:
         check_reads_none(requirement.where, choice.name)
     if of is not None and not (of := with_variables(of, {choice.name: "action"})).variables:

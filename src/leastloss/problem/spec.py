@@ -157,9 +157,9 @@ class ProblemSpec:
     def check_has_no_numbers(self, what: Message | str) -> None:
         """Refuse a use, which `what` names, that needs classes for states and names for actions."""
         if self.has_numbers:
-            raise InputError(
-                "unsupported", "{source}: {what} does not apply where {which}. Use decide, ask or show without it."
-            ).format(source=self.source, what=what, which=_STATE_IS_NUMBER if self.number else _ACTION_IS_NUMBER)
+            raise InputError("unsupported", "{source}: {what} is not available where {which}. Do without it.").format(
+                source=self.source, what=what, which=_STATE_IS_NUMBER if self.number else _ACTION_IS_NUMBER
+            )
 
     @property
     def capacity(self) -> float | None:
@@ -352,7 +352,9 @@ class ProblemSpec:
 
     def _check_roles(self) -> None:
         """Refuse an id that clashes with a column of the decisions, and a state column that has a second role."""
-        if self.id and find(self.id, ("action", "expected_loss", "expected_gain", "margin", "note")):
+        if self.id and find(
+            self.id, ("action", "expected_loss", "expected_gain", "margin", "note", *["rule"] * bool(self.rules))
+        ):
             raise InputError("duplicate", "{place}: the decisions have a column {id!r} too. Rename yours.").format(
                 place=self.place("id"), id=self.id
             )

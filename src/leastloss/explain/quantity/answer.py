@@ -25,7 +25,7 @@ _LEVELS = {"q10": 0.1, "q50": 0.5, "q90": 0.9, "median": 0.5, "low": 0.025, "hig
 
 @dataclass(frozen=True)
 class NumberAnswer(Summary):
-    """The decision for one case where the state or the action is a number. `Policy.ask` gives it. It prints as a report.
+    """The decision for one case where the state or the action is a number, from `Policy.ask`. It prints as a report.
 
     Attributes
     ----------
@@ -115,7 +115,7 @@ def ask_number(policy: PolicyBase, case: Case) -> NumberAnswer:
         estimates=estimates_of(working),
         posterior=_posterior(working),
         state=problem.number,
-        choice=problem.choice and problem.choice.name,
+        choice=problem.choice.name if problem.choice else None,
         nearby=tuple(nearby),
         bounds=bounds,
         margin=_finite(decided.margins.item()),
@@ -140,9 +140,9 @@ def estimates_of(working: Working) -> dict[str, float | None] | None:
 
 
 def _posterior(working: Working) -> Belief | None:
-    prior, states = working.policy.problem.number_prior, working.policy.states
+    prior, states = working.policy.problem.number_prior, list[object](working.policy.states)
     if prior is not None and prior.frozen is None and prior.values is not None:
-        states = tuple(int(value) if value.is_integer() else value for value in prior.values.tolist())
+        states = [int(value) if value.is_integer() else value for value in prior.values.tolist()]
     return Belief(dict(zip(states, working.quadrature.outcomes[1][:, 0].tolist(), strict=True))) if states else None
 
 

@@ -80,7 +80,7 @@ def show_number(policy: PolicyBase, case: Case) -> NumberOverview:
         columns={column.name: column.kind for column in policy.columns},
         state=problem.number,
         estimates=estimates_of(working),
-        prior=classes and classes.prior,
+        prior=classes.prior if classes else None,
         written={name: value for name, value in problem.to_keys().items() if name in sections and value},
         action=action,
         expected_loss=expected,

@@ -152,7 +152,7 @@ def check_possible(observed: Observed, source: str) -> None:
 
 
 def stages(observed: Observed) -> list[Observed]:
-    """Return the case before any observation and after each. Of very many, the last stage takes in all that are left."""
+    """Return the case before any observation and after each. Of very many, the last stage takes all the rest."""
     return [*map(observed.first, range(min(len(observed.observations), _MOST_STEPS))), observed]
 
 

@@ -61,7 +61,7 @@ class Working:
 
     @cached_property
     def losses(self) -> NumberLosses | list[FormulaLoss]:
-        """The loss of the number to choose, or of each named action. Refuse a case that lacks a value which it needs."""
+        """The loss of the number to choose, or of each named action. Refuse a case that lacks a value for it."""
         read = loss_functions if self.policy.problem.choice is None else NumberLosses.of
         losses = read(self.policy, self.case.checked_row(), notes := RowNotes(1))
         check_decidable(notes)

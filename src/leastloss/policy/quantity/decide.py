@@ -54,8 +54,8 @@ def beliefs_of(policy: PolicyBase, features: Features) -> NumberBeliefs:
     return DiscreteBeliefs(np.arange(len(posterior), dtype=float), posterior)
 
 
-def decide_numbers(policy: PolicyBase, table: Table, prices: Floats | None = None) -> tuple[NumberDecisions, RowNotes]:
-    """Return the decisions for a table's rows, and the notes on them. `prices` has one for each total: (n_totals,)."""
+def decide_numbers(policy: PolicyBase, table: Table) -> tuple[NumberDecisions, NumberLosses | LossTable, RowNotes]:
+    """Return the decisions for a table's rows, each on its own, with the rows' losses and notes."""
     rows, notes = len(table), RowNotes(len(table))
     is_named = policy.problem.choice is None
     losses = loss_functions(policy, table, notes) if is_named else NumberLosses.of(policy, table, notes)
@@ -68,7 +68,7 @@ def decide_numbers(policy: PolicyBase, table: Table, prices: Floats | None = Non
         quadrature = Quadrature(beliefs_of(policy, features))
         described[:, block] = describe(policy, quadrature)
         if isinstance(losses, NumberLosses):
-            results[:, block] = choose_number(policy, quadrature, losses.take(block), prices, ~notes.rejected[block])
+            results[:, block] = choose_number(policy, quadrature, losses.take(block), None, ~notes.rejected[block])
         else:
             results[:, block] = expected_losses(policy, quadrature, [each.take(block) for each in losses])
 
@@ -79,9 +79,9 @@ def decide_numbers(policy: PolicyBase, table: Table, prices: Floats | None = Non
     if isinstance(losses, NumberLosses):
         reject_unsolved(policy, *results, notes=notes)
         decided = NumberDecisions(described, results[0], results[1], np.full(rows, np.nan), losses.rules)
-    else:
-        decided = choose_named(described, named_losses(policy, results, table, notes))
-    return decided.without(notes.rejected), notes
+        return decided.without(notes.rejected), losses, notes
+    named = named_losses(policy, results, table, notes)
+    return choose_named(described, named).without(notes.rejected), named, notes
 
 
 def block_rows(policy: PolicyBase) -> int:

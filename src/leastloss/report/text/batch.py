@@ -2,8 +2,9 @@
 
 from collections import Counter
 
-from leastloss.batch.summary import BatchSummary
+from leastloss.batch.summary import BatchSummary, ChoiceSummary
 from leastloss.report.formatting import loss_or_gain, number, paragraph, percent, sections, table
+from leastloss.report.text.requirements import requirement_lines
 from leastloss.training.incremental import Update
 from leastloss.training.revise import Revision
 from leastloss.utils import as_text, counted
@@ -30,8 +31,15 @@ def batch_text(summary: BatchSummary) -> str:
     sign, noun = loss_or_gain(summary.gains)
     closing = f"Expected {noun} in all: {number(sign * summary.expected_loss, 4)}. Rows with a note: {summary.noted:,}."
     drift = [line for name, how in summary.unlike_training.items() for line in paragraph(f"{name}: {how}.")]
+    actions = _shares(title, counts, summary.cases)
+    if isinstance(summary, ChoiceSummary):
+        sums = [[f"{name} in all", number(total)] for name, total in summary.actions.items()]
+        actions = table(
+            [[title, ""], *sums, *[["rows with no action", f"{summary.undecided:,}"]] * bool(summary.undecided)]
+        )
     return sections(
-        [*_shares(title, counts, summary.cases), *paragraph(closing)],
+        [*actions, *paragraph(closing)],
+        requirement_lines(summary.requirements, isinstance(summary, ChoiceSummary)),
         _shares("Next tests", summary.next_tests, summary.cases) if summary.next_tests else [],
         ["Unlike the training data", *drift] if drift else [],
     )
@@ -54,6 +62,7 @@ def revision_text(revision: Revision) -> str:
     return sections(
         paragraph(opening, ""),
         table([["Estimated prior", "rate", "95% interval"], *rates]) if rates else [],
+        requirement_lines(revision.requirements),
         _changes(revision),
     )
 

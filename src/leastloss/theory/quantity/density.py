@@ -13,9 +13,9 @@ from leastloss.theory.quantity.real_line import UnboundedPrior
 from leastloss.utils import Flags, Floats, Ints
 
 _DEGREE = 16
-NODES: Floats = chebyshev.chebpts2(_DEGREE + 1).astype(float)
+NODES: Floats = chebyshev.chebpts2(_DEGREE + 1)
 """Where a panel's density is known, from -1 to 1 with both ends."""
-TO_SERIES: Floats = np.linalg.inv(chebyshev.chebvander(NODES, _DEGREE))
+TO_SERIES: Floats = np.linalg.inv(chebyshev.chebvander(NODES, _DEGREE)).astype(float)
 """The matrix that turns values at the nodes into the coefficients of their series."""
 _TO_INTEGRAL = chebyshev.chebint(TO_SERIES, lbnd=-1)
 WEIGHTS: Floats = _TO_INTEGRAL.sum(axis=0)
