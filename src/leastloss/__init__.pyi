@@ -5,6 +5,8 @@ from .estimator.regressor import BayesRegressor as BayesRegressor
 from .evaluation.summary import Evaluation as Evaluation
 from .explain.answer import Answer as Answer
 from .explain.overview import Overview as Overview
+from .explain.quantity.answer import NumberAnswer as NumberAnswer
+from .explain.quantity.overview import NumberOverview as NumberOverview
 from .export.sql.select import to_sql as to_sql
 from .report.html import write_report as write_report
 from .report.plot import plot as plot

@@ -20,7 +20,7 @@ from leastloss.io.arrow import OpaqueCells
 from leastloss.io.frames import frame_chunk
 from leastloss.io.stream import Block, Stream
 from leastloss.policy.constraints import BatchLimits
-from leastloss.policy.core import PolicyCore
+from leastloss.policy.core import PolicyBase
 from leastloss.policy.reading import preparation, read_rows
 from leastloss.tables import Reading, Table
 from leastloss.utils import Blocks, InputError, add, key
@@ -92,7 +92,7 @@ def stream(data: "DataFrame", reading: Reading) -> Stream:
 
 
 def decide(
-    policy: PolicyCore, data: "DataFrame", extras: decisions.Extras, reading: Reading, accepted: Sequence[str]
+    policy: PolicyBase, data: "DataFrame", extras: decisions.Extras, reading: Reading, accepted: Sequence[str]
 ) -> Any:
     """Return a Spark frame with a decision for each row. It is lazy, as Spark's own steps are.
 
@@ -178,12 +178,12 @@ def _partition() -> int:
 
 
 def _decided(
-    policy: PolicyCore,
+    policy: PolicyBase,
     names: Sequence[str],
     reading: Reading,
     extras: decisions.Extras,
     copied: dict[int, int],
-    limits: BatchLimits | None,
+    limits: decisions.Limits,
     batches: Batches,
 ) -> Iterator["RecordBatch"]:
     """Yield the decisions for one partition, as Arrow batches.

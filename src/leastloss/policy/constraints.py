@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leastloss.policy.core import PolicyCore
+from leastloss.policy.core import PolicyBase
 from leastloss.policy.decide import Decisions
 from leastloss.tables import RowNotes
 from leastloss.theory.constraints.allocation import Allocation, BatchScale, RowOptions, allocate
@@ -57,7 +57,7 @@ class BatchLimits(NamedTuple):
     """The action of each row. Without it only the policy's prices hold, and ties for review get their share."""
 
     @classmethod
-    def of(cls, policy: PolicyCore, options: Blocks[RowOptions], source: str) -> "BatchLimits":
+    def of(cls, policy: PolicyBase, options: Blocks[RowOptions], source: str) -> "BatchLimits":
         """Return the limits of the batch that has these options, and refuse one that cannot meet the totals."""
         problem = policy.problem
         with options.cached() as blocks:
@@ -84,7 +84,7 @@ class BatchLimits(NamedTuple):
             raise unmet(policy, problem.totals, nearest, Message("in {source}", source=source))
 
     def apply(
-        self, policy: PolicyCore, decided: Decisions, losses: LossTable, options: RowOptions, notes: RowNotes
+        self, policy: PolicyBase, decided: Decisions, losses: LossTable, options: RowOptions, notes: RowNotes
     ) -> LossTable:
         """Give a block's rows their actions in the batch, and return their losses at its prices for the totals.
 
@@ -103,7 +103,7 @@ class BatchLimits(NamedTuple):
             actions, prices = self.allocation.actions(options), self.allocation.mix.prices
             turned_away = np.flatnonzero(asks & (actions != losses.review_action))
             if policy.problem.totals:
-                decided.assign(np.where(notes.rejected, -1, actions), losses, _margins(options, prices, actions))
+                decided.assign(np.where(notes.rejected, -1, actions), losses, batch_margins(options, prices, actions))
                 notes.add(turned_away, "review would pay, but there is no room for it")
                 return losses.at_prices(losses.prices + self.prices(policy))
         if len(rows := np.asarray(turned_away, int)):
@@ -111,7 +111,7 @@ class BatchLimits(NamedTuple):
         notes.add(rows, "review would pay, but the queue is full")
         return losses
 
-    def prices(self, policy: PolicyCore) -> Floats:
+    def prices(self, policy: PolicyBase) -> Floats:
         """Return the batch's price for each requirement, which is 0 for a share, as `LossTable.prices` has them."""
         found = zip(policy.problem.totals, () if self.allocation is None else self.allocation.mix.prices, strict=False)
         by_name = dict(found)
@@ -119,7 +119,7 @@ class BatchLimits(NamedTuple):
 
 
 def row_options(
-    policy: PolicyCore, first: int, posterior: Floats, actions: Ints, losses: LossTable, weights: Floats
+    policy: PolicyBase, first: int, posterior: Floats, actions: Ints, losses: LossTable, weights: Floats
 ) -> RowOptions:
     """Return the options of a block's rows, numbered from `first`, under the totals and then review's capacity.
 
@@ -147,7 +147,7 @@ def row_options(
     )
 
 
-def _margins(options: RowOptions, prices: Floats, actions: Ints) -> Floats:
+def batch_margins(options: RowOptions, prices: Floats, actions: Ints) -> Floats:
     """Return each row's margin at the batch's prices: 0 if it was rounded the other way, NaN if it had no choice."""
     best, margins, _ = options.choose(prices)
     return np.where(margins == np.inf, np.nan, margins * (best == actions))
@@ -160,7 +160,7 @@ def _share_of_ties(review: Review, gains: Floats) -> Flags:
 
 
 def unmet(
-    policy: PolicyCore, names: Sequence[str], nearest: Callable[[Floats], tuple[Floats, Floats]], where: Message
+    policy: PolicyBase, names: Sequence[str], nearest: Callable[[Floats], tuple[Floats, Floats]], where: Message
 ) -> InputError:
     """Return the error for requirements that cannot be met together, with the nearest that can.
 

@@ -52,6 +52,7 @@ def check_report_name(path: AnyPath) -> None:
 
 def page(policy: Policy, evaluation: Evaluation | None = None) -> bytes:
     """Return the report as the bytes of a web page. By default it shows the evaluation that fitting made."""
+    policy.problem.check_has_no_numbers("--report")
     context = _policy_context(policy, evaluation or policy.evaluation)
     return _render("page.html", **context, tables=evidence_tables(policy)).encode(errors="replace")
 

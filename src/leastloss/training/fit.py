@@ -27,7 +27,7 @@ from leastloss.training.holdout import Holdout, first_folds
 from leastloss.training.memory import Memory
 from leastloss.training.pricing import priced_on_table
 from leastloss.training.stated import stated_policy
-from leastloss.utils import counted, key, progress, quoted
+from leastloss.utils import Message, counted, key, progress, quoted
 
 _REMEDIES = {
     LOOKS_LIKE_AN_ID: " To use it, make sure that it holds plain numbers or categories, and name it under [columns].",
@@ -37,6 +37,8 @@ _REMEDIES = {
 
 def fit(problem: ProblemSpec, data: object, reading: Reading, evaluates: bool) -> FittedPolicy:
     """Return the policy that is learned from the data, or that the problem states, with its evaluation if asked."""
+    if data is not None and (evaluates or problem.number):
+        problem.check_has_no_numbers(Message("learning from rows") if problem.number else Message("evaluation"))
     if problem.is_stated or data is None:
         policy = stated_policy(problem)
         if data is not None and policy.lacks_prices:

@@ -67,6 +67,7 @@ def to_sql(policy: Policy, dialect: str, table: str, keep: Sequence[str] | str =
 def _exportable(policy: Policy) -> CalibratedEnsemble:
     """Return the policy's model, or refuse a policy that cannot be written as SQL."""
     problem, model = policy.problem, policy.model
+    problem.check_has_no_numbers("export")
     if problem.is_stated:
         raise _refused(policy, Message("stated likelihoods"), Message("Use decide"))
     check_no_totals(policy, Message("a query decides each row on its own"))

@@ -7,9 +7,11 @@ from leastloss.policy.core import RequirementFigures
 from leastloss.report.formatting import number, paragraph, percent, plain
 
 
-def requirement_lines(requirements: Mapping[str, RequirementFigures]) -> list[str]:
-    """Return the section on the requirements, or nothing if there are none."""
-    sentences = requirement_sentences(requirements)
+def requirement_lines(requirements: Mapping[str, RequirementFigures], of_number: bool = False) -> list[str]:
+    """Return the section on the requirements, or nothing if there are none. They may be on a number that is chosen."""
+    sentences = (
+        [_on_number(*each) for each in requirements.items()] if of_number else requirement_sentences(requirements)
+    )
     return ["Requirements", *(line for each in sentences for line in paragraph(each))] if sentences else []
 
 
@@ -31,6 +33,16 @@ def demand(written: Mapping[str, Any]) -> str:
         summed = f"{_formula(written['of'])} over the {_cases(written, 'cases')} that get {written['total']}"
         return f"in {batch}, {summed} comes to {side} {plain(bound)}"
     return f"in {batch}, {side} {plain(bound)} {_cases(written, 'cases')} get {written['total']}"
+
+
+def _on_number(name: str, figures: RequirementFigures) -> str:
+    """Return a short paragraph on a total of the chosen number."""
+    written = figures.requirement
+    side, way = ("at_least", "less") if "at_least" in written else ("at_most", "more")
+    summed, bound = _formula(written.get("of", written["total"])), f"{side.replace('_', ' ')} {plain(written[side])}"
+    price = f"Cases are decided as if each unit of it cost {number(figures.price or 0, 3)} {way}."
+    demanded = f"{name}: in a batch, {summed} over the {_cases(written, 'cases')} comes to {bound}."
+    return f"{demanded} {_achieved(figures)} {price if figures.price else _price(figures)}".strip()
 
 
 def _cases(written: Mapping[str, Any], noun: str) -> str:

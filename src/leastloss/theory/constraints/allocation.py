@@ -5,6 +5,7 @@ the prices' lottery by ranges of rows, in ever finer ranges, until no more rows 
 integer programme then settles those and the other closest calls.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
@@ -142,7 +143,8 @@ def allocate(
         return Allocation(mix)
     with blocks.map(partial(_open_rows, mix)).cached() as parts:
         open_rows, used = parts.map(lambda part: part[0]), parts.map_reduce(lambda part: part[1])
-        allocation, split = _by_ranges(open_rows, mix)
+        end = max(open_rows.map_reduce(lambda block: [int(block.rows.max(initial=0))])) + 1
+        allocation, split = by_ranges(mix, end, lambda edges: open_rows.map_reduce(partial(_range_sums, mix, edges)))
         used = used + open_rows.map_reduce(lambda block: block.terms(allocation.actions(block))[1:].sum(axis=1))
         closest = _closest(mix.prices, split, _joined(open_rows.map_reduce(lambda b: [_closest(mix.prices, split, b)])))
     used -= closest.terms(allocation.actions(closest))[1:].sum(axis=1)
@@ -192,16 +194,18 @@ def _joined(blocks: list[RowOptions]) -> RowOptions:
     return whole.take(np.argsort(whole.rows))
 
 
-def _by_ranges(blocks: Blocks[RowOptions], mix: PriceMix) -> tuple[Allocation, Ints]:
-    """Return an allocation that uses what the lottery does but for a few rows, and those rows."""
-    end = max(blocks.map_reduce(lambda block: [int(block.rows.max(initial=0))])) + 1
+def by_ranges(mix: PriceMix, end: int, sums_in: Callable[[Ints], Floats]) -> tuple[Allocation, Ints]:
+    """Return an allocation that uses what the lottery does but for a few rows, and those rows.
+
+    The rows' numbers are below `end`. Given the edges of some ranges, `sums_in` returns what `_range_sums` does.
+    """
     edges, shares = np.array([0, end]), mix.shares[:, None]
     while len(wide := np.flatnonzero((is_split := shares.max(axis=0) < 1 - 1e-9) & (np.diff(edges) > 1))):
         steps = -(-np.diff(edges)[wide] // _RANGES)
         finer = np.union1d(edges, np.concatenate([*map(np.arange, edges[wide], edges[wide + 1], steps)]))
         parents = np.searchsorted(edges, finer[:-1], "right") - 1
         edges, shares, is_open = finer, shares[:, parents], is_split[parents]
-        sums = blocks.map_reduce(partial(_range_sums, mix, edges))[..., is_open]
+        sums = sums_in(edges)[..., is_open]
         losses = (sums[0] - sums[0].min(axis=0)) * (1 + _EARLIER_BY * np.linspace(1, 0, is_open.sum()))
         found = best_shares(losses, sums[1:], (sums[1:] * shares[:, is_open]).sum(axis=(1, 2)), is_exact=True)
         shares[:, is_open] = np.eye(len(shares))[:, shares[:, is_open].argmax(axis=0)] if found is None else found
