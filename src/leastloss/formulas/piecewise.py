@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 from sqlglot import exp
 
-from leastloss.formulas.expression import Expression
+from leastloss.formulas.expression import Expression, as_expression
 from leastloss.formulas.formula import Variable
 from leastloss.theory.quantity.loss_function import Form
 from leastloss.utils import Floats, Ints
@@ -23,6 +23,7 @@ Polynomial = list[Floats]
 Ratio = tuple[Polynomial, Polynomial]
 
 _ONE: Polynomial = [np.array(1.0)]
+_ZERO = as_expression(0.0)
 _MOST_RATIOS, _HIGHEST_POWER = 64, 4
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE)
 _CONDITIONS = (*_COMPARISONS, exp.And, exp.Or, exp.Not, exp.Is)
@@ -67,7 +68,7 @@ class _Analysis:
                 for pair in combinations(operands, 2):
                     _extend(form.kinks, self._crossings(*pair))
             elif operation is exp.Abs:
-                _extend(form.kinks, self._crossings(Expression.of(exp.Neg, *operands), *operands))
+                _extend(form.kinks, self._crossings(operands[0], _ZERO))
             elif operation in (exp.Floor, exp.Ceil, exp.Round, exp.Mod):
                 form.periods.extend(self._periods(node))
             elif operation in (exp.Pow, exp.Sqrt, exp.Ln, exp.Exp, exp.Div) and self.variable == "action":
@@ -101,9 +102,31 @@ class _Analysis:
     def _crossings(self, left: Expression, right: Expression) -> list[Floats]:
         """Return every point at which one expression may pass another."""
         ratios = self._ratios(Expression.of(exp.Sub, left, right))
+        if ratios is None and (pairs := self._inverted(left, right) or self._inverted(right, left)):
+            return [point for pair in pairs for point in self._crossings(*pair)]
         roots = [_roots(each) for ratio in ratios or () for each in ratio]
         self.is_complete &= ratios is not None and all(each is not None for each in roots)
         return [root for each in roots for root in each or ()]
+
+    def _inverted(self, node: Expression, level: Expression) -> list[tuple[Expression, Expression]]:
+        """Return pairs that cross wherever a node passes a level, if its operation can be undone."""
+        reading = [each for each in node.operands if self.variable in each.variables]
+        if len(reading) != 1 or self.variable in level.variables:
+            return []
+        (inner,), of = reading, Expression.of
+        other, is_first = node.operands[-1 if inner is node.operands[0] else 0], inner is node.operands[0]
+        levels: dict[object, list[Expression]] = {
+            exp.Add: [of(exp.Sub, level, other)],
+            exp.Sub: [of(exp.Add, level, other) if is_first else of(exp.Sub, other, level)],
+            exp.Mul: [of(exp.Div, level, other)],
+            exp.Div: [of(exp.Mul, level, other)] if is_first else [of(exp.Div, other, level), _ZERO],
+            exp.Neg: [of(exp.Neg, level)],
+            exp.Abs: [of(exp.Neg, level), level],
+            exp.Exp: [of(exp.Ln, level)],
+            exp.Ln: [of(exp.Exp, level), _ZERO],
+            exp.Sqrt: [of(exp.Mul, level, level), _ZERO],
+        }
+        return [(inner, each) for each in levels.get(node.operation, [])]
 
     def _periods(self, node: Expression) -> Iterator[tuple[Floats, Floats]]:
         """Yield one jump of FLOOR, CEIL, ROUND or MOD and their spacing, for each linear piece of its argument."""

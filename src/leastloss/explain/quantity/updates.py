@@ -117,8 +117,12 @@ class Observed:
                 # Nodes that two panels share may differ by rounding, so the next but one bounds the peak.
                 points = np.linspace(points[max(best - 2, 0)], points[min(best + 2, len(points) - 1)], 41)
                 logs = np.fmax(heights(points), RULED_OUT)
-        is_top = logs >= logs.max() - 1e-14 * abs(logs.max())
-        return float(np.median(points[is_top]))
+            # Heights alone place a smooth peak to half the digits, and a parabola gives the rest.
+            peak, reach = points[logs.argmax()], 1e-4 * np.ptp(self.belief.quantiles([0.1, 0.9]))
+            left, middle, right = heights(peak + reach * np.array([-1.0, 0, 1]))
+            vertex = peak + reach * (left - right) / (2 * (left - 2 * middle + right))
+            is_peak = abs(vertex - peak) < reach and heights(np.array([vertex]))[0] >= middle - 1e-14 * abs(middle)
+        return float(vertex if is_peak else peak)
 
     def shown_values(self) -> Floats:
         """Return the values at which to tabulate the belief."""

@@ -93,7 +93,7 @@ def block_rows(policy: PolicyBase) -> int:
 
 def describe(policy: PolicyBase, quadrature: Quadrature) -> Floats:
     """Return the `beliefs` of `NumberDecisions`."""
-    return quadrature.outcomes[1] if policy.states else np.vstack([quadrature.beliefs.mean(), quadrature.deciles])
+    return quadrature.outcomes[1] if policy.states else np.vstack([quadrature.means, quadrature.deciles])
 
 
 def choose_number(
@@ -125,7 +125,7 @@ def reject_unsolved(policy: PolicyBase, actions: Floats, expected: Floats, *, no
     for end, way, bound in ((np.inf, "rises", "max"), (-np.inf, "falls", "min")):
         why = f"the expected {noun}, as it gets no worse however far {name} {way}: give [choose.{name}] a {bound}"
         notes.reject(np.flatnonzero((actions == end) & ~notes.rejected), why)
-    why = f"the expected {noun}, as it has no finite value at or next to the best {name}"
+    why = f"the expected {noun}, as it has no finite value, or improves towards a {name} at which it has none"
     notes.reject(np.flatnonzero(np.isnan(expected) & ~notes.rejected), why)
 
 

@@ -112,8 +112,8 @@ class StatedNumberModel:
         """Values that span all but the far tails of the prior: (n, 1)."""
         if self.prior.values is None or self.prior.logs is None:
             line = self.continuous_prior
-            return line.from_line(line.to_line(self.prior.frozen.ppf(logistic_levels(20, 21))).clip(-30, 30))[:, None]
-        return self.prior.values[self.prior.logs > (-np.inf if self.prior.frozen is None else -25), None]
+            return line.from_line(line.to_line(self.prior.frozen.ppf(logistic_levels(14, 21))).clip(-30, 30))[:, None]
+        return self.prior.values[self.prior.logs > (-np.inf if self.prior.frozen is None else -20), None]
 
     def _are_valid(self, records: "_Records") -> Flags:
         """Return which records give each likelihood that is observed in them valid parameters: (n_records,)."""

@@ -17,10 +17,10 @@ from leastloss.theory.constraints.pricing import PriceMix, dual_prices
 from leastloss.theory.constraints.programme import best_options
 from leastloss.utils import Blocks, Floats, Ints, Message
 
-_CLOSEST_CALLS = 40
+_CLOSEST_CALLS, _NEWTON_STEPS = 40, 5
 _PRICED_WITHIN, _ROUNDED_WITHIN = 1e-10, 1e-7  # as shares of the batch's loss, and of a usual row's
 _ROUNDING, _MARGIN = 1e-12, 1e-13  # of a total: what counts as meeting it, and how far inside it to aim
-_BETWEEN, _STEPS = np.linspace(0, 1, 17)[:, None], np.arange(-4.0, 5)[:, None]
+_BETWEEN, _SIDES, _STEPS = np.linspace(0, 1, 17)[:, None], np.linspace(-1, 1, 17)[:, None], np.arange(-4.0, 5)[:, None]
 
 
 @dataclass(frozen=True)
@@ -88,21 +88,21 @@ class _Batch:
             used, found = parts.map_reduce(partial(_closest, policy, allocation, split))
         closest = np.concatenate(found, axis=1)
         closest = closest[:, np.argsort(closest[0], kind="stable")[:_CLOSEST_CALLS]]
-        margins, rows, weights, actions, lows, highs, spreads = closest[:, np.argsort(closest[1])]
+        _, rows, weights, actions, lows, highs, spreads = closest[:, np.argsort(closest[1])]
         few = _FewRows(policy, self.blocks, rows.astype(np.int64), weights)
         room = self.limits - used + few.terms(actions[None])[1][1:, 0].sum(axis=1)
         step = policy.problem.choice and policy.problem.choice.step
         if step or (highs > lows).any():
-            between = lows + _BETWEEN * (highs - lows)
-            menu, terms = few.terms(np.vstack([actions, between, *([actions + step * _STEPS] if step else ())]))
-            losses, tolerance = np.nan_to_num(terms[0], nan=np.inf), _ROUNDED_WITHIN * loss / self.count
-            losses[0] -= tolerance * np.isfinite(margins)  # so that rows which tie stay as their ranges have them
-            shares = best_options(
-                losses - losses.min(axis=0), np.nan_to_num(terms[1:]), room + slack, tolerance, scales
-            )
-            actions = menu[shares.argmax(axis=0), np.arange(len(rows))]
+            choose = partial(few.best_of, room + slack, _ROUNDED_WITHIN * loss / self.count, scales)
+            near = [lows + _BETWEEN * (highs - lows), *([actions + step * _STEPS] if step else ())]
+            # Where a loss is not convex, no price may give the best numbers. So wide moves are tried, and then finer.
+            is_convex, reach = (highs - lows <= (step or 0) * (1 + 1e-9)).all(), np.fmax(np.abs(actions), highs - lows)
+            actions = choose(np.vstack([actions, *near, *(() if is_convex else [actions + reach * _SIDES])]))
+            for finer in () if is_convex else (8, 64):
+                actions = choose(np.vstack([actions, actions + np.maximum(reach / finer, 8 * (step or 0)) * _SIDES]))
         if not step and mix.is_met:
-            actions = few.fitted(actions, spreads, room - _MARGIN / _ROUNDING * slack, mix)
+            margin = min(_MARGIN, 2e-16 * (self.count - 1)) / _ROUNDING * slack
+            actions = few.fitted(actions, spreads, room - margin, mix)
         excess = few.terms(actions[None])[1][1:, 0].sum(axis=1) - room
         settled = dict(zip(few.rows.tolist(), actions.tolist(), strict=True))
         return NumberLimits(replace(allocation, excess=excess), settled), np.where(excess > 2 * slack, excess, 0)
@@ -122,6 +122,16 @@ class _FewRows:
         options = self.blocks.map_reduce(partial(_placed, self.policy, self.rows, actions))
         return options[0], options[1:] * self.weights
 
+    def best_of(self, room: Floats, tolerance: float, penalties: Floats, actions: Floats) -> Floats:
+        """Return the one of each row's actions, (n, n_rows), that `best_options` takes. The first wins a tie."""
+        menu, terms = self.terms(actions)
+        losses = np.where(np.isnan(terms).any(axis=0), np.inf, terms[0])
+        losses[0] -= tolerance
+        is_earlier = np.tri(len(menu), k=-1, dtype=bool)[:, :, None]
+        losses[((menu[:, None] == menu) & is_earlier).any(axis=1)] = np.inf  # repeats would only slow the solver
+        shares = best_options(losses - losses.min(axis=0), np.nan_to_num(terms[1:]), room, tolerance, penalties)
+        return np.asarray(menu[shares.argmax(axis=0), np.arange(len(self.rows))])
+
     def fitted(self, actions: Floats, spreads: Floats, room: Floats, mix: PriceMix) -> Floats:
         """Return the actions moved by Newton's method to use up the `room` in each total that has a price.
 
@@ -129,24 +139,24 @@ class _FewRows:
         prices foretell, as at a jump.
         """
         shares = spreads.copy() if spreads.any() else np.abs(actions)
-        for _ in range(8):
-            tried, terms = self.terms(actions + 1e-6 * shares * np.array([[0.0], [-1], [1]]))
+        is_cap = np.array([not each.is_floor for each in self.policy.problem.requirements.values()])
+        for attempt in range(_NEWTON_STEPS + 3):
+            tried, terms = self.terms(
+                actions + 1e-6 * np.maximum(shares, np.abs(actions)) * np.array([[0.0], [-1], [1]])
+            )
             excess, widths = terms[1:, 0].sum(axis=1) - room, tried[2] - tried[1]
-            is_tight = (excess > 0) | (mix.prices > 0)
+            # If the totals cannot all be met to the last digit, it is the upper limits that must hold.
+            is_tight = (excess > 0) | (mix.prices > 0) if attempt < _NEWTON_STEPS else (excess > 0) & is_cap
             slopes = np.nan_to_num((terms[1:, 2] - terms[1:, 1]) / np.where(widths > 0, widths, np.inf))[is_tight]
             moves = np.linalg.lstsq(slopes * np.sqrt(shares), -excess[is_tight], rcond=1e-6)[0] * np.sqrt(shares)
+            if (actions + moves == actions).all():
+                continue
             (moved,), after = self.terms((actions + moves)[None])
             changes = after[:, 0] - terms[:, 0]
-            fair = (mix.prices @ np.abs(changes[1:])) * (2 if (excess > 0).any() else 0) + 1e-9 * np.abs(terms[0, 0])
-            is_stuck = ~(changes[0] <= fair)
+            is_stuck = ~(np.abs(changes[0]) <= 10 * mix.prices @ np.abs(changes[1:]) + 1e-9 * np.abs(terms[0, 0]))
             shares[is_stuck | (moved != actions + moves)] = 0
-            is_over = after[1:, 0].sum(axis=1) - room > np.maximum(excess, 0) + _MARGIN * np.abs(room)
-            if not is_stuck.any() and not is_over.any():
-                if np.abs(moves).max() <= _MARGIN * np.abs(actions).max():
-                    return np.asarray(moved)
-                actions = moved
-            elif not is_stuck.any():
-                room = room - np.where(is_over, after[1:, 0].sum(axis=1) - room, 0)
+            is_worse = changes[0].sum() > 1e-9 * np.abs(terms[0, 0]).sum() and (excess <= 0).all()
+            actions = actions if is_stuck.any() or is_worse else moved
         return actions
 
 
@@ -179,11 +189,13 @@ def _closest(
     spread before any mean was taken. With a step, the margin is what a step either way would lose at the prices.
     """
     block, by_rule, spreads = part
-    chosen, margins = _by_range(allocation, block.rows, by_rule), -spreads
+    chosen = _by_range(allocation, block.rows, by_rule)
     if step := block.losses.feasible.step:
         changes = block.options(policy, chosen[0] + step * np.array([[-1.0], [1]])) - chosen[:, None]
         priced = changes[1] + np.tensordot(allocation.mix.prices, changes[2:], 1)
         margins = np.where((changes[0] != 0) & ~np.isnan(priced), priced, np.inf).min(axis=0)
+    else:  # rows of every kind are wanted, so that each total can be moved on its own
+        margins = np.where(spreads > 0, block.rows * 0.6180339887 % 1, np.inf)
     margins = np.where(np.isin(block.rows, split) & (np.ptp(by_rule[0], axis=0) > 0), -np.inf, margins)
     lines = [margins, block.rows, block.weights, chosen[0], by_rule[0].min(axis=0), by_rule[0].max(axis=0), spreads]
     return chosen[2:] @ block.weights, [np.array(lines, float)[:, np.argsort(margins, kind="stable")[:_CLOSEST_CALLS]]]

@@ -43,7 +43,7 @@ def number_overview_text(overview: NumberOverview) -> str:
     sign, noun = loss_or_gain(overview.gains)
     verdict = ""
     if overview.action is not None and overview.expected_loss is not None:
-        verdict = f"With nothing observed, the action is {_shown(overview.action)}, "
+        verdict = f"With nothing observed, the action is {_shown(overview.action, _spread(overview.estimates))}, "
         verdict += f"and the expected {noun} is {number(sign * overview.expected_loss)}."
     return sections(
         model,
@@ -67,7 +67,11 @@ def _section(name: str, value: Any) -> list[str]:
             return "[" + ", ".join(map(inline, entry[:_MOST_LINES])) + ", …" * (len(entry) > _MOST_LINES) + "]"
         return plain(entry) if isinstance(entry, float) else str(entry)
 
-    lines = [f"{key}: {inline(each)}" for key, each in value.items()] if isinstance(value, Mapping) else [inline(value)]
+    lines = (
+        [f"{key}: {inline(each) or 'the mean'}" for key, each in value.items()]
+        if isinstance(value, Mapping)
+        else [inline(value)]
+    )
     return [name.replace("_", " ").capitalize(), *(wrapped for line in lines for wrapped in paragraph(line))]
 
 
@@ -95,7 +99,9 @@ def _brief_updates(answer: NumberAnswer, steps: Sequence[NumberUpdate]) -> list[
 def _estimates(title: str, estimates: Mapping[str, float | None] | None) -> list[str]:
     if estimates is None:
         return []
-    rows = [[name, _shown(estimates[name])] for name in ("mean", "median", "mode") if name in estimates]
+    rows = [
+        [name, _shown(estimates[name], _spread(estimates))] for name in ("mean", "median", "mode") if name in estimates
+    ]
     for name, ends in {"80% interval": ("q10", "q90"), "95% interval": ("low", "high")}.items():
         rows.append([name, " to ".join(_shown(estimates[end]) for end in ends)])
     return table([[title, ""], *rows])
@@ -120,10 +126,10 @@ def _actions(answer: NumberAnswer) -> list[str]:
                 ]
             )
     else:
-        verdict = f"Action: {answer.choice} = {_shown(answer.action)}."
+        verdict = f"Action: {answer.choice} = {_shown(answer.action, _spread(answer.estimates))}."
         for action, loss in answer.nearby:
             mark = ("forced" if answer.rule else "best") * (action == answer.action)
-            rows.append([f"{answer.choice} = {_shown(action)}", number(sign * loss), mark])
+            rows.append([f"{answer.choice} = {_shown(action, _spread(answer.estimates))}", number(sign * loss), mark])
         for bound, word in zip(answer.bounds or (), ("least", "most"), strict=False):
             verdict += f" That is the {word} allowed." * (bound == answer.action and not answer.rule)
     verdict += f" Rules that applied: {answer.rule}." if answer.rule else ""
@@ -137,5 +143,14 @@ def _reasons(answer: NumberAnswer) -> list[str]:
     )
 
 
-def _shown(value: float | str | None) -> str:
-    return "none" if value is None else value if isinstance(value, str) else number(value, 8)
+def _shown(value: float | str | None, spread: float = 0.0) -> str:
+    """Return a number or an action as text. What is only rounding beside a belief's `spread` is 0."""
+    if value is None or isinstance(value, str):
+        return value or "none"
+    return number(value * (abs(value) > 1e-10 * spread), 8)
+
+
+def _spread(estimates: Mapping[str, float | None] | None) -> float:
+    """Return the width of the central 95% if that holds 0, where rounding would show."""
+    low, high = (estimates["low"] or 0, estimates["high"] or 0) if estimates else (0, 0)
+    return high - low if low < 0 < high else 0.0

@@ -29,7 +29,7 @@ def _vertex(expected: ExpectedLoss) -> Floats:
 
     Three points fix it. They are taken a second time about the first result, as they may have been on another scale.
     """
-    best, width = expected.quadrature.beliefs.mean(), expected.quadrature.magnitudes
+    best, width = expected.quadrature.means, expected.quadrature.magnitudes
     for _ in range(2):
         left, middle, right = values = expected(best + width * np.array([[-1.0], [0], [1]]))
         bend = left - 2 * middle + right

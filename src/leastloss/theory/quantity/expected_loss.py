@@ -63,7 +63,7 @@ class ExpectedLoss:
         if not isinstance(beliefs, ExactMoments):
             return np.zeros(len(self), bool)
         degree = self._form(actions[None]).degree
-        if not (is_open := (degree > 2) | ((degree > 0) & np.isnan(beliefs.mean()))).any():
+        if not (is_open := (degree > 2) | ((degree > 0) & np.isnan(self.quadrature.means))).any():
             return np.asarray(is_open)
         states, chances = self.quadrature.outcomes
         losses = np.broadcast_to(self.loss(states, actions), states.shape)

@@ -11,7 +11,8 @@ from typing import Self
 
 import numpy as np
 
-from leastloss.theory.quantity.beliefs import DiscreteBeliefs, ExactMoments, NumberBeliefs, count_up_to, running_sums
+from leastloss.jit.threads import kernel
+from leastloss.theory.quantity.beliefs import DiscreteBeliefs, ExactMoments, NumberBeliefs, count_up_to
 from leastloss.theory.quantity.loss_function import Form
 from leastloss.utils import Floats, Ints
 
@@ -33,7 +34,10 @@ class Quadrature:
     beliefs: NumberBeliefs
 
     def take(self, rows: Ints | slice) -> Self:
-        return type(self)(self.beliefs.take(rows))
+        """Return that of these rows, in this order."""
+        part = type(self)(self.beliefs.take(rows))
+        vars(part).update({name: vars(self)[name][..., rows] for name in ("means", "deciles") if name in vars(self)})
+        return part
 
     @cached_property
     def is_exact(self) -> bool:
@@ -46,9 +50,14 @@ class Quadrature:
         return self.beliefs.quantiles([0.1, 0.5, 0.9])
 
     @cached_property
+    def means(self) -> Floats:
+        """Each row's mean, or NaN if it has none: (n_rows,)."""
+        return self.beliefs.mean()
+
+    @cached_property
     def magnitudes(self) -> Floats:
-        """A length above 0 that is at least each row's median and its spread: (n_rows,)."""
-        lengths = np.maximum(np.abs(self.deciles[1]), self.deciles[2] - self.deciles[0])
+        """A length above 0 that is at least the size of each row's mean, its median and its spread: (n_rows,)."""
+        lengths = np.fmax(np.abs(self.means), np.maximum(np.abs(self.deciles[1]), self.deciles[2] - self.deciles[0]))
         return np.where(lengths > 0, lengths, 1.0)
 
     @cached_property
@@ -136,6 +145,18 @@ class Quadrature:
 
     @cached_property
     def _running_moments(self) -> Floats:
-        values, chances = self.outcomes
-        offsets = values - self.deciles[1]
-        return running_sums(np.stack([chances, first := chances * offsets, first * offsets]))
+        return _cumulate(*(np.require(each, float, ["C", "W"]) for each in (*self.outcomes, self.deciles[1])))
+
+
+@kernel
+def _cumulate(values: Floats, chances: Floats, centres: Floats) -> Floats:
+    """Return the sums of chance × (value - centre)^k over the first so many outcomes: (3, n_outcomes + 1, n_rows)."""
+    sums = np.empty((3, len(values) + 1, len(centres)))
+    sums[:, 0] = 0.0
+    for j in range(len(values)):
+        for i in range(len(centres)):
+            offset = values[j, i] - centres[i]
+            sums[0, j + 1, i] = sums[0, j, i] + chances[j, i]
+            sums[1, j + 1, i] = sums[1, j, i] + chances[j, i] * offset
+            sums[2, j + 1, i] = sums[2, j, i] + chances[j, i] * offset * offset
+    return sums

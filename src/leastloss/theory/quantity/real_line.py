@@ -53,7 +53,7 @@ class UnboundedPrior:
         if np.isinf([low, high]).all():
             return np.asarray(self.centre + scale * np.sinh(z))
         above, below = (np.exp(each) for each in self._log_distances(z))
-        inside = np.where(above < below, low + np.maximum(above, 1e-290), high - np.maximum(below, 1e-290))
+        inside = np.where(above < below, low + above.clip(1e-290, 1e300), high - below.clip(1e-290, 1e300))
         return np.asarray(np.clip(inside, np.nextafter(low, high), np.nextafter(high, low)))
 
     def to_line(self, x: Floats) -> Floats:
