@@ -161,7 +161,6 @@ class Problem(ProblemSpec):
         """
         from leastloss.training.compare import compare
 
-        self.check_has_no_numbers("compare")
         return compare(self, *_rows(data, reading))
 
     def policy(self) -> "Policy":
@@ -371,7 +370,6 @@ class Policy(FittedPolicy):
         >>> policy.evaluate(loans[800:]).rows
         200.0
         """
-        self.problem.check_has_no_numbers("evaluate")
         stream = stream_rows(self, *_rows(data, reading))
         check_stream(self, stream, entries.names(accept_shift, "accept_shift"))
         return evaluate(self, stream, self.seen_rows)
@@ -409,8 +407,6 @@ class Policy(FittedPolicy):
         >>> round(revised.show().rule.spans[0].high, 3)
         0.1
         """
-        for each in filter(None, (self.problem, _checked(problem, "problem", Problem))):
-            each.check_has_no_numbers("revise")
         return _changed(
             *revise(
                 self,
@@ -540,7 +536,7 @@ class Policy(FittedPolicy):
         return changed
 
     def _repr_html_(self) -> str | None:
-        return None if self.problem.has_numbers else displayed(self)
+        return displayed(self)
 
     @cached_property
     def _case_parser(self) -> CaseParser:

@@ -55,7 +55,7 @@ def draw_quantities(problem: ProblemSpec, stream: Stream, limit: float, notation
 
     The state is read in the given `notation`, as later rows must be; or else in that of the first rows.
     """
-    head, column = stream.head, problem.state or ""
+    head, column = stream.head, problem.state or problem.number or ""
     group = problem.group if problem.group and head.find(problem.group) else None
     if notation is None:
         check_units(head, [column])

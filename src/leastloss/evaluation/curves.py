@@ -82,7 +82,7 @@ def charts(policy: PolicyCore, held_out: RowLosses, baseline: Ints | None) -> Ch
     with np.errstate(all="ignore"):  # a curve that overflows is left out
         return Charts(
             state=policy.states[state],
-            reliability=_reliability(held_out, state),
+            reliability=reliability(held_out, state),
             cost_ratio=_by_cost_ratio(policy, thinned, state) if can_vary else None,
             prior=_by_prior(policy, thinned, state) if can_vary else None,
             sampled=None if thinned is held_out else len(thinned.rows),
@@ -91,7 +91,7 @@ def charts(policy: PolicyCore, held_out: RowLosses, baseline: Ints | None) -> Ch
         )
 
 
-def _reliability(held_out: RowLosses, state: int) -> list[ReliabilityBin]:
+def reliability(held_out: RowLosses, state: int) -> list[ReliabilityBin]:
     """Return the bins that hold any case: by the chance of `state`, or of each row's likeliest among more than two."""
     posterior, sample = held_out.simulated.posterior, held_out.sample
     charted = np.full(len(held_out.rows), state) if len(posterior) == 2 else posterior.argmax(axis=0)

@@ -64,11 +64,14 @@ def _spans(cells: Floats) -> bool:
     return bool(first[1] < last[0] or last[1] < first[0])
 
 
-def has_drift(held_out: RowLosses, training: TrainingSet, times: Floats, is_dated: bool) -> bool:
+def has_drift(
+    held_out: RowLosses, training: TrainingSet, times: Floats, is_dated: bool, ranks: Floats | None = None
+) -> bool:
     """Return whether the held-out rows change with time beyond chance. `times` is of the training set's rows.
 
     Each series gets a test for a trend, and a CUSUM test for any other change: without drift, the running sum of its
     deviations is a Brownian bridge, whose greatest size exceeds c with chance 2 exp(-2c²).
+    If the state is a number, `ranks` say where each held-out row's lay in its belief, from 0 to 1: (n_rows,).
     """
     sample, moments = held_out.sample, dense(times[held_out.rows])
     (codes, is_one_case), weights = sample.clusters, sample.weights
@@ -89,7 +92,12 @@ def has_drift(held_out: RowLosses, training: TrainingSet, times: Floats, is_date
         trend = abs((weights * deviations * lateness).sum()) / spread(deviations * lateness)
         return 2 * min(2 * math.exp(-2 * cusum**2), math.erfc(trend / math.sqrt(2)))
 
-    families = [list(map(p_value, each)) for each in (_outcomes(held_out), _pulls(held_out, training))]
+    outcomes, state = list(_outcomes(held_out)), sample.rates.argmax()
+    errors = (sample.states == state) - held_out.simulated.posterior[state]
+    if ranks is not None:
+        errors = ranks - 0.5
+        outcomes += [training.states[held_out.rows] * 1.0, errors]
+    families = [list(map(p_value, each)) for each in (outcomes, _pulls(errors, held_out, training))]
     least = min(min(each) * len(each) * len(families) for each in families if each)  # Bonferroni
     return least < (_FALSE_ALARMS_IF_DATED if is_dated else _FALSE_ALARMS)
 
@@ -103,10 +111,8 @@ def _outcomes(held_out: RowLosses) -> Iterator[Floats]:
         yield (sample.states == state) - posterior[state]
 
 
-def _pulls(held_out: RowLosses, training: TrainingSet) -> Iterator[Floats]:
-    """Yield, for each number or flag, how each row would pull its slope: the score of a logistic model."""
-    state = held_out.sample.rates.argmax()
-    errors = (held_out.sample.states == state) - held_out.simulated.posterior[state]
+def _pulls(errors: Floats, held_out: RowLosses, training: TrainingSet) -> Iterator[Floats]:
+    """Yield, for each number or flag, how each row's error, (n_rows,), would pull its slope in a linear model."""
     numbers = [cells for cells, categories in zip(training.cells, training.categories, strict=True) if categories <= 2]
     for cells in numbers if len(numbers) <= _MOST_COLUMNS else ():
         ranks = dense(cells[held_out.rows])

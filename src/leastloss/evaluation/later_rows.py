@@ -8,6 +8,7 @@ import numpy as np
 from leastloss.datasets.clusters import clustered
 from leastloss.datasets.labelled import LabelledRows
 from leastloss.datasets.outline import ColumnOptions, audited, outlined
+from leastloss.datasets.quantities import draw_quantities
 from leastloss.datasets.sampling import Dataset, draw_dataset, sample_size
 from leastloss.datasets.seen_rows import SAME_ROWS, SeenRows, without_seen_rows
 from leastloss.evaluation.forward import Measurement
@@ -25,6 +26,7 @@ from leastloss.policy.decide import decide_table
 from leastloss.policy.losses import check_priced
 from leastloss.tables import Clock
 from leastloss.theory.review import Review
+from leastloss.utils import key
 
 _BUCKETS = 2**16
 
@@ -33,12 +35,20 @@ def evaluate(policy: PolicyCore, stream: Stream, seen: SeenRows | None = None) -
     """Return the policy's evaluation on labelled rows given later, less those it has `seen`, however many they are."""
     check_priced(policy)
     problem, kinds = policy.problem, {column.name: column.kind for column in policy.columns}
-    given = draw_dataset(problem, stream, sample_size(stream.head, kinds, None, stream.is_whole), policy.states)
+    limit = sample_size(stream.head, kinds, None, stream.is_whole)
+    if problem.number:
+        given = draw_quantities(problem, stream, limit, policy.notations.get(key(problem.number)))
+    else:
+        given = draw_dataset(problem, stream, limit, policy.states)
     dataset = without_seen_rows(given, seen) if seen else given
     trained_on, dataset = given.row_count - dataset.row_count, _audited(policy, dataset)
     _, training, _, reason = clustered(dataset, dataset.sample.training_set(policy.columns), problem.group is not None)
     if training.digest() == policy.digest and SAME_ROWS not in dataset.doubts:
         dataset = dataset.doubting(SAME_ROWS)
+    if problem.has_numbers:
+        from leastloss.evaluation.quantity.later_rows import evaluate_numbers
+
+        return replace(evaluate_numbers(policy, dataset, training, reason), trained_on=trained_on)
     sample, judged_by = _evaluation_set(policy, dataset.sample, training)
     if doubt := selection_doubt(dataset, sample):
         # A queue is a share of all the cases, so these few cannot be trimmed to it.
@@ -72,7 +82,7 @@ def _audited(policy: PolicyCore, dataset: Dataset) -> Dataset:
     kinds = {table.find(name) or name: kind for name, kind in stated.items()}
     names = [table.find(column.name) or column.name for column in policy.columns]
     weight = table.find(problem.weight or "")
-    taken = {*names, weight, table.find(problem.state or "")}
+    taken = {*names, weight, table.find(problem.state or problem.number or "")}
     others = [name for name in table.names if name not in taken]
     dataset, outline = outlined(dataset, ColumnOptions(names, kinds, {}, others, set(names), problem.id, weight))
     if policy.clock and (name := table.find(policy.clock.name)):

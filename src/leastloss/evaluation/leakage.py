@@ -22,6 +22,7 @@ from leastloss.utils import Flags, Floats, Ints, find, key, quoted
 # A column that gives every state away leaves at most this share of the errors that naming the commonest state makes.
 _ERRORS_LEFT = 0.05
 _FEWEST_CASES = 5
+_COMMON_VALUE, _MOST_BANDS = 0.25, 100  # as a share of the cases; of a column that is set against a number
 _ENOUGH_ROWS, _ENOUGH_OF_EACH_STATE = 20_000, 100
 # A sign gives a state away if most of that state has it, and its likelihood ratio is beyond any honest test's. A point
 # needs less, if most of the rows that have it are of that state; but more for the commonest, as most rows are anyway.
@@ -72,7 +73,7 @@ def giveaways(policy: PolicyCore, table: Table, training: TrainingSet, expansion
         codes = table.categories(name).codes if is_category else None
         cells = numeric_values(table, name, kind).values if codes is None else np.where(codes < 0, np.nan, codes)
         add(table.find(name) or name, kind, check.of_cells(cells, is_category))
-    for formula in (each for each in policy.losses.formulas if len(each.columns) > 1):
+    for formula in (each for each in policy.losses.formulas if len(each.columns) > 1 and not each.variables):
         from leastloss.formulas.numpy_backend import NumpyEvaluator
 
         is_named = any(key(name) in found for name in formula.columns)
@@ -119,6 +120,8 @@ class _LeakCheck:
         is_mode = codes == np.bincount(codes, self._cases).argmax()
         if sign := self._of_blanks(is_blank):
             return sign
+        if self.training.values is not None and self._gives_number(cells, codes, is_category, self.training.values):
+            return "its value"
         lookups = list(self._lookups(codes, is_category))
         is_leak = self._leaves_few_errors(lookups) or (is_mode.mean() > 0.2 and self._either_tells(is_mode))
         if is_category or (has_two_states and codes.max() < _MOST_CODES):
@@ -128,6 +131,31 @@ class _LeakCheck:
             up_to = by_value.reshape(-1, 2).cumsum(axis=0)
             is_leak = is_leak or self._tells(np.vstack([up_to, up_to[-1] - up_to]), is_point=False).any()
         return "its value" if is_leak else None
+
+    def _gives_number(self, cells: Floats, codes: Ints, is_category: bool, values: Floats) -> bool:
+        """Return whether a column mostly equals a state that is a number, or nearly fixes its rank. All are (n_rows,).
+
+        Sales equal demand on most days. A value that is common in both, such as 0, shows nothing by being equal.
+        """
+        cases, levels = self._cases, dense(values)
+        is_rare = (np.bincount(levels, cases) < _COMMON_VALUE * cases.sum())[levels]
+        if not is_category and cases @ (is_rare & (cells == values)) > max(cases @ is_rare / 2, 2 * _FEWEST_CASES):
+            return True
+        by_level = np.bincount(levels, cases)
+        ranks = (np.cumsum(by_level) - by_level / 2)[levels]
+        ranks -= np.average(ranks, weights=cases)
+        if not is_category:  # bands of the column, with the blanks in one of their own
+            places = np.cumsum(np.bincount(codes, cases))[codes] / cases.sum()
+            codes = np.where(np.isnan(cells), 0, 1 + (places * min(cases.sum() ** 0.5 * 2, _MOST_BANDS)).astype(int))
+        left = total = held = 0.0
+        for fold in self._folds:
+            trained = self.training.weights - fold
+            known, sums = np.bincount(codes, trained), np.bincount(codes, trained * ranks)
+            means = sums / np.maximum(known, 1e-300)
+            if not is_category:
+                means = np.interp(np.arange(len(means)), np.flatnonzero(known), means[known > 0])
+            left, total, held = left + fold @ (ranks - means[codes]) ** 2, total + fold @ ranks**2, held + fold.sum()
+        return bool(held >= 4 * _FEWEST_CASES and left < _ERRORS_LEFT * total)
 
     def _of_blanks(self, is_blank: Flags) -> str | None:
         return "whether it is blank" if is_blank.any() and self._either_tells(is_blank) else None

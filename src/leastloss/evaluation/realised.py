@@ -5,9 +5,10 @@ import numpy as np
 from leastloss.datasets.labelled import LabelledRows
 from leastloss.datasets.sampling import check_present
 from leastloss.formulas.formula import formula_kinds
-from leastloss.policy.core import PolicyCore
+from leastloss.policy.core import PolicyBase, PolicyCore
 from leastloss.problem.limits import check_losses
-from leastloss.tables import RowNotes, valid_numeric_values
+from leastloss.problem.losses import LossSpec
+from leastloss.tables import Kind, RowNotes, Table, valid_numeric_values
 from leastloss.utils import Floats, Message, key
 
 
@@ -18,17 +19,8 @@ def realised_table(policy: PolicyCore, rows: LabelledRows, stated: Floats) -> tu
     """
     if (realised := policy.problem.realised) is None:
         return None, []
-    from leastloss.formulas.numpy_backend import NumpyEvaluator
-
     table, every_row = rows.table, np.arange(len(rows.truth))
-    kinds = formula_kinds(realised.formulas, policy.formula_kinds | policy.problem.columns, table)
-    for formula in realised.formulas:
-        for name in formula.columns:
-            check_present(table, name, formula.place)
-        (evaluator := NumpyEvaluator(formula, table, kinds)).numbers()
-        remedy = Message("Correct or empty the cell: {place} needs it.", place=formula.place)
-        for name in (name for name in evaluator.measured if key(name) not in policy.formula_kinds):
-            valid_numeric_values(table, name, evaluator.measured[name], remedy)
+    kinds = realised_kinds(policy, realised, table)
     shape = (*stated.shape[:2], len(table))
     paid = np.broadcast_to(stated, shape).copy()
     amounts = realised.tables(policy.states, table, kinds, RowNotes(len(table)))
@@ -37,5 +29,25 @@ def realised_table(policy: PolicyCore, rows: LabelledRows, stated: Floats) -> tu
     check_losses(np.where(has_value, true_amounts, 0), realised.place)
     paid[:, rows.truth, every_row] = np.where(has_value, true_amounts, expected)
     lacking = np.average((~has_value & np.isfinite(expected)).any(axis=0), weights=rows.weights) if len(table) else 0
+    return paid, [judged_by(float(lacking))]
+
+
+def realised_kinds(policy: PolicyBase, realised: LossSpec, table: Table) -> dict[str, Kind]:
+    """Return the kind of each column that `[realised]` reads, and refuse a table in which they cannot be read."""
+    from leastloss.formulas.expression import PartialEvaluator
+
+    kinds = formula_kinds(realised.formulas, policy.formula_kinds | policy.problem.columns, table)
+    for formula in realised.formulas:
+        for name in formula.columns:
+            check_present(table, name, formula.place)
+        (evaluator := PartialEvaluator(formula, table, kinds)).expression()
+        remedy = Message("Correct or empty the cell: {place} needs it.", place=formula.place)
+        for name in (name for name in evaluator.measured if key(name) not in policy.formula_kinds):
+            valid_numeric_values(table, name, evaluator.measured[name], remedy)
+    return kinds
+
+
+def judged_by(lacking: float) -> str:
+    """Return the sentence on `[realised]`, whose amounts are blank in this share of the rows."""
     blanks = f", or by the stated ones in the {lacking:.1%} of rows where those are blank" * bool(lacking)
-    return paid, [f"Every rule is judged by the [realised] amounts{blanks}."]
+    return f"Every rule is judged by the [realised] amounts{blanks}."

@@ -242,6 +242,11 @@ class RowLosses:
         spent = self.spent_on_tests if len(self.test_costs) else 0
         return least + spent, most + spent
 
+    def bounds_of_saving(self, rival: Floats) -> tuple[Floats, Floats]:
+        """Return the least and the most that a row might save over a rule with these losses: (n_states, n_rows)."""
+        least, most = self.extremes
+        return rival - most, rival - least
+
 
 @dataclass(frozen=True, eq=False)
 class EvaluationSet:

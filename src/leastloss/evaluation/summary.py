@@ -1,12 +1,14 @@
 """What a policy loses on rows that it has not seen, held out or given later, and what it saves over simpler rules."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from leastloss.datasets.sampling import Dataset
+from leastloss.evaluation.coverage import Coverage
 from leastloss.evaluation.curves import Charts, charts
 from leastloss.evaluation.forward import Measurement
 from leastloss.evaluation.leakage import giveaways
@@ -17,12 +19,25 @@ from leastloss.explain.thresholds import DecisionRule, decision_rule
 from leastloss.models.training_set import TrainingSet
 from leastloss.policy.core import PolicyCore, RequirementFigures
 from leastloss.tables import CountAndFirst
-from leastloss.utils import Floats, Ints, Summary, counted
+from leastloss.utils import Floats, Summary, counted
 
 _UNTESTED_DRIFT = (
     "The rows drift with time, but the latest ones cannot be tested on their own, as they or the earlier ones lack a "
     "state. Give rows of every state from the whole period."
 )
+
+
+@dataclass(frozen=True)
+class ChoiceFigures:
+    """The number that a policy chooses, with its mean and three quantiles over the evaluation's cases."""
+
+    name: str
+    written: dict[str, Any]
+    """Its section of the problem."""
+    mean: float
+    q10: float
+    q50: float
+    q90: float
 
 
 @dataclass(frozen=True)
@@ -53,13 +68,14 @@ class Evaluation(Figures, Summary):
         The mean loss of each simpler rule: "constant" always takes `constant_action`, and "likeliest" acts as if the
         likeliest state were certain. Where they apply there are also "baseline" (the problem's own), "no_review",
         "order_nothing" and "order_everything". All but the problem's own keep to its rules and requirements.
+        Where the state is a number, "mean" acts as if the mean were certain, in place of "likeliest".
     savings : dict of str to Saving
         How much less the policy loses than each of those rules. Each has a `mean`, its 95% `interval`, whether the
         two act alike (`same_actions`), and whether it is `proven`: its interval is above 0, and none is `withheld`.
     withheld : tuple of str
         The reasons, if there are any, why these rows prove no saving whatever its interval.
-    constant_action : str
-        The one action that would have lost least if every row had got it.
+    constant_action : str or float
+        The one action or number that would have lost least if every row had got it.
     constant_shares : dict of str to float, or None
         The share of cases that the baseline "constant" gives each action, by lot if the requirements call for more
         than one. None if no such shares meet them, so that it breaks one.
@@ -67,6 +83,10 @@ class Evaluation(Figures, Summary):
         Each requirement's `price`, the share or total `achieved`, a share's 95% `interval`, and its `cost` per case.
     rule_shares : dict of str to float
         The share of cases to which each of the problem's rules applied.
+    coverage : tuple of Coverage
+        If the state is a number: for each band's `level`, the share of cases `observed` in it, and its 95% `interval`.
+    choice : ChoiceFigures or None
+        If the action is a number: its `name`, its section as `written`, and its `mean`, `q10`, `q50` and `q90`.
     best_simple_rule : str
         "constant" or "baseline", whichever loses less.
     rule : DecisionRule
@@ -83,7 +103,7 @@ class Evaluation(Figures, Summary):
     undecided : float
         How many more had no action, and are left out.
     counts : dict
-        The number of rows, as `counts[action][state]`.
+        The number of rows, as `counts[action][state]`. It is empty if either is a number.
     action_shares : dict of str to float
         The share of cases that get each action.
     test_shares : dict of str to float
@@ -117,7 +137,7 @@ class Evaluation(Figures, Summary):
     (0.5, True)
     """
 
-    constant_action: str
+    constant_action: str | float
     rule: DecisionRule
     method: Method
     rows: float
@@ -143,6 +163,8 @@ class Evaluation(Figures, Summary):
     requirements: dict[str, RequirementFigures] = field(default_factory=dict)
     constant_shares: dict[str, float] | None = field(default_factory=dict)
     rule_shares: dict[str, float] = field(default_factory=dict)
+    coverage: tuple[Coverage, ...] = ()
+    choice: ChoiceFigures | None = None
 
     @property
     def best_simple_rule(self) -> str:
@@ -162,23 +184,59 @@ def summarise_losses(
 
     With `whole`, the figures are of all the rows, and only the charts and the check for giveaways rest on the sample.
     """
-    states, actions, table, held_out = policy.states, policy.actions, dataset.sample.table, measured.leading
-    baseline = baseline_actions(policy, table, held_out.rows)
+    held_out = measured.leading
+    rules = named_rules(policy, dataset, held_out, whole)
+    rule = decision_rule(policy, replace(held_out.losses, review=policy.review))
+    drawn = charts(policy, held_out, baseline_actions(policy, dataset.sample.table, held_out.rows))
+    return summarise(policy, dataset, training, measured, method_notes, rules, rule, drawn, whole)
+
+
+class SimplerRules(NamedTuple):
+    """The rules with which a policy is compared, and what its requirements come to. `Evaluation` explains the rest."""
+
+    losses_on: Callable[[RowLosses], dict[str, Floats]]
+    """A function from held-out rows to what each would lose by each rule: (n_states, n_rows)."""
+    constant_action: str | float
+    constant_shares: dict[str, float] | None
+    requirements: dict[str, RequirementFigures]
+
+
+def named_rules(
+    policy: PolicyCore, dataset: Dataset, held_out: RowLosses, whole: Overall | None = None
+) -> SimplerRules:
+    """Return the simpler rules where the actions are named. The constant is the best one on these rows."""
+    actions, is_required = policy.actions, bool(policy.problem.requirements)
     constant = int((whole[0].constants @ whole[1]).argmin()) if whole else held_out.best_constant()
     required = RequiredRows(policy, held_out.whole or held_out, dataset.cases)
-    lottery = required.constant_shares() if policy.problem.requirements else np.eye(len(actions))[constant]
+    lottery = required.constant_shares() if is_required else np.eye(len(actions))[constant]
     constant = constant if lottery is None else int(lottery.argmax())
 
-    def baselines_on(rows: RowLosses, own: Ints | None) -> dict[str, Floats]:
-        found = baseline_losses(rows, constant, own)
-        return required_baselines(policy, rows, dataset.cases, lottery, found) if policy.problem.requirements else found
+    def losses_on(rows: RowLosses) -> dict[str, Floats]:
+        found = baseline_losses(rows, constant, baseline_actions(policy, dataset.sample.table, rows.rows))
+        return required_baselines(policy, rows, dataset.cases, lottery, found) if is_required else found
 
-    baselines = baselines_on(held_out, baseline)
+    shares = None if lottery is None else {a: x for a, x in zip(actions, lottery.tolist(), strict=False) if x}
+    return SimplerRules(losses_on, actions[constant], shares, required.figures(held_out) if is_required else {})
+
+
+def summarise(
+    policy: PolicyCore,
+    dataset: Dataset,
+    training: TrainingSet,
+    measured: Measurement,
+    method_notes: Sequence[str | None],
+    rules: SimplerRules,
+    rule: DecisionRule,
+    drawn: Charts,
+    whole: Overall | None = None,
+) -> Evaluation:
+    """Return what `summarise_losses` does, given the parts that depend on the kind of state and of action."""
+    states, actions, table, held_out = policy.states, policy.actions, dataset.sample.table, measured.leading
+    baselines = rules.losses_on(held_out)
     totals, shares = whole or (Totals.of(held_out, baselines), held_out.sample.case_shares)
     found, forward = figures(held_out, baselines, (totals, shares)), measured.forward
     if forward and measured.drifts and forward is not held_out:
-        others = baselines_on(forward, baseline_actions(policy, table, forward.rows))
-        found = found.widened(figures(forward, others))
+        found = found.widened(figures(forward, rules.losses_on(forward)))
     leaks = giveaways(policy, table, training, dataset.expansion)
     untested = [_UNTESTED_DRIFT] * (measured.drifts and not forward)
     withheld = (*(leak.advice for leak in leaks), *dataset.doubts, *untested, *_supposed(held_out))
@@ -189,12 +247,12 @@ def summarise_losses(
 
     return Evaluation(
         **vars(found.unproven() if withheld else found),
-        constant_action=actions[constant],
-        rule=decision_rule(policy, replace(held_out.losses, review=policy.review)),
+        constant_action=rules.constant_action,
+        rule=rule,
         method=held_out.method,
         rows=float(totals.counts.sum()),
         undecided=float(totals.undecided.sum()),
-        counts={action: _named(states, line) for action, line in zip(actions, totals.counts, strict=True)},
+        counts={action: _named(states, line) for action, line in zip(actions, totals.counts, strict=False) if states},
         action_shares=_named(actions, (totals.counts @ shares).round(14)),
         test_shares=_named(policy.problem.tests, totals.ordered @ shares),
         test_cost=float(totals.spent @ shares),
@@ -204,17 +262,15 @@ def summarise_losses(
         reading=dataset.reading_notes,
         sampling=None,
         notes=(*dataset.notes, *_undecided_notes(totals.rejected, _named(states, totals.loss.weights * shares))),
-        charts=charts(policy, held_out, baseline),
+        charts=drawn,
         forward_loss=loss_of(forward),
         folds_loss=loss_of(measured.folds),
         dated_by=measured.dated_by,
         drifts=measured.drifts,
         method_notes=tuple(filter(None, method_notes)),
         withheld=withheld,
-        requirements=required.figures(held_out) if policy.problem.requirements else {},
-        constant_shares=None
-        if lottery is None
-        else {a: x for a, x in zip(actions, lottery.tolist(), strict=False) if x},
+        requirements=rules.requirements,
+        constant_shares=rules.constant_shares,
         rule_shares=_named(policy.problem.rules, totals.ruled @ shares),
     )
 
@@ -229,7 +285,8 @@ def _supposed(held_out: RowLosses) -> Iterator[str]:
 
 
 def _named(names: Iterable[str], values: Floats) -> dict[str, float]:
-    return dict(zip(names, values.tolist(), strict=True))
+    """Return the values by name. Those that only stand in for a number have no name, and are left out."""
+    return dict(zip(names, values.tolist(), strict=False))
 
 
 def _undecided_notes(rejected: CountAndFirst, rates: dict[str, float]) -> Iterator[str]:
@@ -238,5 +295,5 @@ def _undecided_notes(rejected: CountAndFirst, rates: dict[str, float]) -> Iterat
         remaining = ", ".join(f"{rate:.1%} {state}" for state, rate in islice(rates.items(), 8))
         yield (
             f"The figures leave out rows that can have no action: {counted(rejected.count, 'row')} in all, "
-            f"the first at {rejected.place} ({rejected.reason}). The cases that remain are {remaining}."
-        )
+            f"the first at {rejected.place} ({rejected.reason})."
+        ) + f" The cases that remain are {remaining}." * bool(rates)

@@ -114,7 +114,7 @@ def figures(held_out: RowLosses, baselines: dict[str, Floats], whole: Overall | 
     totals, shares = whole or (Totals.of(held_out, baselines), held_out.sample.case_shares)
     (least, most), stratified, savings = held_out.extremes, held_out.sample.stratified, {}
     for (name, losses), saved, differing in zip(baselines.items(), totals.savings, totals.differing, strict=True):
-        interval = saved.interval(shares, stratified, losses - most, losses - least)
+        interval = saved.interval(shares, stratified, *held_out.bounds_of_saving(losses))
         savings[name] = Saving(float(shares @ saved.totals), interval, interval[0] > 0, not differing)
     return Figures(
         loss=float(totals.loss.totals @ shares),

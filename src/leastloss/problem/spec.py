@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from leastloss.formulas.formula import Formula, parse
+from leastloss.formulas.formula import Formula, Variable, parse
 from leastloss.models.registry import DEFAULT, STATED, ModelSpec
 from leastloss.problem import entries, limits, quantities, requirements, sections
 from leastloss.problem.choice import ESTIMATE, Choice, check_reads_none, read_choice
@@ -323,12 +323,16 @@ class ProblemSpec:
         if self.has_numbers:
             others = {"[review]": self.review, "[tests]": self.tests}
             quantities.check_none_given(others, self.source, _STATE_IS_NUMBER if self.number else _ACTION_IS_NUMBER)
+        if self.realised and self.has_numbers:
+            chosen: dict[str, Variable] = {self.choice.name: "action"} if self.choice else {}
+            self.realised = self.realised.with_variables(chosen | ({self.number: "state"} if self.number else {}))
         if self.choice:
             self.forced_numbers = quantities.forced_numbers(self.rules, choice := self.choice)
             self.requirements = {n: quantities.total_of_choice(each, choice) for n, each in self.requirements.items()}
         if self.number:
             of_classes = {f"[require.{name}] state": each.state for name, each in self.requirements.items()}
-            given = {"[prior]": self.prior, "[repeats]": self.repeats, **of_classes}
+            given = {"[prior]": self.prior, "[repeats]": self.repeats, "[monotone]": self.monotone, **of_classes}
+            given["calibrate = false"] = not self.calibrate
             quantities.check_none_given(
                 given | {"[scores]": self.is_stated and self.scores}, self.source, _STATE_IS_NUMBER
             )

@@ -15,12 +15,13 @@ import numpy as np
 
 from leastloss.io.write import AnyPath, atomic_write
 from leastloss.models.ensemble import CalibratedEnsemble
+from leastloss.models.quantity.model import QuantityModel
 from leastloss.problem.spec import ProblemSpec
 from leastloss.problem.toml import read_keys
 from leastloss.storage import format1, format2
 from leastloss.storage.conversion import DamageError, Reader, Writer, attributes
 from leastloss.storage.validate import is_sound
-from leastloss.training.fitted import FittedPolicy
+from leastloss.training.fitted import FittedNumberPolicy, FittedPolicy
 from leastloss.training.stated import stated_policy
 from leastloss.utils import InputError, Message, quoted
 
@@ -178,6 +179,10 @@ def _to_index(policy: FittedPolicy, writer: Writer) -> format2.Index:
             ).format(model=ensemble.name)
         model = format2.Model(writer.record(ensemble.parts), writer.record(ensemble.stages), ensemble.relaxes_damping)
     ready: dict[str, Any] = {"problem": policy.problem.to_keys(), "counts": policy.counts.tolist(), "model": model}
+    ready["number_model"] = None
+    if isinstance(number_model := cast(object, policy.model), QuantityModel):
+        parts = (writer.record(getattr(number_model, name)) for name in attributes(format2.QuantityModel))
+        ready["number_model"] = format2.QuantityModel(*parts)
     keys = attributes(format2.Index).items()
     converted = {key: writer.record(getattr(policy, name)) for key, name in keys if key not in ("format", *ready)}
     return format2.Index(format2.FORMAT, **ready, **converted)
@@ -192,6 +197,12 @@ def _from_index(index: format1.Index, reader: Reader, problem: ProblemSpec) -> F
             f"Check column {quoted(name)}: it alone gives the state away." for name in evaluation.giveaways
         )
         live["evaluation"] = replace(evaluation.unproven(), withheld=withheld) if withheld else evaluation
+    if (number_model := live.pop("number_model", None)) is not None:
+        if index.model is not None:
+            raise DamageError
+        held = {name: reader.live(getattr(number_model, name)) for name in attributes(format2.QuantityModel)}
+        live.update(problem=problem, counts=np.array(index.counts))
+        return FittedNumberPolicy(**live, model=QuantityModel(problem.model, live["columns"], **held))
     if index.model is None:
         kept = {
             name: live[name] for name in ("review_price", "tie_share", "requirements", "evaluation") if name in live

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from leastloss.datasets.seen_rows import RowKey, SeenRows
+from leastloss.evaluation.coverage import Coverage
 from leastloss.evaluation.curves import Charts, LossCurve, ReliabilityBin
 from leastloss.evaluation.sensitivity import BreakEven, Sensitivity
-from leastloss.evaluation.summary import Evaluation
+from leastloss.evaluation.summary import ChoiceFigures, Evaluation
 from leastloss.evaluation.totals import Saving
 from leastloss.explain.thresholds import ActionInterval, DecisionRule
 from leastloss.models.boosting import Trees
@@ -21,6 +22,13 @@ from leastloss.models.naive.model import NaiveBayes
 from leastloss.models.network.inputs import Inputs
 from leastloss.models.network.model import Networks
 from leastloss.models.preprocessing import CategoryCoder, Standardiser
+from leastloss.models.quantity.copula import Copula
+from leastloss.models.quantity.model import Score, ScoreLimits
+from leastloss.models.quantity.predictors import Drift, Predictors, TextScore
+from leastloss.models.quantity.residuals import ResidualShapes
+from leastloss.models.quantity.support import Support
+from leastloss.models.quantity.transform import PowerTransform
+from leastloss.models.quantity.trees import Binner, ObliviousTrees
 from leastloss.models.score_curves import ScoreCurves
 from leastloss.models.scorecard.crosses import CategoryPairs, Conjunctions
 from leastloss.models.scorecard.layout import Axis, Curves, TableLayout
@@ -101,6 +109,19 @@ LIVE_CLASSES: dict[type[format1.Record], type] = {
     format2.Scores: Scores,
     format2.Inputs: Inputs,
     format2.Networks: Networks,
+    format2.TextScore: TextScore,
+    format2.Drift: Drift,
+    format2.Predictors: Predictors,
+    format2.Binner: Binner,
+    format2.ObliviousTrees: ObliviousTrees,
+    format2.Score: Score,
+    format2.Support: Support,
+    format2.PowerTransform: PowerTransform,
+    format2.ResidualShapes: ResidualShapes,
+    format2.ScoreLimits: ScoreLimits,
+    format2.Copula: Copula,
+    format2.Coverage: Coverage,
+    format2.ChoiceFigures: ChoiceFigures,
     format2.Review: Review,
     format2.RequirementFigures: RequirementFigures,
     format2.Rule: DecisionRule,

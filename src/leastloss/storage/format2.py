@@ -6,6 +6,7 @@ from leastloss.storage import format1
 from leastloss.storage.format1 import Exact, Floats1, Floats2, Floats3, Ints1, Ints2, Kind, Record, Role, Section
 
 FORMAT = 2
+Ints3 = format1.Array[format1.IntMember, tuple[format1.Size, format1.Size, format1.Size]]
 NewKey = Literal["realised", "rules", "require", "risk_tolerance", "choose"]
 
 
@@ -145,6 +146,96 @@ class Model(format1.Model):
     stages: tuple[Stage, ...]
 
 
+class TextScore(Record):
+    counts: format1.TokenTable
+    weights: Floats1
+
+
+class Drift(Record):
+    excess: float
+    column: int | None
+    latest: float
+    horizon: float
+
+
+class Predictors(Record):
+    sources: tuple[int, ...]
+    parts: tuple[str, ...]
+    texts: tuple[TextScore, ...]
+    drift: Drift
+
+
+class Binner(Record):
+    edges: tuple[Floats1, ...]
+    category_bins: tuple[Ints1, ...]
+
+
+class ObliviousTrees(Record):
+    conditions: Ints3
+    values: Floats2
+    shares: Floats2
+
+
+class Score(Record):
+    intercept: float
+    trees: ObliviousTrees
+    forest: format1.Trees | None
+    forest_share: float
+    slope: float
+
+
+class Support(Record):
+    heaps: Floats1
+    low: float
+    high: float
+    step: float
+    listed: Floats1
+
+
+class PowerTransform(Record):
+    power: float
+    origin: float
+    unit: float
+    shift: float
+    scale: float
+
+
+class ResidualShapes(Record):
+    knots: Floats1
+    log_scales: Floats1
+    quantiles: Floats2
+
+
+class ScoreLimits(Record):
+    greatest_centre: float
+    least_spread: float
+    greatest_spread: float
+    least_forecast: float
+
+
+class Copula(Record):
+    scores: Floats2
+    quantiles: Floats2
+    correlations: Floats2
+
+
+class QuantityModel(Record):
+    """The model of a state that is a number. Its name and its columns are the policy's."""
+
+    predictors: Predictors
+    layout: Shape
+    curves: Floats2
+    is_learned: Ints1
+    binner: Binner
+    scores: tuple[Score, ...]
+    support: Support
+    transform: PowerTransform
+    residuals: ResidualShapes
+    limits: ScoreLimits
+    copula: Copula
+    marginal: Floats1
+
+
 class Extremes(Record):
     values: Floats1
     weights: Exact
@@ -188,7 +279,23 @@ class RequirementFigures(Record):
     cost: float | None
 
 
+class Coverage(Record):
+    level: float
+    observed: float
+    interval: tuple[float, float]
+
+
+class ChoiceFigures(Record):
+    name: str
+    written: dict[str, float | str | dict[str, float | str]]
+    mean: float
+    q10: float
+    q50: float
+    q90: float
+
+
 class Evaluation(format1.Evaluation):
+    constant_action: str | float  # type: ignore[assignment]
     rule: Rule
     forward_loss: float | None
     folds_loss: float | None
@@ -200,6 +307,8 @@ class Evaluation(format1.Evaluation):
     requirements: dict[str, RequirementFigures]
     constant_shares: dict[str, float] | None
     rule_shares: dict[str, float]
+    coverage: tuple[Coverage, ...]
+    choice: ChoiceFigures | None
 
 
 class Index(format1.Index):
@@ -214,4 +323,5 @@ class Index(format1.Index):
     seen_rows: SeenRows | None
     notations: dict[str, Notation]
     formula_columns: tuple[format1.Column, ...]
+    number_model: QuantityModel | None
     requirements: dict[str, RequirementFigures]

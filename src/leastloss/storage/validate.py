@@ -9,11 +9,13 @@ import numpy as np
 from leastloss.evaluation.curves import Charts, LossCurve
 from leastloss.evaluation.summary import Evaluation
 from leastloss.models.ensemble import CalibratedEnsemble
+from leastloss.models.quantity.model import QuantityModel
 from leastloss.models.statistics.exact import Exact
 from leastloss.models.statistics.sufficient import ColumnStatistics
 from leastloss.policy.core import RequirementFigures
 from leastloss.problem.limits import MOST_STATES
 from leastloss.tables import LARGEST_NUMBER, Column
+from leastloss.training.fit_quantity import gives_quantities
 from leastloss.training.fitted import FittedPolicy
 from leastloss.training.memory import Memory
 from leastloss.utils import key
@@ -21,13 +23,15 @@ from leastloss.utils import key
 _ONE = 1 + 1e-6  # a sum of shares, with its rounding
 _MOST_ROWS = 1e30
 _FARTHEST_DAY = 1e12
-_BASELINES = {"constant", "likeliest", "baseline", "no_review", "order_nothing", "order_everything"}
+_BASELINES = {"constant", "likeliest", "mean", "baseline", "no_review", "order_nothing", "order_everything"}
 
 
 def is_sound(policy: FittedPolicy) -> bool:
     """Return whether a loaded policy's parts agree with each other, and hold only values that fitting could give."""
+    model: object = policy.model
     return (
-        (not isinstance(policy.model, CalibratedEnsemble) or _is_sound_model(policy, policy.model))
+        (not isinstance(model, CalibratedEnsemble) or _is_sound_model(policy, model))
+        and (not isinstance(model, QuantityModel) or _is_sound_number_model(policy, model))
         and (policy.review_price >= 0 if policy.problem.review else policy.review_price == 0)
         and 0 < policy.tie_share <= 1
         and (policy.problem.is_stated or not policy.lacks_prices)
@@ -39,11 +43,32 @@ def is_sound(policy: FittedPolicy) -> bool:
 
 
 def _is_sound_model(policy: FittedPolicy, model: CalibratedEnsemble) -> bool:
+    return (
+        not policy.problem.number
+        and 2 <= len(policy.states) == len(policy.counts) <= MOST_STATES
+        and _are_distinct(policy.states)
+        and _has_sound_inputs(policy)
+        and bool(model.parts) == bool(model.stages) == bool(policy.columns)
+        and (not policy.problem.tests or model.joint is not None)
+        and model.is_valid()
+    )
+
+
+def _is_sound_number_model(policy: FittedPolicy, model: QuantityModel) -> bool:
+    return (
+        policy.problem.number is not None
+        and gives_quantities(policy.problem.model_spec)
+        and (policy.states, len(policy.counts), policy.memory) == ((), 1, None)
+        and _has_sound_inputs(policy)
+        and model.is_valid(policy.columns)
+    )
+
+
+def _has_sound_inputs(policy: FittedPolicy) -> bool:
+    """Return whether the counts and the columns of a learned policy are such as fitting gives."""
     is_text = [column.kind == "text" for column in policy.columns]
     return (
         not policy.problem.is_stated
-        and 2 <= len(policy.states) == len(policy.counts) <= MOST_STATES
-        and _are_distinct(policy.states)
         and bool(((policy.counts > 0) & (policy.counts <= _MOST_ROWS)).all())
         and _are_distinct([column.name for column in policy.columns])
         and is_text == sorted(is_text)
@@ -55,9 +80,6 @@ def _is_sound_model(policy: FittedPolicy, model: CalibratedEnsemble) -> bool:
         and all(notation.percent_factor in (0, 1, 100) for notation in policy.notations.values())
         and {key(column.name) for column in policy.columns if column.is_tested} == set(map(key, policy.problem.tested))
         and {key(name) for each in policy.formulas for name in each.columns} <= policy.formula_kinds.keys()
-        and bool(model.parts) == bool(model.stages) == bool(policy.columns)
-        and (not policy.problem.tests or model.joint is not None)
-        and model.is_valid()
     )
 
 
@@ -127,7 +149,12 @@ def _is_sound_evaluation(evaluation: Evaluation, policy: FittedPolicy) -> bool:
     shares = [evaluation.data_rates, evaluation.stated_rates or {}, evaluation.action_shares, evaluation.test_shares]
     return (
         {"constant"} <= evaluation.baselines.keys() == evaluation.savings.keys() <= _BASELINES
-        and evaluation.counts.keys() == evaluation.action_shares.keys()
+        and evaluation.counts.keys() == (evaluation.action_shares.keys() if states else set())
+        and (evaluation.choice is None)
+        == (policy.problem.choice is None)
+        == isinstance(evaluation.constant_action, str)
+        and bool(evaluation.coverage) != bool(states)
+        and _are_within((x for band in evaluation.coverage for x in (band.level, band.observed, *band.interval)), 0, 1)
         and all(each.keys() == states for each in by_state)
         and all(_are_within(each.values(), 0, _ONE) for each in shares)
         and _are_sound_requirements(evaluation.requirements, policy)

@@ -1,16 +1,20 @@
 """Each model's held-out loss on the same rows, under the user's own costs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from leastloss.datasets.outline import audited, outlined
 from leastloss.datasets.problem_columns import column_options
+from leastloss.datasets.quantities import read_quantities
 from leastloss.datasets.sampling import read_dataset
 from leastloss.evaluation.totals import figures
 from leastloss.models.ensemble import CalibratedEnsemble
-from leastloss.models.registry import DEFAULT, MODELS
+from leastloss.models.registry import DEFAULT, MODELS, ModelSpec
 from leastloss.problem.spec import ProblemSpec
 from leastloss.tables import Reading
-from leastloss.training.fit import PolicyTrainer
+from leastloss.training.fit import NumberPolicyTrainer, PolicyTrainer, ProblemTrainer, holdout_of
+from leastloss.training.fit_quantity import check_gives_quantities, gives_quantities
 from leastloss.training.holdout import Holdout, first_folds
 from leastloss.utils import InputError, Summary, progress
 
@@ -62,13 +66,19 @@ def compare(problem: ProblemSpec, data: object, reading: Reading) -> Comparison:
         raise InputError(
             "unsupported", "{source} states its likelihoods, so there are no models to compare. Use evaluate."
         ).format(source=problem.source)
-    dataset = read_dataset(problem, data, reading, DEFAULT)
+    dataset = (read_quantities if problem.number else read_dataset)(problem, data, reading, DEFAULT)
     specs = [spec for spec in MODELS.values() if problem.scores or not spec.reads_scores]
     specs += [problem.model_spec] * problem.model_spec.is_external
-    dataset, outline = outlined(dataset, column_options(problem, dataset.sample, specs))
-    dataset = audited(dataset, outline)
-    dataset = replace(dataset, all_rows=dataset.sample)
-    default = PolicyTrainer.of(problem, dataset, outline, DEFAULT)
+    trainer_of: Callable[[ModelSpec], ProblemTrainer]
+    if problem.number:
+        check_gives_quantities(problem.model_spec, problem.place("model"))
+        specs = [spec for spec in specs if gives_quantities(spec)]
+        trainer_of = partial(NumberPolicyTrainer.for_problem, problem, replace(dataset, all_rows=dataset.sample))
+    else:
+        dataset, outline = outlined(dataset, column_options(problem, dataset.sample, specs))
+        dataset = audited(dataset, outline)
+        trainer_of = partial(PolicyTrainer.of, problem, replace(dataset, all_rows=dataset.sample), outline)
+    default = trainer_of(DEFAULT)
     # The default model shows whether the rows call for a test forward in time, and all then take the same test.
     folds, holdout = first_folds(default, problem.roles), _holdout(default)
     measured = holdout.measure(folds)
@@ -81,7 +91,7 @@ def compare(problem: ProblemSpec, data: object, reading: Reading) -> Comparison:
     for spec in progress.steps("Comparing", specs):
         try:
             spec.check_installed()
-            trainer = default if spec is DEFAULT else PolicyTrainer.of(problem, dataset, outline, spec)
+            trainer = default if spec is DEFAULT else trainer_of(spec)
             if default.chosen.columns and not trainer.chosen.columns:
                 raise InputError("unsupported", "It reads no text.")
         except InputError as error:
@@ -111,6 +121,6 @@ def compare(problem: ProblemSpec, data: object, reading: Reading) -> Comparison:
     )
 
 
-def _holdout(trainer: PolicyTrainer) -> Holdout:
+def _holdout(trainer: ProblemTrainer) -> Holdout:
     """Return the holdout of a trainer. No model is fitted on all the rows, so its policy has an empty one."""
-    return Holdout(trainer, trainer.policy(CalibratedEnsemble(trainer.spec.name, (), 0, (), ())))
+    return holdout_of(trainer, trainer.policy(CalibratedEnsemble(trainer.spec.name, (), 0, (), ())))

@@ -1,33 +1,35 @@
 """From a problem and labelled rows to a policy, and to its loss on rows held out from all of that work."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 from leastloss.datasets.amounts import described_numbers
 from leastloss.datasets.columns import ChosenColumns, choose_columns, reading_notes
 from leastloss.datasets.outline import LOOKS_LIKE_AN_ID, OWN_DATE, Outline, audited, outlined
 from leastloss.datasets.problem_columns import checked_formula_kinds, column_options, with_options
+from leastloss.datasets.quantities import read_quantities
 from leastloss.datasets.sampling import Dataset, read_dataset
 from leastloss.datasets.seen_rows import SeenRows
 from leastloss.evaluation.later_rows import evaluate
-from leastloss.evaluation.summary import Evaluation, summarise_losses
+from leastloss.evaluation.summary import Evaluation
 from leastloss.explain.thresholds import decision_rule
 from leastloss.models.cross_validation import FOLDS
-from leastloss.models.ensemble import CalibratedEnsemble
+from leastloss.models.quantity.model import QuantityModel
 from leastloss.models.registry import ModelSpec
 from leastloss.models.statistics.sufficient import Statistics
 from leastloss.policy.reading import read_rows, stream_rows
 from leastloss.problem.spec import ProblemSpec
-from leastloss.tables import Kind, Reading
+from leastloss.tables import Kind, Notation, Reading
 from leastloss.theory.loss_table import LossTable
-from leastloss.training.fit_model import Trainer
-from leastloss.training.fitted import FittedPolicy
+from leastloss.training.fit_model import BaseTrainer, Trainer
+from leastloss.training.fit_quantity import QuantityTrainer, check_gives_quantities
+from leastloss.training.fitted import FittedNumberPolicy, FittedPolicy
 from leastloss.training.holdout import Holdout, first_folds
 from leastloss.training.memory import Memory
 from leastloss.training.pricing import priced_on_table
 from leastloss.training.stated import stated_policy
-from leastloss.utils import Message, counted, key, progress, quoted
+from leastloss.utils import counted, key, progress, quoted
 
 _REMEDIES = {
     LOOKS_LIKE_AN_ID: " To use it, make sure that it holds plain numbers or categories, and name it under [columns].",
@@ -37,8 +39,6 @@ _REMEDIES = {
 
 def fit(problem: ProblemSpec, data: object, reading: Reading, evaluates: bool) -> FittedPolicy:
     """Return the policy that is learned from the data, or that the problem states, with its evaluation if asked."""
-    if data is not None and (evaluates or problem.number):
-        problem.check_has_no_numbers(Message("learning from rows") if problem.number else Message("evaluation"))
     if problem.is_stated or data is None:
         policy = stated_policy(problem)
         if data is not None and policy.lacks_prices:
@@ -47,27 +47,44 @@ def fit(problem: ProblemSpec, data: object, reading: Reading, evaluates: bool) -
             return policy
         return replace(policy, evaluation=evaluate(policy, stream_rows(policy, data, reading)))
     (spec := problem.model_spec).check_installed()
-    dataset = read_dataset(problem, data, reading, spec)
-    options = column_options(problem, dataset.sample, [spec])
-    given, outline = outlined(dataset, options._replace(kinds={**spec.required_kinds(options.names), **options.kinds}))
-    trainer = PolicyTrainer.of(problem, audited(given, outline), outline, spec)
+    trainer, given = _trainer(problem, data, reading, spec)
     # Held-out rows also set the prices.
     folds = first_folds(trainer, problem.roles) if evaluates or problem.has_prices else None
     (policy,) = (trainer.policy(each.fit()) for each in progress.steps("Fitting", [trainer]))
     policy = replace(policy, seen_rows=trainer.seen_rows(given))
     if folds is None:
         return policy
-    holdout = Holdout(trainer, policy)
+    holdout = holdout_of(trainer, policy)
     measured = holdout.measure(folds)
-    if problem.requirements:
+    if is_priced := bool(problem.requirements and not problem.choice):
         prices, measured = holdout.shares(measured)
         policy = policy.priced_as(measured.leading.losses.at_prices(prices).review, {})
     else:
         policy = policy.priced_as(holdout.review(measured.leading), {})
-    evaluation = summarise_losses(policy, trainer.dataset, trainer.clustered.to_test, measured, holdout.method_notes)
-    if problem.requirements:
+    evaluation = holdout.summary(policy, measured)
+    if is_priced:
         policy, evaluation = _with_prices(policy, evaluation, measured.leading.losses.at_prices(prices))
     return replace(policy, evaluation=replace(evaluation, sampling=trainer.sampling_note))
+
+
+def holdout_of(trainer: BaseTrainer, policy: FittedPolicy) -> Holdout:
+    """Return the holdout that suits the policy's kind of state and of action."""
+    if not policy.problem.has_numbers:
+        return Holdout(trainer, policy)
+    from leastloss.training.holdout_numbers import NumberHoldout
+
+    return NumberHoldout(trainer, policy)
+
+
+def _trainer(problem: ProblemSpec, data: object, reading: Reading, spec: ModelSpec) -> tuple["ProblemTrainer", Dataset]:
+    """Return the trainer of this model on the data, and the rows as they were given."""
+    if problem.number:
+        trainer = NumberPolicyTrainer.for_problem(problem, read_quantities(problem, data, reading, spec), spec)
+        return trainer, trainer.dataset
+    dataset = read_dataset(problem, data, reading, spec)
+    options = column_options(problem, dataset.sample, [spec])
+    given, outline = outlined(dataset, options._replace(kinds={**spec.required_kinds(options.names), **options.kinds}))
+    return PolicyTrainer.of(problem, audited(given, outline), outline, spec), given
 
 
 def _with_prices(policy: FittedPolicy, evaluation: Evaluation, losses: LossTable) -> tuple[FittedPolicy, Evaluation]:
@@ -77,33 +94,19 @@ def _with_prices(policy: FittedPolicy, evaluation: Evaluation, losses: LossTable
         for (name, each), constraint in zip(evaluation.requirements.items(), losses.constraints, strict=True)
     }
     policy = policy.priced_as(policy.review, figures)
-    return policy, replace(evaluation, requirements=figures, rule=decision_rule(policy, losses))
+    return policy, replace(
+        evaluation, requirements=figures, rule=decision_rule(policy, losses if policy.states else None)
+    )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class PolicyTrainer(Trainer):
+class ProblemTrainer(BaseTrainer):
     """A trainer for a problem that has been checked against its rows. It also makes the policy."""
 
     problem: ProblemSpec
     formula_kinds: dict[str, Kind]
 
-    @classmethod
-    def of(cls, problem: ProblemSpec, dataset: Dataset, outline: Outline, spec: ModelSpec) -> Self:
-        """Return the trainer of this model, with all that there is to say of the columns in its dataset's notes."""
-        sample, (kinds, formula_notes) = dataset.sample, checked_formula_kinds(problem, dataset)
-        spec, chosen = spec.for_rows(sample.states, outline.options.names), choose_columns(dataset, spec, outline)
-        if not spec.reads_scores:
-            problem.check_observations([column.name for column in chosen.columns])
-            chosen = chosen._replace(columns=tuple(with_options(problem, c, sample.states) for c in chosen.columns))
-        notes = (*dataset.notes, *_column_notes(chosen, spec, problem.calibrate), *formula_notes)
-        notes += tuple(reading_notes(sample.table, outline, chosen.columns))
-        dataset = replace(dataset, notes=(*notes, *_scarcity_notes(chosen.statistics)))
-        has_group = problem.group is not None
-        return cls(
-            spec, problem.calibrate, dataset, chosen, outline.clock, has_group, problem=problem, formula_kinds=kinds
-        )
-
-    def policy(self, model: CalibratedEnsemble) -> FittedPolicy:
+    def policy(self, model: Any) -> FittedPolicy:
         """Return the problem's policy with this model. It has no evaluation yet."""
         statistics, digest = self.chosen.statistics, self.dataset.sample.training_set(self.chosen.columns).digest()
         can_learn, weight = self.spec.incremental and not self.problem.tests, float(statistics.counts.sum())
@@ -141,14 +144,70 @@ class PolicyTrainer(Trainer):
         return SeenRows.of(given, self.chosen.columns, id_column, self.clock)
 
 
-def _column_notes(chosen: ChosenColumns, spec: ModelSpec, calibrate: bool) -> Iterator[str]:
-    """Yield a note for each column that is left out, and on raw scores or a lack of any evidence."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PolicyTrainer(ProblemTrainer, Trainer):
+    """The trainer for a problem whose states are classes."""
+
+    @classmethod
+    def of(cls, problem: ProblemSpec, dataset: Dataset, outline: Outline, spec: ModelSpec) -> Self:
+        """Return the trainer of this model, with all that there is to say of the columns in its dataset's notes."""
+        sample, (kinds, formula_notes) = dataset.sample, checked_formula_kinds(problem, dataset)
+        spec, chosen = spec.for_rows(sample.states, outline.options.names), choose_columns(dataset, spec, outline)
+        if not spec.reads_scores:
+            problem.check_observations([column.name for column in chosen.columns])
+            chosen = chosen._replace(columns=tuple(with_options(problem, c, sample.states) for c in chosen.columns))
+        notes = (*dataset.notes, *_column_notes(chosen, spec, problem.calibrate), *formula_notes)
+        notes += tuple(reading_notes(sample.table, outline, chosen.columns))
+        dataset = replace(dataset, notes=(*notes, *_scarcity_notes(chosen.statistics)))
+        has_group = problem.group is not None
+        return cls(
+            spec, problem.calibrate, dataset, chosen, outline.clock, has_group, problem=problem, formula_kinds=kinds
+        )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NumberPolicyTrainer(ProblemTrainer, QuantityTrainer):
+    """The trainer for a problem whose state is a number."""
+
+    @classmethod
+    def for_problem(cls, problem: ProblemSpec, dataset: Dataset, spec: ModelSpec) -> Self:
+        """Return the trainer of this model, with all that there is to say of the columns in its dataset's notes."""
+        check_gives_quantities(spec, problem.place("model"))
+        base = QuantityTrainer.of(spec, dataset, column_options(problem, dataset.sample, [spec]), bool(problem.group))
+        dataset, chosen, (kinds, formula_notes) = (
+            base.dataset,
+            base.chosen,
+            checked_formula_kinds(problem, base.dataset),
+        )
+        notes = (*dataset.notes, *_column_notes(chosen, None, True), *formula_notes)
+        dataset = replace(dataset, notes=(*notes, *reading_notes(dataset.sample.table, base.outline, chosen.columns)))
+        shared = {each.name: getattr(base, each.name) for each in fields(base)} | {"dataset": dataset}
+        return cls(**shared, problem=problem, formula_kinds=kinds)
+
+    def policy(self, model: Any) -> FittedPolicy:
+        policy, notation = super().policy(model), self.dataset.notation or Notation()
+        unused = self.left_out(model).items() if isinstance(model, QuantityModel) else ()
+        notes = [f"Column {quoted(name)} {why}." for name, why in unused if name not in self.chosen.left_out]
+        return FittedNumberPolicy._of(
+            policy,
+            states=(),
+            counts=self.dataset.counts.sum(keepdims=True),
+            notes=(*policy.notes, *notes),
+            notations=policy.notations | {key(self.problem.number): notation},
+        )
+
+
+def _column_notes(chosen: ChosenColumns, spec: ModelSpec | None, calibrate: bool) -> Iterator[str]:
+    """Yield a note for each column that is left out, and on raw scores or a lack of any evidence.
+
+    There is no `spec` if the state is a number, as a forecast of that is no score of a class.
+    """
     for name in sorted(chosen.left_out, key=key):
         reason = chosen.left_out[name]
         yield f"Column {quoted(name)} {reason}, so it is left out." + _REMEDIES.get(reason, "")
     for gap in chosen.gaps:
         yield f"Column {quoted(gap.start)} counts by its gap from {quoted(gap.end)}, in days."
-    if spec.reads_scores and chosen.columns[0].limits is None:
+    if spec and spec.reads_scores and chosen.columns[0].limits is None:
         taken = "raw scores" if calibrate else "log odds"
         yield f"The scores do not all lie from 0 to 1, so they are read as {taken} and not as probabilities."
     if not chosen.columns:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -42,6 +43,19 @@ class BaseTrainer:
     def sample(self) -> TrainingSet:
         """The dataset's sample, clustered for tuning."""
         return self.clustered.to_tune
+
+    def fit(self) -> Any:
+        """Return the model of all the rows."""
+        raise NotImplementedError
+
+    def fit_on(self, weights: Floats) -> Any:
+        """Return the model of the sample under these weights, (n_rows,), which are 0 for rows that are held out."""
+        raise NotImplementedError
+
+    @property
+    def sampling_note(self) -> str | None:
+        """A note on what rests on a sample, if the rows were too many to hold."""
+        raise NotImplementedError
 
     @property
     def _tuning_clock(self) -> Clock | None:

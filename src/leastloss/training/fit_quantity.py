@@ -24,9 +24,14 @@ _HEAVIEST = 0.1  # of the weight of all other cases
 _STRAY_RANGES = 10  # how far beyond all but two states one must lie, in ranges of the others, to be worth a note
 
 
+def gives_quantities(spec: ModelSpec) -> bool:
+    """Return whether a model can give a belief about a number."""
+    return spec.has_tables or spec.reads_scores
+
+
 def check_gives_quantities(spec: ModelSpec, place: str) -> None:
     """Refuse a model that cannot give a belief about a number, or whose library is absent."""
-    names = [name for name, each in MODELS.items() if each.has_tables or each.reads_scores]
+    names = [name for name, each in MODELS.items() if gives_quantities(each)]
     if spec.is_external or spec.name not in names:
         raise InputError(
             "unsupported", "{place}: {name!r} is a model of classes. For a number, use {names:list}."

@@ -13,13 +13,14 @@ from leastloss.evaluation.forward import Measurement, has_drift, order_of_rows
 from leastloss.evaluation.realised import realised_table
 from leastloss.evaluation.requirements import RequiredRows, uses
 from leastloss.evaluation.row_losses import EvaluationSet, HeldOutFold, Method, RowLosses
+from leastloss.evaluation.summary import Evaluation, summarise_losses
 from leastloss.models.calibration import log_shares
 from leastloss.models.cross_validation import make_folds
 from leastloss.policy.core import PolicyCore
 from leastloss.policy.losses import loss_table
 from leastloss.tables import RowNotes
 from leastloss.theory.review import Review
-from leastloss.training.fit_model import Trainer
+from leastloss.training.fit_model import BaseTrainer
 from leastloss.utils import Floats, InputError, Message, listed, progress
 
 # With this many rows held out, and this many of each state, a further fit narrows the interval too little.
@@ -40,7 +41,7 @@ class Folds(NamedTuple):
     method: Method
 
 
-def first_folds(trainer: Trainer, roles: dict[str, str]) -> Folds:
+def first_folds(trainer: BaseTrainer, roles: dict[str, str]) -> Folds:
     """Return the folds that a problem with these roles calls for, and refuse rows that cannot be parted."""
     sample = trainer.clustered.to_test
     if not (weights := make_folds(sample, _ENOUGH_ROWS, _ENOUGH_OF_EACH_STATE)):
@@ -58,7 +59,7 @@ def first_folds(trainer: Trainer, roles: dict[str, str]) -> Folds:
 class Holdout:
     """A trainer with the policy that it is to measure. The policy's own model plays no part, but in pricing."""
 
-    trainer: Trainer
+    trainer: BaseTrainer
     policy: PolicyCore
     seconds: list[float] = field(default_factory=list)
     """The time that each fit has taken."""
@@ -69,9 +70,7 @@ class Holdout:
         dated_by = self.trainer.clock.name if self.trainer.clock and self._dates is not None else None
         if folds.method == "latest":
             return Measurement(None, held_out, dated_by=dated_by)
-        drifts = times is not None and has_drift(
-            held_out, self.trainer.clustered.to_test, times, self._dates is not None
-        )
+        drifts = times is not None and self._has_drift(held_out, times)
         if (self._dates is not None or drifts) and (latest := self.latest()):
             with suppress(InputError):  # the latest rows alone may lack a state of the prior, or any action
                 return Measurement(held_out, self.losses(latest), drifts, dated_by)
@@ -117,7 +116,7 @@ class Holdout:
         leading = measured.leading
         held_out, own = leading.whole or leading, self._required(self._own_fold(leading), leading.method)
         prices, at = held_out.losses.prices, np.searchsorted(own.held_out.rows, held_out.rows)
-        ours, theirs = own.held_out.simulated.fully_tested[:, at], held_out.simulated.fully_tested
+        ours, theirs = self._beliefs(own.held_out)[:, at], self._beliefs(held_out)
         spread = held_out.sample.mean(np.abs(theirs - (theirs @ held_out.sample.shares)[:, None]).sum(axis=0))
         if not prices.any() or held_out.sample.mean(np.abs(ours - theirs).sum(axis=0)) > _BELIEFS_ALIKE * spread:
             return prices, measured
@@ -141,6 +140,11 @@ class Holdout:
         if differs(repriced) and (again := meeting(required, uses(repriced, by_state=False))) is not None:
             measured = measured._replace(folds=again) if leading is measured.folds else measured._replace(forward=again)
         return repriced.losses.prices, measured
+
+    def summary(self, policy: PolicyCore, measured: Measurement) -> Evaluation:
+        """Return the evaluation of the policy, now that it has its prices, from what was measured."""
+        trainer = self.trainer
+        return summarise_losses(policy, trainer.dataset, trainer.clustered.to_test, measured, self.method_notes)
 
     @property
     def method_notes(self) -> list[str | None]:
@@ -174,6 +178,13 @@ class Holdout:
             return None
         return Folds(weights, times, "latest") if np.count_nonzero(sample.less(weights[0]).counts) > 1 else None
 
+    def _has_drift(self, held_out: RowLosses, times: Floats) -> bool:
+        return has_drift(held_out, self.trainer.clustered.to_test, times, self._dates is not None)
+
+    def _beliefs(self, held_out: RowLosses) -> Floats:
+        """Return the figures by which two models' beliefs about the same rows are compared: (n, n_rows)."""
+        return held_out.simulated.fully_tested
+
     def _priced(self, parts: Sequence[HeldOutFold], method: Method) -> RowLosses:
         """Return the losses of these folds, at the prices that meet the requirements and review's capacity."""
         return self._required(parts, method).priced(Message("on the held-out rows"))
@@ -185,4 +196,8 @@ class Holdout:
     def _own_fold(self, held_out: RowLosses) -> list[HeldOutFold]:
         """Return the held-out rows as one fold, which the policy's own model decides."""
         weights = np.bincount(held_out.rows, held_out.sample.weights, len(self.trainer.clustered.to_test))
-        return [HeldOutFold(weights.astype(float), self.policy.model, self.policy.prior.logs)]
+        return [HeldOutFold(weights.astype(float), self.policy.model, self._own_log_prior)]
+
+    @property
+    def _own_log_prior(self) -> Floats:
+        return self.policy.prior.logs

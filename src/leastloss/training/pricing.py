@@ -17,6 +17,7 @@ from leastloss.policy.losses import loss_table
 from leastloss.problem.limits import FLOATS_AT_ONCE
 from leastloss.tables import Features, Row, RowNotes, Table, case_weights
 from leastloss.theory.constraints.pricing import kept_prices
+from leastloss.theory.loss_table import LossTable
 from leastloss.theory.regions import chooser
 from leastloss.theory.risk import ActionRates, rule_rates
 from leastloss.utils import Flags, Floats, InputError, Ints, Message, find, key
@@ -35,6 +36,8 @@ def priced_on_table(policy: AnyPolicy, table: Table) -> AnyPolicy:
     If most rows have a state, whatever their action, those rows are used, reweighted to any stated prior. Otherwise
     all are taken as they come, each with a state that is drawn from its posterior.
     """
+    if policy.problem.number:
+        return _priced_on_beliefs(policy, table)
     decided, _, notes = decide_table(policy, table)
     weights, name, prior = case_weights(policy.problem.weight, table) * ~notes.rejected, policy.problem.state, None
     check_decidable(table, weights > 0, Message("it cannot set a price"))
@@ -47,6 +50,23 @@ def priced_on_table(policy: AnyPolicy, table: Table) -> AnyPolicy:
             weights, prior = weights * (codes >= 0), policy.stated_prior
     some, where = table.take(rows := np.flatnonzero(weights)), Message("in {source}", source=table.source)
     return _priced_on(policy, some, Features.read(some, policy.columns), states[rows], weights[rows], prior, where)
+
+
+def _priced_on_beliefs(policy: AnyPolicy, table: Table) -> AnyPolicy:
+    """Return `priced_on_table` for a state that is a number. No share is of one state, so the rows need none."""
+    from leastloss.policy.quantity.decide import decide_numbers
+
+    _, losses, notes = decide_numbers(policy, table)
+    assert isinstance(losses, LossTable)
+    weights = case_weights(policy.problem.weight, table) * ~notes.rejected
+    check_decidable(table, weights > 0, Message("it cannot set a price"))
+    rows = TrainingSet((), Features(np.empty((0, len(table)))), np.zeros(len(table), np.intp), 1, weights)
+    fold = HeldOutFold(weights, policy.model, np.zeros(1), np.ones((1, len(table))))
+    held_out = EvaluationSet(policy, table, rows, [fold], losses, notes, "given", None, None).held_out_losses(
+        np.ones(1)
+    )
+    required = RequiredRows(policy, held_out, float(weights.sum()))
+    return policy.priced_as(None, required.figures(required.priced(Message("in {source}", source=table.source))))
 
 
 def check_decidable(table: Table, is_decided: Flags, result: Message) -> None:

@@ -35,8 +35,8 @@ class ActionChange:
 
     row: Any
     """The row's id, or its number."""
-    before: str | None
-    after: str | None
+    before: str | float | None
+    after: str | float | None
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Revision(Summary):
     changed_keys : tuple[str, ...]
         The keys of the problem whose values changed.
     prior : dict[str, float]
-        The probability of each state under the new policy.
+        The probability of each state under the new policy. It is empty if the state is a number.
     prior_intervals : dict[str, tuple[float, float]] or None
         The 95% interval of each state's rate, if the prior was estimated.
     review_price : float or None
@@ -88,6 +88,8 @@ def revise(
     """
     problem, intervals, notes = problem or old.problem, None, []
     check_no_refit(old, problem)
+    if prior_from is not None and problem.number:
+        problem.check_has_no_numbers("--prior-from")
     if prior_from is not None:
         reader = stated_policy(problem) if problem.is_stated else old
         population = read_rows(reader, prior_from, reading)
@@ -113,7 +115,7 @@ def revise(
         )
     return new, Revision(
         changed_keys=changed,
-        prior=dict(new.prior),
+        prior=dict(new.prior) if new.states else {},
         prior_intervals=intervals,
         review_price=new.review_price if new.review else None,
         rows=None if table is None else len(table),
@@ -137,6 +139,12 @@ def check_no_refit(old: FittedPolicy, problem: ProblemSpec) -> None:
     """Refuse a problem that differs from the policy's own in anything that the model was fitted with."""
     if old.problem.is_stated and problem.is_stated:
         return
+    if bool(old.problem.number) != bool(problem.number):
+        raise InputError(
+            "needs_refit",
+            "{source} takes the state for {new}, and the policy was fitted with it as {old}. Write the losses for "
+            "that, or run fit.",
+        ).format(source=problem.source, new=_kind_of_state(problem), old=_kind_of_state(old.problem))
     before, after = old.problem.to_keys(), problem.to_keys()
     differing = [name for name in _NEED_A_REFIT if canonical(before.get(name)) != canonical(after.get(name))]
     differing += ["tests"] * (canonical(old.problem.tested) != canonical(problem.tested))
@@ -149,6 +157,10 @@ def check_no_refit(old: FittedPolicy, problem: ProblemSpec) -> None:
             "needs_refit",
             "{place} needs a refit: the policy was fitted with {value!r}. Put that back to revise it, or run fit.",
         ).format(place=problem.place(differing[0]), value=before.get(differing[0]) or Message("none"))
+
+
+def _kind_of_state(problem: ProblemSpec) -> Message:
+    return Message("a number") if problem.number else Message("a class")
 
 
 def canonical(value: Any) -> Any:

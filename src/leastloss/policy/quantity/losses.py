@@ -11,7 +11,7 @@ from leastloss.formulas.formula import Formula
 from leastloss.formulas.piecewise import FormulaLoss
 from leastloss.policy.core import PolicyBase
 from leastloss.policy.rules import condition_holds
-from leastloss.problem.losses import Amount, formula_values, reject_lacking
+from leastloss.problem.losses import Amount, LossSpec, formula_values, reject_lacking
 from leastloss.tables import Row, RowNotes, Table
 from leastloss.theory.quantity.feasible import FeasibleSet
 from leastloss.utils import Flags, Floats, Ints, quoted
@@ -61,9 +61,14 @@ class NumberLosses:
         return FormulaLoss(total)
 
 
-def loss_functions(policy: PolicyBase, table: Table | Row, notes: RowNotes) -> list[FormulaLoss]:
-    """Return the loss of each named action, or the one loss of a number that is chosen. A gain is negated."""
-    losses, functions = policy.losses, []
+def loss_functions(
+    policy: PolicyBase, table: Table | Row, notes: RowNotes, others: LossSpec | None = None
+) -> list[FormulaLoss]:
+    """Return the loss of each named action, or the one loss of a number that is chosen. A gain is negated.
+
+    The losses are the policy's own, unless `others` are given.
+    """
+    losses, functions = others or policy.losses, []
     for amounts in losses.grid(policy.states or ("",)):
         parts = [expression_of(policy, amount, table, notes, NO_VALUE) for amount in amounts]
         whole = Expression.of("by state", *parts) if policy.states else parts[0]

@@ -1,0 +1,1 @@
+"""The evaluation of a policy whose state or action is a number."""

@@ -1,0 +1,50 @@
+"""Evaluating a policy whose state or action is a number on labelled rows that are given later."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from leastloss.datasets.sampling import Dataset
+from leastloss.evaluation.forward import Measurement
+from leastloss.evaluation.quantity.held_out import NumberSet
+from leastloss.evaluation.quantity.summary import summarise_numbers
+from leastloss.evaluation.requirements import RequiredRows
+from leastloss.evaluation.row_losses import RowLosses
+from leastloss.evaluation.selection import unlabelled_actions
+from leastloss.evaluation.summary import Evaluation
+from leastloss.models.training_set import TrainingSet
+from leastloss.policy.core import PolicyCore
+from leastloss.policy.quantity.decide import decide_numbers
+
+_SELECTED = (
+    "Whether a case has an outcome here depends on its action, so the figures are of the cases that the policy let "
+    "through. They show whether those did as promised, but no saving over another rule."
+)
+
+
+def evaluate_numbers(policy: PolicyCore, dataset: Dataset, training: TrainingSet, reason: str | None) -> Evaluation:
+    """Return the evaluation of the dataset's sample, which is `training`. `reason` says which rows are one case."""
+    is_selected = _is_selected(policy, dataset)
+    dataset, prior = (dataset.doubting(_SELECTED), None) if is_selected else (dataset, policy.stated_prior)
+    rows = NumberSet(policy, dataset.sample, training, dataset.expansion, dataset.cases, prior)
+    held_out: RowLosses = rows.held_out_losses([(policy.core, training.weights)], "given")
+    if policy.problem.totals and not policy.problem.choice:
+        required = RequiredRows(policy, held_out, dataset.cases)
+        held_out = required.in_batches(held_out, required.limits)
+    evaluation = summarise_numbers(policy, dataset, training, Measurement(held_out), [reason, *rows.method_notes])
+    sampling = f"They are a sample of the {dataset.row_count:,} rows." if dataset.is_sampled else None
+    return replace(evaluation, folds_loss=None, sampling=sampling)
+
+
+def _is_selected(policy: PolicyCore, dataset: Dataset) -> bool:
+    """Return whether the rows of some action mostly lack their outcomes. A chosen number goes by its quintiles."""
+    if (blanks := dataset.unlabelled) is None:
+        return False
+    weights = dataset.sample.weights * dataset.expansion[dataset.sample.truth]
+    actions = np.concatenate([decide_numbers(policy, each)[0].actions for each in (dataset.sample.table, blanks.table)])
+    if not (is_decided := ~np.isnan(actions)).any():
+        return False
+    if policy.problem.choice:
+        actions = np.searchsorted(np.quantile(actions[is_decided], [0.2, 0.4, 0.6, 0.8]), actions) * 1.0
+    has_state, codes = np.arange(len(actions)) < len(weights), np.where(is_decided, actions, -1).astype(int)
+    return bool(unlabelled_actions(codes, has_state, np.append(weights, blanks.weights)))

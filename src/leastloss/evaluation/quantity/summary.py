@@ -1,0 +1,66 @@
+"""The evaluation of held-out rows, where the state or the action is a number."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from leastloss.datasets.sampling import Dataset
+from leastloss.evaluation.coverage import coverage
+from leastloss.evaluation.curves import Charts, reliability
+from leastloss.evaluation.forward import Measurement
+from leastloss.evaluation.quantity.row_losses import BASELINE, CERTAIN, CONSTANT, NumberRowLosses
+from leastloss.evaluation.row_losses import RowLosses
+from leastloss.evaluation.sensitivity import Sensitivity
+from leastloss.evaluation.summary import ChoiceFigures, Evaluation, SimplerRules, named_rules, summarise
+from leastloss.explain.thresholds import decision_rule
+from leastloss.models.quantity.transform import weighted_quantiles
+from leastloss.models.training_set import TrainingSet
+from leastloss.policy.core import PolicyCore
+from leastloss.utils import Floats
+
+
+def summarise_numbers(
+    policy: PolicyCore,
+    dataset: Dataset,
+    training: TrainingSet,
+    measured: Measurement,
+    method_notes: Sequence[str | None],
+) -> Evaluation:
+    """Return the evaluation of these held-out rows, which come from `training`, the dataset's sample."""
+    held_out, problem = measured.leading, policy.problem
+    assert isinstance(held_out, NumberRowLosses)
+    rules = _chosen_rules(policy, held_out) if held_out.chosen else named_rules(policy, dataset, held_out)
+
+    def baselines_on(rows: RowLosses) -> dict[str, Floats]:
+        found = rules.losses_on(rows).items()
+        return {"mean" if problem.number and name == "likeliest" else name: losses for name, losses in found}
+
+    bins = reliability(held_out, policy.rare_state) if policy.states else []
+    state = problem.number or policy.states[policy.rare_state]
+    charts = Charts(state, bins, None, None, None, None, Sensitivity([], 0, 0))
+    rule, rules_named = decision_rule(policy, None), rules._replace(losses_on=baselines_on)
+    found = summarise(policy, dataset, training, measured, method_notes, rules_named, rule, charts)
+    if problem.number:
+        found = replace(found, coverage=coverage(held_out.ranks, held_out.sample))
+    if problem.choice and held_out.chosen:
+        numbers, shares = held_out.chosen.numbers, held_out.sample.shares
+        deciles = weighted_quantiles(numbers, shares, np.array([0.1, 0.5, 0.9])).tolist()
+        written = problem.choice.written[problem.choice.name]
+        choice = ChoiceFigures(problem.choice.name, written, float(numbers @ shares), *deciles)
+        found = replace(found, choice=choice, counts={}, action_shares={})
+    return found
+
+
+def _chosen_rules(policy: PolicyCore, held_out: NumberRowLosses) -> SimplerRules:
+    """Return the simpler rules that choose a number. That for a sure state knows no prices, and so meets no totals."""
+    actions = {"constant": CONSTANT} | ({} if policy.problem.totals else {"likeliest": CERTAIN})
+    actions |= {"baseline": BASELINE} if policy.problem.baseline else {}
+    chosen = held_out.chosen
+    assert chosen is not None
+    return SimplerRules(
+        lambda rows: {name: rows.paid[action] for name, action in actions.items()},
+        chosen.constant,
+        {} if chosen.constant_meets_totals else None,
+        chosen.requirements,
+    )
