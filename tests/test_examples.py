@@ -72,6 +72,28 @@ CASES = [
     ("ask fallible_reviewer late_payment=yes", {"tests.review.value": 1.2 - 0.72}),
     ("show reject", {"rule.spans.1.action": "reject", "rule.spans.1.low": 0.2, "rule.spans.1.high": 0.8}),
     ("ask lottery", {"estimates.mean": 800, "expected_loss.buy": 200, "action": "pass"}),
+    ("ask newsvendor", {"action": 58.614546, "expected_loss": 21.815986}),
+    ("ask newsvendor_counts", {"action": 22}),
+    (
+        "ask urn draw=red draw=red",
+        {f"posterior.{red}": red**2 / 55 for red in range(6)} | {"estimates.mean": 4.090909, "steps.1.maximum": 5},
+    ),
+    ("ask urn draw=red draw=red draw=white", {"steps.2.maximum": 3, "estimates.mode": 3}),
+    (
+        "ask rate sales=7",
+        {
+            "action": 0.363636,
+            "estimates.median": 0.359434,
+            "estimates.low": 0.181072,
+            "estimates.high": 0.569675,
+            "steps.0.maximum": 0.35,
+            "steps.0.probability": 1 / 21,
+        },
+    ),
+    (
+        "ask mean_height height=178 height=181 height=175",
+        {"estimates.mean": 177.384615, "expected_loss": 1 / 0.13, "estimates.high": 182.820577},
+    ),
     ("ask search_at_sea", {"action": "search_second", "expected_loss.search_second": -0.27}),
     (
         "ask search_at_sea search_of_second=miss",
@@ -95,13 +117,6 @@ def test_problem_files(run, command, figures):
         for part in path.split("."):
             found = found[int(part) if isinstance(found, list) else part]
         assert found == pytest.approx(expected, abs=1e-6), path
-
-
-def test_urn():
-    urn = runpy.run_path(EXAMPLES / "urn.py")
-    assert list(urn["two_draws"].values()) == pytest.approx([0, 0.04, 0.16, 0.36, 0.64, 1])
-    assert (urn["two_draws"].maximum, urn["three_draws"].maximum, urn["posterior"].likeliest) == (5, 3, 3)
-    assert urn["three_draws"][3] == pytest.approx(0.144)
 
 
 def test_age():

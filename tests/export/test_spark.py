@@ -148,3 +148,18 @@ def test_spark_columns_that_cannot_be_read_stop_only_their_use(spark):
     assert [(row.action, row.wait.days) for row in decided] == [(row.s, 3) for row in decided]
     with pytest.raises(ll.InputError, match="column 'term' is of type 'interval year to month'"):
         policy.decide(frame, keep=["term"])
+
+
+@pytest.mark.parametrize("step", [{"step": 1}, {}])
+def test_spark_chooses_numbers_within_a_total_as_is_done_locally(spark, step):
+    rows = pd.DataFrame({"shop": np.arange(300), "seen": np.arange(300) % 11})
+    policy = ll.Problem(
+        prior={"demand": {"family": "gamma", "a": 3, "scale": 2}},
+        likelihood={"seen": {"family": "poisson", "mean": "demand"}},
+        choose={"stock": {"gain": "10 * LEAST(stock, demand) - 4 * stock", "min": 0} | step},
+        require={"shelf": {"total": "stock", "at_most": 1000}},
+        id="shop",
+    ).policy()
+    actual, expected = policy.decide(spark.createDataFrame(rows).repartition(3)).toPandas(), policy.decide(rows)
+    assert 1000 - 1e-6 < actual.action.sum() <= 1000
+    assert actual.expected_gain.sum() == pytest.approx(expected.expected_gain.sum())

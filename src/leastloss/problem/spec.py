@@ -327,7 +327,11 @@ class ProblemSpec:
             self.forced_numbers = quantities.forced_numbers(self.rules, choice := self.choice)
             self.requirements = {n: quantities.total_of_choice(each, choice) for n, each in self.requirements.items()}
         if self.number:
-            of_classes = {f"[require.{name}] state": each.state for name, each in self.requirements.items()}
+            of_classes: dict[str, object] = {
+                f"[require.{name}] state": each.state for name, each in self.requirements.items()
+            }
+            if self.is_stated:
+                of_classes |= {f"[require.{n}] share": not each.is_total for n, each in self.requirements.items()}
             given = {"[prior]": self.prior, "[repeats]": self.repeats, **of_classes}
             quantities.check_none_given(
                 given | {"[scores]": self.is_stated and self.scores}, self.source, _STATE_IS_NUMBER

@@ -135,12 +135,13 @@ class _FewRows:
     def fitted(self, actions: Floats, spreads: Floats, room: Floats, mix: PriceMix) -> Floats:
         """Return the actions moved by Newton's method to use up the `room` in each total that has a price.
 
-        A row moves in proportion to its spread, (n_rows,). It stays if its loss would change by much more than the
+        A row moves in proportion to its spread, (n_rows,), or else to its size. It stays if its loss would change by much more than the
         prices foretell, as at a jump.
         """
-        shares = spreads.copy() if spreads.any() else np.abs(actions)
+        is_free = np.ones(len(actions), bool)
         is_cap = np.array([not each.is_floor for each in self.policy.problem.requirements.values()])
         for attempt in range(_NEWTON_STEPS + 3):
+            shares = is_free * (spreads if spreads[is_free].any() else np.abs(actions))
             tried, terms = self.terms(
                 actions + 1e-6 * np.maximum(shares, np.abs(actions)) * np.array([[0.0], [-1], [1]])
             )
@@ -154,7 +155,7 @@ class _FewRows:
             (moved,), after = self.terms((actions + moves)[None])
             changes = after[:, 0] - terms[:, 0]
             is_stuck = ~(np.abs(changes[0]) <= 10 * mix.prices @ np.abs(changes[1:]) + 1e-9 * np.abs(terms[0, 0]))
-            shares[is_stuck | (moved != actions + moves)] = 0
+            is_free &= ~is_stuck & (moved == actions + moves)
             is_worse = changes[0].sum() > 1e-9 * np.abs(terms[0, 0]).sum() and (excess <= 0).all()
             actions = actions if is_stuck.any() or is_worse else moved
         return actions
