@@ -2,22 +2,24 @@
 
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from leastloss.formulas.formula import Formula, parse
 from leastloss.models.registry import DEFAULT, STATED, ModelSpec
-from leastloss.problem import entries, limits, quantities, requirements, sections
-from leastloss.problem.choice import ESTIMATE, Choice, check_reads_none, read_choice
+from leastloss.problem import entries, limits, requirements, sections
 from leastloss.problem.likelihoods import StatedLikelihood, read_likelihood
 from leastloss.problem.losses import Amount, LossSpec, realised_losses
-from leastloss.problem.stated_number import names_a_number, read_number_likelihood, read_number_prior
 from leastloss.tables.cells import printable
 from leastloss.theory.belief import by_state, named
 from leastloss.theory.loss import Loss
 from leastloss.theory.utility import WIDEST_SPAN
 from leastloss.utils import InputError, Message, find, key
+
+if TYPE_CHECKING:  # a problem of classes and named actions loads none of what reads numbers
+    from leastloss.problem.choice import Choice
+    from leastloss.problem.stated_number import NumberLikelihood, NumberPrior
 
 _STATE_IS_NUMBER, _ACTION_IS_NUMBER = Message("the state is a number"), Message("the action is a number")
 
@@ -58,8 +60,11 @@ class ProblemSpec:
         source: str = "the problem",
     ) -> None:
         self.source = source = printable(source)
-        self.number_prior = read_number_prior(prior, source) if names_a_number(prior) else None
+        self.number_prior: NumberPrior | None = None
         """The stated belief about a state that is a number. `prior` is then None."""
+        self.number_likelihoods: dict[str, NumberLikelihood] = {}
+        if isinstance(prior, Mapping) and any(isinstance(entry, Mapping) for entry in prior.values()):
+            self._read_stated_number(prior, likelihood)
         self.is_stated = likelihood is not None or bool(self.number_prior) or (state is None and prior is not None)
         """Whether the likelihoods are stated, so that it needs no rows and no fit."""
         if state is None and not self.is_stated:
@@ -94,10 +99,6 @@ class ProblemSpec:
         self.monotone = sections.names(monotone, self.place("[monotone]"))
         self.scores = sections.names(scores, self.place("[scores]"))
         self.likelihoods = {} if self.number_prior else self._likelihoods(likelihood)
-        self.number_likelihoods = {
-            name: read_number_likelihood(name, entry, self.number or "", self.place(f"[likelihood.{name}]"))
-            for name, entry in entries.section(self.number_prior and likelihood, self.place("[likelihood]")).items()
-        }
         self.repeats = sections.chances(repeats, self.place("[repeats]"))
         self._copy_chances = {key(name): chance for name, chance in self.repeats.items()}
         panels = {key(name): [column.name for column in each.columns] for name, each in self.likelihoods.items()}
@@ -293,6 +294,14 @@ class ProblemSpec:
             return LossSpec.parse(gain, -1, self.place("[gain]"))
         return None if loss is None else LossSpec.parse(loss, 1, self.place("[loss]"))
 
+    def _read_stated_number(self, prior: object, likelihood: object) -> None:
+        from leastloss.problem.stated_number import read_number_likelihood, read_number_prior
+
+        self.number_prior = read_number_prior(prior, self.source)
+        for name, entry in entries.section(likelihood, self.place("[likelihood]")).items():
+            place = self.place(f"[likelihood.{name}]")
+            self.number_likelihoods[name] = read_number_likelihood(name, entry, self.number_prior.name, place)
+
     def _read_numbers(self, choose: object) -> None:
         """Work out whether the state and the action are numbers, and let the losses read them.
 
@@ -306,6 +315,8 @@ class ProblemSpec:
         kind = self.columns.get(find(state or "", self.columns) or "")
         is_said = self.number_prior is not None or kind in ("number", "count")
         if choose is not None or (is_said and not self.losses):
+            from leastloss.problem.choice import ESTIMATE, read_choice
+
             unnamed = {ESTIMATE + "_" * (key(state or "") == ESTIMATE): dict[str, Any]()}
             self.choice = read_choice(unnamed if choose is None else choose, self.source, state)
             self.losses = self.choice.losses
@@ -320,9 +331,13 @@ class ProblemSpec:
 
     def _check_keys_suit_numbers(self) -> None:
         """Refuse each key that a state or an action which is a number cannot honour, and read the others for it."""
-        if self.has_numbers:
-            others = {"[review]": self.review, "[tests]": self.tests}
-            quantities.check_none_given(others, self.source, _STATE_IS_NUMBER if self.number else _ACTION_IS_NUMBER)
+        if not self.has_numbers:
+            return
+        from leastloss.problem import quantities
+        from leastloss.problem.choice import check_reads_none
+
+        others = {"[review]": self.review, "[tests]": self.tests}
+        quantities.check_none_given(others, self.source, _STATE_IS_NUMBER if self.number else _ACTION_IS_NUMBER)
         if self.choice:
             self.forced_numbers = quantities.forced_numbers(self.rules, choice := self.choice)
             self.requirements = {n: quantities.total_of_choice(each, choice) for n, each in self.requirements.items()}

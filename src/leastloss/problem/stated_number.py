@@ -54,11 +54,6 @@ class NumberLikelihood:
         return not hasattr(self.family, "pdf")
 
 
-def names_a_number(prior: object) -> bool:
-    """Return whether `[prior]` holds a section for a number, and not the rates of classes."""
-    return isinstance(prior, Mapping) and any(isinstance(entry, Mapping) for entry in prior.values())
-
-
 def read_number_prior(section: object, source: str) -> NumberPrior:
     """Return the one prior in `[prior]`, checked."""
     if len(written := entries.section(section, f"{source}, [prior]")) != 1:

@@ -192,3 +192,27 @@ def test_a_learned_model_of_classes_chooses_a_number(make_loans, tmp_path):
     assert np.allclose(decided["action"], decided[f"p_{first}"] + decided[f"p_{second}"] * loans["debt"])
     assert "What moves the belief" in str(policy.ask({"debt": 2}))
     assert "price: loss = " in str(policy.show({"debt": 2}))
+
+
+@pytest.mark.slow
+def test_random_losses_with_many_valleys():
+    rng = np.random.default_rng(1)
+    names = {"ABS": abs, "LEAST": least, "POWER": np.power, "FLOOR": np.floor, "EXP": np.exp, "MOD": np.fmod}
+    terms = ["ABS(a - {s} * x)", "10 * (a > {t})", "10 * (a >= x + {s})", "LEAST(a, x)", "POWER(a - {t}, 2) / 50"]
+    terms += [
+        "3 * FLOOR(a / {t} * 9)",
+        "9 * EXP(-POWER((a - {t}) * {s}, 2))",
+        "10 * (ABS(a - x) < {s})",
+        "MOD(a, 7 * {s})",
+    ]
+    terms += ["10 * (a * x > 30 * {t})", "3 * FLOOR((a - x) / 7 / {s})"]
+    for step in [None, 0.01, 1] * 150:
+        parts = (f"({rng.uniform(-3, 6):.1f}) * ({each})" for each in rng.choice(terms, 4))
+        formula = " + ".join(each.format(s=rng.uniform(0.5, 2), t=rng.uniform(5, 95)) for each in parts) + " + x / 99"
+        x = np.sort(rng.choice(np.arange(1.0, 100), rng.choice([3, 10, 60]), replace=False))
+        chances, choice = rng.dirichlet(np.ones(len(x))), {"loss": formula, "min": 0, "max": 100}
+        prior = {"x": {"values": list(x), "chances": list(chances)}}
+        action = stated(prior, choose={"a": choice | ({"step": step} if step else {})}).decide({"id": [1]})["action"][0]
+        tried = np.append(np.arange(0, 100.001, step or 0.01).round(2), action)
+        expected = eval(formula, names | {"a": tried[:, None], "x": x}) @ chances
+        assert expected[-1] <= expected.min() + 1e-7 * np.ptp(expected), formula

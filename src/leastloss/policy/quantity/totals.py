@@ -135,8 +135,8 @@ class _FewRows:
     def fitted(self, actions: Floats, spreads: Floats, room: Floats, mix: PriceMix) -> Floats:
         """Return the actions moved by Newton's method to use up the `room` in each total that has a price.
 
-        A row moves in proportion to its spread, (n_rows,), or else to its size. It stays if its loss would change by much more than the
-        prices foretell, as at a jump.
+        A row moves in proportion to its spread, (n_rows,), or else to its size. It stays if its loss would
+        change by much more than the prices foretell, as at a jump.
         """
         is_free = np.ones(len(actions), bool)
         is_cap = np.array([not each.is_floor for each in self.policy.problem.requirements.values()])
