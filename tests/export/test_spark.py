@@ -104,6 +104,21 @@ def test_spark_gives_ties_their_share_of_review_and_reads_gaps(spark, graded):
     assert policy.decide(spark.createDataFrame(rows)).toPandas().action.tolist() == policy.decide(rows).action.tolist()
 
 
+def test_spark_meets_a_total_over_all_its_partitions(spark):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.normal(size=3000), "amount": rng.integers(1, 99, 3000)})
+    keys = {
+        "gain": {"lend": {"False": "amount", "True": "-amount"}, "decline": 0},
+        "rules": {"small": {"when": "amount < 5", "action": "decline"}},
+        "require": {"exposure": {"total": "lend", "of": "amount", "at_most": 20_000}},
+    }
+    policy = ll.Problem("s", **keys).fit(rows.assign(s=rows.x > rng.normal(size=3000)), evaluate=False)
+    decided = policy.decide(spark.createDataFrame(rows).repartition(2), keep="amount").toPandas()
+    assert 19_900 < decided.amount[decided.action == "lend"].sum() <= 20_000
+    assert decided.expected_gain.sum() == pytest.approx(policy.decide(rows).expected_gain.sum(), rel=1e-3)
+    assert (decided.rule == "small").sum() == (rows.amount < 5).sum()
+
+
 def test_spark_numbers_rows_in_order_and_takes_an_empty_frame(spark):
     policy = ll.Problem("s", model="naive").fit({"x": [0, 2, 10, 12], "s": list("AABB")}, evaluate=False)
     frame = spark.range(0, 16, 4, numPartitions=2).toDF("X")
@@ -148,3 +163,18 @@ def test_spark_columns_that_cannot_be_read_stop_only_their_use(spark):
     assert [(row.action, row.wait.days) for row in decided] == [(row.s, 3) for row in decided]
     with pytest.raises(ll.InputError, match="column 'term' is of type 'interval year to month'"):
         policy.decide(frame, keep=["term"])
+
+
+@pytest.mark.parametrize("step", [{"step": 1}, {}])
+def test_spark_chooses_numbers_within_a_total_as_is_done_locally(spark, step):
+    rows = pd.DataFrame({"shop": np.arange(300), "seen": np.arange(300) % 11})
+    policy = ll.Problem(
+        prior={"demand": {"family": "gamma", "a": 3, "scale": 2}},
+        likelihood={"seen": {"family": "poisson", "mean": "demand"}},
+        choose={"stock": {"gain": "10 * LEAST(stock, demand) - 4 * stock", "min": 0} | step},
+        require={"shelf": {"total": "stock", "at_most": 1000}},
+        id="shop",
+    ).policy()
+    actual, expected = policy.decide(spark.createDataFrame(rows).repartition(3)).toPandas(), policy.decide(rows)
+    assert 1000 - 1e-6 < actual.action.sum() <= 1000
+    assert actual.expected_gain.sum() == pytest.approx(expected.expected_gain.sum())
