@@ -9,9 +9,9 @@ from datetime import date, datetime
 
 import numpy as np
 import pytest
+from leastloss.policy.planning import next_tests
 
 import leastloss as ll
-from leastloss.policy.planning import next_tests
 from leastloss.report.formatting import as_json
 
 CASE = {"debt": 0.25, "purpose": "car", "income": 3000, "amount": 1200.0, "opened": date(2024, 6, 1)}

@@ -4,13 +4,16 @@ import pytest
 
 import leastloss as ll
 from leastloss.datasets import sampling
+from leastloss.datasets.quantities import read_quantities
 from leastloss.problem.spec import ProblemSpec
-from leastloss.training.fit_quantity import QuantityTrainer
+from leastloss.training.fit import NumberPolicyTrainer
 from leastloss.training.holdout import first_folds
 
 
 def trainer(data, **keys):
-    return QuantityTrainer.read(ProblemSpec("y", **keys), data, ll.Reading())
+    problem = ProblemSpec("y", **keys | {"columns": {"y": "number", **keys.get("columns", {})}})
+    dataset = read_quantities(problem, data, ll.Reading(), problem.model_spec)
+    return NumberPolicyTrainer.for_problem(problem, dataset, problem.model_spec)
 
 
 @pytest.fixture(scope="module")

@@ -22,12 +22,16 @@ def init(
     data: Data,
     state: Annotated[str, Option(metavar="COLUMN", help="The column that holds the truth.")],
     reading: Reading,
+    number: Annotated[
+        bool | None,
+        Option("--number/--classes", help="What the state is. By default, a number if it has over 20 numeric values."),
+    ] = None,
 ) -> None:
     """Print a commented problem file for a table."""
     from leastloss.report.text.problem_file import problem_file_text
     from leastloss.training.draft import profile_data
 
-    profile = profile_data(sources(data), state, reading)
+    profile = profile_data(sources(data), state, reading, number)
     echo(problem_file_text(profile))
     echo_notes(profile.notes)
 

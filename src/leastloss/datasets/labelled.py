@@ -312,7 +312,8 @@ class ClassCounts:
         return InputError(
             "over_limit",
             "{place} has {values:,} different values in {rows:,} rows. "
-            "Name a column of at most {limit:,} states that recur, or put these values into bands.",
+            "Name a column of at most {limit:,} states that recur, or put these values into bands. "
+            'If they are amounts, give the column as "number" under [columns].',
         ).format(place=self.place, values=len(self.labels), rows=self.rows.total(), limit=MOST_STATES)
 
 

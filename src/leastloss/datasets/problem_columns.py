@@ -7,7 +7,7 @@ from leastloss.datasets.labelled import LabelledRows
 from leastloss.datasets.outline import ColumnOptions
 from leastloss.datasets.sampling import Dataset, check_present, evidence_names
 from leastloss.formulas.expression import PartialEvaluator
-from leastloss.formulas.formula import Formula, formula_kinds, measured_columns
+from leastloss.formulas.formula import formula_kinds, measured_columns
 from leastloss.models.registry import ModelSpec
 from leastloss.problem import entries
 from leastloss.problem.spec import ProblemSpec
@@ -15,10 +15,8 @@ from leastloss.tables import Column, Kind, valid_numeric_values
 from leastloss.utils import InputError, Message, find, quoted, suggestion
 
 
-def column_options(
-    problem: ProblemSpec, sample: LabelledRows, specs: Sequence[ModelSpec], formulas: Sequence[Formula] | None = None
-) -> ColumnOptions:
-    """Return what the problem says of the columns, for these models. `formulas` stand in for those over its states."""
+def column_options(problem: ProblemSpec, sample: LabelledRows, specs: Sequence[ModelSpec]) -> ColumnOptions:
+    """Return what the problem says of the columns, for these models."""
     table = sample.table
 
     def spelled(names: Iterable[str | None]) -> list[str]:
@@ -31,8 +29,7 @@ def column_options(
         names, ignored = spelled(scores), [name for name in (*names, *ignored) if name not in spelled(scores)]
     fixed = spelled([*problem.monotone, *problem.tested, *scores])
     weight, time = (table.find(name) if name else None for name in (problem.weight, problem.time))
-    if formulas is None:
-        formulas = [*problem.formulas_over(sample.states), *(problem.realised.formulas if problem.realised else ())]
+    formulas = [*problem.formulas_over(sample.states), *(problem.realised.formulas if problem.realised else ())]
     read = spelled(name for formula in formulas for name in formula.columns)
     return ColumnOptions(
         names, kinds, scores, ignored, fixed, problem.id, weight, time, read, spelled(measured_columns(formulas))

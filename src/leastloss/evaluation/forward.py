@@ -96,7 +96,7 @@ def has_drift(
     errors = (sample.states == state) - held_out.simulated.posterior[state]
     if ranks is not None:
         errors = ranks - 0.5
-        outcomes += [training.states[held_out.rows] * 1.0, errors]
+        outcomes += [training.states[held_out.rows].astype(float), errors]
     families = [list(map(p_value, each)) for each in (outcomes, _pulls(errors, held_out, training))]
     least = min(min(each) * len(each) * len(families) for each in families if each)  # Bonferroni
     return least < (_FALSE_ALARMS_IF_DATED if is_dated else _FALSE_ALARMS)

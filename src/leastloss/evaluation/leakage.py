@@ -147,14 +147,15 @@ class _LeakCheck:
         if not is_category:  # bands of the column, with the blanks in one of their own
             places = np.cumsum(np.bincount(codes, cases))[codes] / cases.sum()
             codes = np.where(np.isnan(cells), 0, 1 + (places * min(cases.sum() ** 0.5 * 2, _MOST_BANDS)).astype(int))
-        left = total = held = 0.0
+        scores = np.zeros(3)
         for fold in self._folds:
             trained = self.training.weights - fold
             known, sums = np.bincount(codes, trained), np.bincount(codes, trained * ranks)
             means = sums / np.maximum(known, 1e-300)
             if not is_category:
                 means = np.interp(np.arange(len(means)), np.flatnonzero(known), means[known > 0])
-            left, total, held = left + fold @ (ranks - means[codes]) ** 2, total + fold @ ranks**2, held + fold.sum()
+            scores += [fold @ (ranks - means[codes]) ** 2, fold @ ranks**2, fold.sum()]
+        left, total, held = scores
         return bool(held >= 4 * _FEWEST_CASES and left < _ERRORS_LEFT * total)
 
     def _of_blanks(self, is_blank: Flags) -> str | None:

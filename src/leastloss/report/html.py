@@ -9,8 +9,11 @@ from leastloss.evaluation.curves import MOST_STATES_VARIED
 from leastloss.evaluation.sensitivity import SEARCH_FACTOR
 from leastloss.evaluation.summary import Evaluation
 from leastloss.explain.model_summary import evidence_tables
+from leastloss.explain.quantity.effects import effects
+from leastloss.explain.thresholds import decision_rule
 from leastloss.io.write import AnyPath, atomic_write
-from leastloss.report.formatting import amount_format, escape_controls, loss_or_gain, number, percent, plain
+from leastloss.policy.core import RequirementFigures
+from leastloss.report.formatting import escape_controls, loss_or_gain, number, percent, plain
 from leastloss.report.text import evaluation as words
 from leastloss.report.text.requirements import requirement_sentences
 from leastloss.report.text.rule import rule_sentences, stakes
@@ -52,9 +55,8 @@ def check_report_name(path: AnyPath) -> None:
 
 def page(policy: Policy, evaluation: Evaluation | None = None) -> bytes:
     """Return the report as the bytes of a web page. By default it shows the evaluation that fitting made."""
-    policy.problem.check_has_no_numbers("--report")
     context = _policy_context(policy, evaluation or policy.evaluation)
-    return _render("page.html", **context, tables=evidence_tables(policy)).encode(errors="replace")
+    return _render("page.html", **context, **_model_context(policy)).encode(errors="replace")
 
 
 @as_html.register
@@ -67,10 +69,21 @@ def _evaluation_display(evaluation: Evaluation) -> str:
     return _render("notebook.html", **_evaluation_context(evaluation), policy=None)
 
 
+def _model_context(policy: Policy) -> dict[str, Any]:
+    """Return the template variables for what each column says."""
+    return {"effects": effects(policy)} if policy.problem.number else {"tables": evidence_tables(policy)}
+
+
 def _policy_context(policy: Policy, evaluation: Evaluation | None) -> dict[str, Any]:
     """Return the template variables for a policy, with its overview if there is no evaluation to show."""
     if evaluation is not None:
         return _evaluation_context(evaluation) | {"policy": policy}
+    if (problem := policy.problem).has_numbers:
+        rule, choice = decision_rule(policy, None), problem.choice and problem.choice.written[problem.choice.name]
+        unpriced = {name: RequirementFigures(each.written, None, None) for name, each in problem.requirements.items()}
+        figures = {"bayes_risk": None, "requirements": unpriced | policy.requirements}
+        context = {"policy": policy, "evaluation": None, "overview": figures, "rule": rule, "notes": policy.notes}
+        return context | {"choice": choice, "number": problem.number}
     overview = policy.show()
     return {"policy": policy, "evaluation": None, "overview": overview, "rule": overview.rule, "notes": policy.notes}
 
@@ -80,14 +93,18 @@ def _evaluation_context(evaluation: Evaluation) -> dict[str, Any]:
     return {
         "evaluation": evaluation,
         "rule": evaluation.rule,
+        "choice": evaluation.choice and evaluation.choice.written,
+        "number": evaluation.charts.state if evaluation.coverage else None,
         "notes": (*evaluation.reading, *evaluation.notes),
-        "shown": amount_format([*evaluation.interval, evaluation.baselines["constant"]]),
+        "shown": words.amounts(evaluation),
     }
 
 
 def _render(template: str, **context: Any) -> str:
     sign, noun = loss_or_gain(context["rule"].gains)
-    return _environment().get_template(template).render(sign=sign, noun=noun, **context)
+    return (
+        _environment().get_template(template).render({"choice": None, "number": None} | context, sign=sign, noun=noun)
+    )
 
 
 @cache

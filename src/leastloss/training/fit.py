@@ -181,8 +181,8 @@ class NumberPolicyTrainer(ProblemTrainer, QuantityTrainer):
         )
         notes = (*dataset.notes, *_column_notes(chosen, None, True), *formula_notes)
         dataset = replace(dataset, notes=(*notes, *reading_notes(dataset.sample.table, base.outline, chosen.columns)))
-        shared = {each.name: getattr(base, each.name) for each in fields(base)} | {"dataset": dataset}
-        return cls(**shared, problem=problem, formula_kinds=kinds)
+        shared = {each.name: getattr(base, each.name) for each in fields(base) if each.name != "dataset"}
+        return cls(**shared, dataset=dataset, problem=problem, formula_kinds=kinds)
 
     def policy(self, model: Any) -> FittedPolicy:
         policy, notation = super().policy(model), self.dataset.notation or Notation()

@@ -1,6 +1,6 @@
 """Fitting a model of a number to a dataset, for a problem and for `BayesRegressor` alike."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,14 +8,10 @@ import numpy as np
 
 from leastloss.datasets.columns import choose_columns
 from leastloss.datasets.outline import OWN_DATE, ColumnOptions, Outline, audited, outlined
-from leastloss.datasets.problem_columns import column_options
-from leastloss.datasets.quantities import read_quantities
 from leastloss.datasets.sampling import Dataset
-from leastloss.formulas.formula import Formula
 from leastloss.models.quantity.model import QuantityModel
 from leastloss.models.registry import MODELS, ModelSpec
-from leastloss.problem.spec import ProblemSpec
-from leastloss.tables import Column, Reading
+from leastloss.tables import Column
 from leastloss.training.fit_model import BaseTrainer
 from leastloss.utils import Floats, InputError, find, quoted
 
@@ -44,15 +40,6 @@ class QuantityTrainer(BaseTrainer):
     """The trainer of a model of a number. It learns from the dataset's sample."""
 
     outline: Outline
-
-    @classmethod
-    def read(cls, problem: ProblemSpec, data: object, reading: Reading, formulas: Sequence[Formula] = ()) -> Self:
-        """Return the trainer of a problem's model on this data. The columns that `formulas` read get notations too."""
-        check_gives_quantities(spec := problem.model_spec, problem.place("model"))
-        dataset = read_quantities(problem, data, reading, spec)
-        return cls.of(
-            spec, dataset, column_options(problem, dataset.sample, [spec], formulas), problem.group is not None
-        )
 
     @classmethod
     def of(cls, spec: ModelSpec, dataset: Dataset, options: ColumnOptions, is_group_stated: bool = False) -> Self:

@@ -34,7 +34,7 @@ class Incurred:
         if self.realised is None:
             return np.zeros(len(self.states))
         ones = np.ones(len(self.states))
-        return np.isnan(self._by(self.realised, ones)) * np.isfinite(self._by(self.stated, ones)) * 1.0
+        return (np.isnan(self._by(self.realised, ones)) & np.isfinite(self._by(self.stated, ones))).astype(float)
 
     def _by(self, loss: FormulaLoss, actions: Floats) -> Floats:
         with np.errstate(all="ignore"):

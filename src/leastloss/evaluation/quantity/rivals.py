@@ -106,5 +106,5 @@ def _with_state(node: Expression, state: Expression) -> Expression:
     return replace(node, operands=tuple(_with_state(each, state) for each in node.operands))
 
 
-def _or_infinity(value: float) -> float:
+def _or_infinity(value: Floats | float) -> float:
     return float(value) if np.isfinite(value) else np.inf

@@ -5,6 +5,7 @@ from typing import Any
 
 from leastloss.explain.model_summary import EvidenceTable, evidence_tables
 from leastloss.explain.quantity.answer import estimates_of
+from leastloss.explain.quantity.effects import Effect, effects
 from leastloss.explain.quantity.working import Working
 from leastloss.policy.case import Case
 from leastloss.policy.core import PolicyBase, PolicyCore
@@ -36,6 +37,8 @@ class NumberOverview(Summary):
         Its expected loss. A gain is a negative loss.
     evidence_tables : tuple of EvidenceTable
         For a learned model of classes, as in `Overview`.
+    effects : tuple of Effect
+        For a learned model of a number: the `means` of the state at some `values` of each column, strongest first.
     gains : bool
         Whether the problem was written in gains, so that the report shows losses negated.
     notes : tuple of str
@@ -57,6 +60,7 @@ class NumberOverview(Summary):
     action: float | str | None
     expected_loss: float | None
     evidence_tables: tuple[EvidenceTable, ...]
+    effects: tuple[Effect, ...]
     gains: bool
     notes: tuple[str, ...]
 
@@ -85,6 +89,7 @@ def show_number(policy: PolicyBase, case: Case) -> NumberOverview:
         action=action,
         expected_loss=expected,
         evidence_tables=evidence_tables(classes) if classes else (),
+        effects=effects(policy),
         gains=policy.losses.sign < 0,
         notes=tuple(notes),
     )

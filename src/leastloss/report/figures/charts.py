@@ -18,8 +18,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from rich.cells import cell_len
 
+from leastloss.evaluation.coverage import Coverage
 from leastloss.evaluation.curves import LossCurve, ReliabilityBin
 from leastloss.explain.model_summary import EvidenceTable
+from leastloss.explain.quantity.effects import Effect
+from leastloss.models.quantity.predictors import SEASON
 from leastloss.report.figures.regions import COLOURS, style
 from leastloss.report.formatting import day, escape_controls, loss_or_gain, number
 from leastloss.utils import Floats
@@ -81,6 +84,36 @@ def reliability(axes: Axes, bins: Sequence[ReliabilityBin]) -> Legend:
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     return [("cases, with a 95% interval", COLOURS[0]), ("perfect", _GREY)]
+
+
+@_chart
+def coverage(axes: Axes, bands: Sequence[Coverage]) -> Legend:
+    """Draw how often each range held the truth, against how often it should."""
+    levels, (lows, highs) = [band.level for band in bands], zip(*(band.interval for band in bands), strict=True)
+    axes.plot([0, 1], [0, 1], color=_GREY, linewidth=1, linestyle="--")
+    axes.vlines(levels, lows, highs, color=COLOURS[5])
+    axes.scatter(levels, [band.observed for band in bands], 30, color=COLOURS[0], zorder=3)
+    axes.set(xlim=(0.4, 1), ylim=(min(0.4, min(lows) - 0.03), 1.02), xlabel="range", ylabel="held the truth")
+    axes.set_xticks(levels)
+    axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
+    axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
+    return [("cases, with a 95% interval", COLOURS[0]), ("perfect", _GREY)]
+
+
+@_chart
+def effect(axes: Axes, curve: Effect, every: Sequence[Effect]) -> Legend:
+    """Draw the mean state along one column, on a scale that holds `every` curve."""
+    means = [mean for each in every for mean in (*each.means, each.blank) if mean is not None]
+    low, high, line = min(means), max(means), np.array([*curve.means, *[curve.blank] * (curve.blank is not None)])
+    margin, is_category = 0.05 * (high - low) or 1.0, curve.kind == "category"
+    if is_category:
+        centre = float(np.mean(curve.means))
+        remarks = _draw_categories(axes, curve, {"": line - centre}, centre)
+    else:
+        remarks = _draw_numbers(axes, curve, {"": line})
+    (axes.set_xlim if is_category else axes.set_ylim)(low - margin, high + margin)
+    _plain_numbers(axes.xaxis if is_category else axes.yaxis, 3 if is_category else 4)
+    return [(remark, "") for remark in [*remarks, *["By day of the year."] * (curve.part == SEASON)]]
 
 
 @_chart
@@ -160,24 +193,26 @@ def evidence(axes: Axes, table: EvidenceTable, state: str | None) -> Legend:
     return [*(zip(lines, COLOURS, strict=False) if state is None else ()), *((remark, "") for remark in remarks)]
 
 
-def _draw_numbers(axes: Axes, table: EvidenceTable, lines: dict[str, Floats]) -> list[str]:
-    """Draw the log odds from `_odds` as lines, and return any remarks for the legend."""
+def _draw_numbers(axes: Axes, table: EvidenceTable | Effect, lines: dict[str, Floats]) -> list[str]:
+    """Draw lines such as `_odds` gives, and return any remarks for the legend."""
     axes.figure.figure.set_size_inches(0.92 * _WIDTH, 0.75 * _HEIGHT)
     values = np.array(table.values, float)
     for colour, line in zip(COLOURS, lines.values(), strict=False):
         axes.plot(values, line[: len(values)], color=colour, linewidth=2, marker="o" if len(values) < 8 else "")
-        if table.blank:
+        if table.blank is not None:
             axes.axhline(line[-1], color=colour, linewidth=1.2, linestyle=":")
     _plain_numbers(axes.xaxis, 4)
     if table.kind == "date" and len(values):
         days = np.unique(np.quantile(values[[0, -1]], [0.15, 0.85]).round())  # there is room for two dates
         axes.set_xticks(days, list(map(day, days)))
-    return ["Dotted: a blank cell."] if table.blank else []
+    return ["Dotted: a blank cell."] * (table.blank is not None)
 
 
-def _draw_categories(axes: Axes, table: EvidenceTable, lines: dict[str, Floats]) -> list[str]:
-    """Draw the strongest log odds from `_odds` as bars, and return any remarks for the legend."""
-    names, logs = [*map(str, table.values), *(["(blank)"] if table.blank else [])], np.array(list(lines.values()))
+def _draw_categories(
+    axes: Axes, table: EvidenceTable | Effect, lines: dict[str, Floats], origin: float = 0.0
+) -> list[str]:
+    """Draw the strongest of values such as `_odds` gives as bars from an origin, and return remarks for the legend."""
+    names, logs = [*map(str, table.values), *["(blank)"] * (table.blank is not None)], np.array(list(lines.values()))
     kept = np.argsort(-np.abs(logs).max(axis=0), kind="stable")[:_MOST_CATEGORIES]
     kept = kept[np.argsort(logs[0, kept], kind="stable")]
     labels, thickness = [_wrapped(names[each]) for each in kept], 0.7 / len(lines)
@@ -185,7 +220,7 @@ def _draw_categories(axes: Axes, table: EvidenceTable, lines: dict[str, Floats])
     axes.figure.figure.set_size_inches(0.92 * _WIDTH, 0.5 + pitch * max(len(kept), 2))
     for index, line in enumerate(logs):
         places = np.arange(len(kept)) + ((len(lines) - 1) / 2 - index) * thickness
-        axes.barh(places, line[kept], thickness, color=COLOURS[index])
+        axes.barh(places, line[kept], thickness, origin, color=COLOURS[index])
     axes.set_yticks(range(len(kept)), labels)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)

@@ -1,12 +1,10 @@
 """The summary of a batch of decisions, of a revision or of an update, as text."""
 
-from collections import Counter
-
 from leastloss.batch.summary import BatchSummary, ChoiceSummary
 from leastloss.report.formatting import loss_or_gain, number, paragraph, percent, sections, table
 from leastloss.report.text.requirements import requirement_lines
 from leastloss.training.incremental import Update
-from leastloss.training.revise import Revision
+from leastloss.training.revise import ActionChange, Revision
 from leastloss.utils import as_text, counted
 
 _ROWS_NAMED = 5
@@ -72,9 +70,25 @@ def _changes(revision: Revision) -> list[str]:
     if revision.changes is None:
         return []
     title = f"{len(revision.changes):,} of {counted(revision.rows or 0, 'row')} change action"
-    rows = [[title, "", ""]]
-    for (before, after), count in Counter((change.before, change.after) for change in revision.changes).most_common():
-        named = [str(change.row) for change in revision.changes if (change.before, change.after) == (before, after)]
-        examples = ", ".join(named[:_ROWS_NAMED]) + ", …" * (count > _ROWS_NAMED)
-        rows.append([f"{before or 'no action'} → {after or 'no action'}", f"{count:,}", examples])
+    rows, by_move = [[title, "", ""]], dict[str, list[ActionChange]]()
+    for change in revision.changes:
+        by_move.setdefault(_move(change), []).append(change)
+    for move, changes in sorted(by_move.items(), key=lambda item: -len(item[1])):
+        examples = ", ".join(str(change.row) for change in changes[:_ROWS_NAMED]) + ", …" * (len(changes) > _ROWS_NAMED)
+        if sizes := [abs(step) for step in map(_step, changes) if step]:
+            move += f", by {number(sum(sizes) / len(sizes), 4)} on average"
+        rows.append([move, f"{len(changes):,}", examples])
     return table(rows, left=(0, 2))
+
+
+def _step(change: ActionChange) -> float:
+    """Return how far a chosen number rises, or 0 unless there is one both before and after."""
+    before, after = change.before, change.after
+    return after - before if isinstance(before, float) and isinstance(after, float) else 0.0
+
+
+def _move(change: ActionChange) -> str:
+    if step := _step(change):
+        return "up" if step > 0 else "down"
+    ends = (change.before, change.after)
+    return " → ".join("a number" if isinstance(each, float) else each or "no action" for each in ends)

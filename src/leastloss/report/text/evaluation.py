@@ -1,10 +1,11 @@
 """An evaluation as text, and the phrases that the HTML report shares with it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from leastloss.evaluation.summary import Evaluation
+from leastloss.evaluation.coverage import Coverage
+from leastloss.evaluation.summary import ChoiceFigures, Evaluation
 from leastloss.evaluation.totals import Saving
-from leastloss.report.formatting import amount_format, loss_or_gain, paragraph, percent, sections, table
+from leastloss.report.formatting import amount_format, loss_or_gain, number, paragraph, percent, sections, table
 from leastloss.report.text.requirements import requirement_lines
 from leastloss.report.text.rule import rule_lines
 from leastloss.utils import as_text, counted, quoted
@@ -26,18 +27,25 @@ _METHODS = {
 @as_text.register
 def evaluation_text(summary: Evaluation) -> str:
     """Return the text of `fit` and `evaluate`: the rule, the loss, the savings and the counts of actions."""
-    shown = amount_format([*summary.interval, summary.baselines["constant"]])
+    shown = amounts(summary)
     return sections(
         [line for note in summary.reading for line in paragraph(note, "")],
-        rule_lines(summary.rule),
+        rule_lines(summary.rule, summary.choice),
         _loss(summary, shown),
         _savings(summary, shown),
-        requirement_lines(summary.requirements),
-        _actions(summary) if len(summary.data_rates) <= MOST_STATES_ACROSS else _states(summary),
+        requirement_lines(summary.requirements, summary.choice is not None),
+        _coverage(summary),
+        _what_was_done(summary),
         _tests(summary, shown),
         _rules(summary),
         *(paragraph(reason, "") for reason in summary.withheld),
     )
+
+
+def amounts(summary: Evaluation) -> Format:
+    """Return the formatter of an evaluation's amounts. What a number saves is often a small part of what is at stake."""
+    digits = 4 if summary.choice or summary.coverage else 3
+    return amount_format([*summary.interval, summary.baselines["constant"]], digits)
 
 
 def _loss(summary: Evaluation, shown: Format) -> list[str]:
@@ -93,6 +101,7 @@ def baseline_names(summary: Evaluation) -> dict[str, str]:
     return {
         "constant": _constant_name(summary),
         "likeliest": "acting on the likeliest state",
+        "mean": "acting on the mean",
         "baseline": "your baseline",
         "no_review": "no review",
         "order_nothing": "ordering no test",
@@ -101,11 +110,14 @@ def baseline_names(summary: Evaluation) -> dict[str, str]:
 
 
 def _constant_name(summary: Evaluation) -> str:
+    action = summary.constant_action
+    action = action if isinstance(action, str) else number(action)
     if summary.constant_shares is None:
-        return f"always {summary.constant_action}, which breaks a requirement"
+        return f"always {action}, which breaks a requirement"
     if len(summary.constant_shares) > 1:
         return ", ".join(f"{action} {percent(share)}" for action, share in summary.constant_shares.items()) + " by lot"
-    return f"always {summary.constant_action}" + " if the rules allow" * bool(summary.rule.rules)
+    is_bounded = summary.choice and any(isinstance(summary.choice.written.get(side), str) for side in ("min", "max"))
+    return f"always {action}" + (" if the rules allow" if summary.rule.rules else " within bounds" * bool(is_bounded))
 
 
 def _rules(summary: Evaluation) -> list[str]:
@@ -128,10 +140,38 @@ def verdict(name: str, saving: Saving) -> str:
     """Return the remark on the saving over a baseline, which is "" if the saving is proven."""
     if saving.same_actions:
         # Where all errors cost the same, the likeliest state is the policy, and not a rival to it.
-        return "the same actions" if name == "likeliest" else "no proven gain: the same actions"
+        return "the same actions" if name in ("likeliest", "mean") else "no proven gain: the same actions"
     if saving.interval[1] < 0:
         return "no proven gain: it does better than the policy"
     return "" if saving.proven else "proof withheld" if saving.interval[0] > 0 else "no proven gain"
+
+
+def _coverage(summary: Evaluation) -> list[str]:
+    rows = [
+        [f"{b.level:.0%} range", percent(b.observed), " to ".join(map(percent, b.interval))] for b in summary.coverage
+    ]
+    heading = [f"Coverage of {summary.charts.state}", "held the truth", "95% interval"]
+    return [*table([heading, *rows]), *paragraph(coverage_verdict(summary.coverage))] if rows else []
+
+
+def coverage_verdict(bands: Sequence[Coverage]) -> str:
+    """Return a sentence on any ranges that are too narrow, or "" if there are none."""
+    narrow = " and ".join(f"{band.level:.0%}" for band in bands if band.is_too_narrow)
+    return f"The {narrow} ranges hold too few, so the model is surer than it should be here." * bool(narrow)
+
+
+def choice_sentence(choice: ChoiceFigures) -> str:
+    """Return a sentence on the numbers that were chosen."""
+    mean, low, middle, high = (number(each, 4) for each in (choice.mean, choice.q10, choice.q50, choice.q90))
+    return f"The mean {choice.name} is {mean} and the median {middle}. In 80% of cases it is from {low} to {high}."
+
+
+def _what_was_done(summary: Evaluation) -> list[str]:
+    if summary.choice:
+        return paragraph(choice_sentence(summary.choice), "")
+    if summary.coverage:
+        return table([["Actions", "share of cases"], *([a, percent(p)] for a, p in summary.action_shares.items())])
+    return _actions(summary) if len(summary.data_rates) <= MOST_STATES_ACROSS else _states(summary)
 
 
 def _actions(summary: Evaluation) -> list[str]:

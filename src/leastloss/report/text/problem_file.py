@@ -1,10 +1,11 @@
 """A commented problem file for a table. It can be fitted as it stands."""
 
 import re
+from itertools import count
 
-from leastloss.report.formatting import escape_controls, sections
+from leastloss.report.formatting import escape_controls, plain, sections
 from leastloss.training.draft import DataProfile
-from leastloss.utils import counted
+from leastloss.utils import Floats, counted, find
 
 _REVIEW = [
     "# To send doubtful cases to a person, remove the marks and say what that costs.",
@@ -17,20 +18,48 @@ _REVIEW = [
 
 def problem_file_text(profile: DataProfile) -> str:
     """Return the text of `init`: a commented problem file for the profiled table."""
+    if profile.values is not None:
+        return sections(_top_level_keys(profile), _choice(profile, profile.values), _columns(profile))
     return sections(_top_level_keys(profile), _losses(profile), _prior(profile), _REVIEW, _columns(profile))
 
 
 def _top_level_keys(profile: DataProfile) -> list[str]:
+    baseline = "CASE WHEN column > 24 THEN 'one action' ELSE 'another' END" if profile.rates else "1.1 * column"
     return [
         f"# A problem file for {escape_controls(profile.source)} ({counted(profile.rows, 'row')}).",
         f"state = {_string(profile.state)}   # the column that holds the truth",
+        *["# Its values are taken for classes. If they are amounts, run init with --number."] * profile.may_be_number,
         ('# id = "column"' if profile.id is None else f"id = {_string(profile.id)}")
         + "   # copied to the decisions, and never evidence",
         '# ignore = ["column"]   # not known when deciding, or not to be used',
         '# weight = "column"   # how many rows each row stands for',
         '# group = "column"   # the customer or patient of each row, in place of what fit finds',
         '# time = "column"   # only the latest rows are held out, in tuning too',
-        "# baseline = \"CASE WHEN column > 24 THEN 'one action' ELSE 'another' END\"   # today's rule",
+        f'# baseline = "{baseline}"   # today\'s rule',
+    ]
+
+
+def _choice(profile: DataProfile, values: Floats) -> list[str]:
+    """Return the section that chooses a number, with bounds that suit the state's `values`: (n_rows,)."""
+    name = next(
+        each
+        for each in (f"amount{'_' * n}" for n in count())
+        if not find(each, [profile.state, *profile.kinds, *profile.left_out])
+    )
+    state = '"' + profile.state.replace('"', '""') + '"'
+    state = profile.state if re.fullmatch(r"[A-Za-z_]\w*", profile.state) else state
+    formula = _string(f"5 * LEAST({name}, {state}) - 2 * {name}")
+    return [
+        f"# The state is a number, from {plain(values.min())} to {plain(values.max())}. If it is a code for a class, "
+        "run init with --classes.",
+        "# Rename the number that you choose, and put in your own costs: numbers, or formulas over the row.",
+        f"[choose.{name}]",
+        "too_low = 1   # the cost of each unit by which it falls short of the state",
+        "too_high = 1   # and of each unit by which it exceeds it",
+        f"# gain = {formula}   # in place of those two: any formula, as a gain or a loss",
+        "# " * bool(values.min() < 0) + "min = 0",
+        '# max = "column"',
+        "# step = 1   # to choose only multiples of this",
     ]
 
 

@@ -3,11 +3,23 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from leastloss.explain.belief_updates import BeliefUpdate
 from leastloss.explain.quantity.answer import NumberAnswer
 from leastloss.explain.quantity.overview import NumberOverview
 from leastloss.explain.quantity.updates import NumberUpdate
-from leastloss.report.formatting import loss_or_gain, number, paragraph, percent, plain, sections, table
+from leastloss.report.formatting import (
+    amount_format,
+    day,
+    loss_or_gain,
+    number,
+    paragraph,
+    percent,
+    plain,
+    sections,
+    table,
+)
 from leastloss.report.text.answer import step_lines
 from leastloss.utils import as_text, counted, listed
 
@@ -50,7 +62,24 @@ def number_overview_text(overview: NumberOverview) -> str:
         *(_section(name, value) for name, value in overview.written.items() if name != "prior" or overview.state),
         _estimates(f"{overview.state}, with nothing observed", overview.estimates) or _classes("Prior", overview.prior),
         paragraph(verdict, ""),
+        _effects(overview),
     )
+
+
+def _effects(overview: NumberOverview) -> list[str]:
+    """Return a line for each learned curve, with the mean state at a few of its values."""
+    shown, lines = amount_format(mean for each in overview.effects for mean in each.means), []
+    for effect in overview.effects:
+        order = np.argsort(effect.means, kind="stable") if effect.kind == "category" else np.arange(len(effect.means))
+        some = order[np.unique(np.linspace(0, len(order) - 1, _MOST_LINES).round().astype(int))]
+        points = [f"{_value(effect.values[at], effect.kind)} → {shown(effect.means[at])}" for at in some]
+        points += [] if effect.blank is None else [f"blank → {shown(effect.blank)}"]
+        lines += paragraph(f"{effect.title}: {'; '.join(points)}")
+    return [f"Mean {overview.state} by each column, the strongest first", *lines] if lines else []
+
+
+def _value(value: float | str, kind: str) -> str:
+    return value if isinstance(value, str) else day(value) if kind == "date" else number(value, 4)
 
 
 def _section(name: str, value: Any) -> list[str]:

@@ -9,14 +9,14 @@ from leastloss.report.formatting import number, paragraph, percent, plain
 
 def requirement_lines(requirements: Mapping[str, RequirementFigures], of_number: bool = False) -> list[str]:
     """Return the section on the requirements, or nothing if there are none. They may be on a number that is chosen."""
-    sentences = (
-        [_on_number(*each) for each in requirements.items()] if of_number else requirement_sentences(requirements)
-    )
+    sentences = requirement_sentences(requirements, of_number)
     return ["Requirements", *(line for each in sentences for line in paragraph(each))] if sentences else []
 
 
-def requirement_sentences(requirements: Mapping[str, RequirementFigures]) -> list[str]:
+def requirement_sentences(requirements: Mapping[str, RequirementFigures], of_number: bool = False) -> list[str]:
     """Return a short paragraph on each requirement."""
+    if of_number:
+        return [_on_number(*each) for each in requirements.items()]
     return [
         " ".join(filter(None, [f"{name}: {demand(each.requirement)}.", _achieved(each), _price(each), _cost(each)]))
         for name, each in requirements.items()
@@ -41,8 +41,9 @@ def _on_number(name: str, figures: RequirementFigures) -> str:
     side, way = ("at_least", "less") if "at_least" in written else ("at_most", "more")
     summed, bound = _formula(written.get("of", written["total"])), f"{side.replace('_', ' ')} {plain(written[side])}"
     price = f"Cases are decided as if each unit of it cost {number(figures.price or 0, 3)} {way}."
-    demanded = f"{name}: in a batch, {summed} over the {_cases(written, 'cases')} comes to {bound}."
-    return f"{demanded} {_achieved(figures)} {price if figures.price else _price(figures)}".strip()
+    batch = f"a batch of {written['batch']:,}" if "batch" in written else "a batch"
+    demanded = f"{name}: in {batch}, {summed} over the {_cases(written, 'cases')} comes to {bound}."
+    return f"{demanded} {_achieved(figures)} {price if figures.price else _price(figures)} {_cost(figures)}".strip()
 
 
 def _cases(written: Mapping[str, Any], noun: str) -> str:

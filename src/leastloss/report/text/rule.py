@@ -1,7 +1,9 @@
 """The decision rule, in words."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+from leastloss.evaluation.summary import ChoiceFigures
 from leastloss.explain.thresholds import ActionInterval, DecisionRule
 from leastloss.problem.losses import Written
 from leastloss.report.formatting import escape_controls, number, paragraph, percent, plain
@@ -9,12 +11,19 @@ from leastloss.theory.review import Review
 from leastloss.utils import key
 
 
-def rule_lines(rule: DecisionRule) -> list[str]:
+def rule_lines(rule: DecisionRule, choice: ChoiceFigures | None = None) -> list[str]:
     """Return the section that gives what each action costs, and the thresholds that follow."""
     best = "greatest expected gain" if rule.gains else "least expected loss"
-    lines = ["Rule", *(line for sentence in [*stakes(rule), *rule_sentences(rule)] for line in paragraph(sentence))]
+    lines = [
+        "Rule",
+        *(
+            line
+            for sentence in [*stakes(rule, choice.written if choice else None), *rule_sentences(rule)]
+            for line in paragraph(sentence)
+        ),
+    ]
     if rule.state is None:
-        lines += paragraph(f"Each row gets the action of {best}.")
+        lines += paragraph(f"Each row gets the {choice.name if choice else 'action'} of {best}.")
     else:
         if rule.varies:
             lines += paragraph("The thresholds differ from row to row. For a middling row:")
@@ -25,13 +34,15 @@ def rule_lines(rule: DecisionRule) -> list[str]:
     return lines
 
 
-def stakes(rule: DecisionRule) -> list[str]:
-    """Return a sentence for each action that says what it costs or gains."""
+def stakes(rule: DecisionRule, choice: Mapping[str, Any] | None = None) -> list[str]:
+    """Return a sentence for each action that says what it costs or gains. `choice` is the section of a number."""
     review, verb = [_review(rule.review)] if rule.review else [], "gains" if rule.gains else "costs"
     if rule.risk_tolerance:
         review.append(
             f"The risk tolerance is {plain(rule.risk_tolerance)}, so actions are weighed by their certain equivalents."
         )
+    if choice is not None:
+        return [*_stakes_of_number(rule, choice), *review]
     if _is_naming_the_state(rule):
         return ["Each action names a state, and each error costs 1.", *review]
     return [*(f"{action} {verb} {_entry(entry)}." for action, entry in rule.amounts.items()), *review]
@@ -44,6 +55,22 @@ def rule_sentences(rule: DecisionRule) -> list[str]:
         + (f"always {each['action']}." if "action" in each else f"never {' or '.join(each['forbid'])}.")
         for name, each in rule.rules.items()
     ]
+
+
+def _stakes_of_number(rule: DecisionRule, choice: Mapping[str, Any]) -> list[str]:
+    ((name, entry),) = rule.amounts.items()
+    if "too_low" in choice:
+        low, high = _amount(choice["too_low"]), _amount(choice["too_high"])
+        loss = f"Each unit by which {name} is too low costs {low}, and each by which it is too high {high}."
+    elif "loss" in choice or "gain" in choice:
+        loss = (
+            f"The {'gain' if rule.gains else 'loss'} is {_entry(entry) if isinstance(entry, dict) else _amount(entry)}."
+        )
+    else:
+        loss = f"The loss is the squared error of {name}."
+    words = {"min": "at least", "max": "at most", "step": "a multiple of"}
+    bounds = ", ".join(f"{phrase} {_amount(choice[side])}" for side, phrase in words.items() if side in choice)
+    return [loss, *[f"{name} is {bounds}."] * bool(bounds)]
 
 
 def _review(review: Review) -> str:
