@@ -7,14 +7,14 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from leastloss.batch.drift import describe_shift, find_shifts
+from leastloss.batch.drift import Shift, describe_shift, find_shifts
 from leastloss.batch.mismatch import mismatches
 from leastloss.batch.sample import BatchSample, watched
 from leastloss.policy.core import PolicyBase, RequirementFigures, batch_weights
 from leastloss.problem.sections import STOP
-from leastloss.tables import CountAndFirst, Table
+from leastloss.tables import Clock, CountAndFirst, Table
 from leastloss.theory.loss_table import LossTable
-from leastloss.utils import Additive, Floats, Ints, Summary
+from leastloss.utils import Additive, Floats, Ints, Summary, key
 
 
 @dataclass(frozen=True)
@@ -109,6 +109,8 @@ class BatchTotals(Additive):
         """Return the summary of a batch that has these totals."""
         tests, undecided = policy.problem.tests, self.undecided
         shifts = find_shifts(watched(policy), self.sample, float(policy.counts.sum()), policy.weights_are_counts)
+        # The model of a number reads the rows' own date, and every new row is later than training's.
+        shifts = [s for s in shifts if not (policy.problem.number and _is_later(s, policy.clock))]
         gross = {name: f"it {how}" for name, how in mismatches(policy, self.sample)}
         first = [f"The first row with no action is {undecided.place}: {undecided.reason}."] if undecided.count else []
         return (ChoiceSummary if policy.problem.choice else BatchSummary)(
@@ -151,3 +153,9 @@ def _totals(choices: pl.Series, size: int, weights: Floats) -> Floats:
 def _plain(count: float) -> float:
     """Return a count as an integer if it is whole, as JSON then writes it."""
     return int(count) if float(count).is_integer() else float(count)
+
+
+def _is_later(shift: Shift, clock: Clock | None) -> bool:
+    """Return whether a shift is only that fewer rows are early by the clock."""
+    is_of_clock = clock is not None and key(shift.column.name) == key(clock.name)
+    return is_of_clock and not np.isnan(shift.cell) and shift.share < shift.training_share

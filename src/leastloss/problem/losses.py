@@ -35,10 +35,10 @@ class LossSpec:
     _grids: dict[tuple[str, ...], Grid] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @classmethod
-    def parse(cls, written: object, sign: int, place: str) -> Self:
-        """Return the losses in a `[loss]` or `[gain]` section, checked."""
+    def parse(cls, written: object, sign: int, place: str, fewest: int = 2) -> Self:
+        """Return the losses in a `[loss]` or `[gain]` section, checked. It needs the `fewest` actions."""
         actions = entries.section(written, place)
-        if len(actions) < 2:
+        if len(actions) < fewest:
             raise InputError(
                 "missing",
                 "{place} has {count:# action}, and a choice needs two or more. "
@@ -136,7 +136,7 @@ def realised_losses(section: object, losses: LossSpec | None, place: str) -> Los
             by_state = stated if isinstance(stated, dict) else dict.fromkeys(losses.states, stated)
             entry = {state: amount for state, amount in by_state.items() if not find(state, given)} | given
         merged[action] = entry
-    return LossSpec.parse(merged, losses.sign, place)
+    return LossSpec.parse(merged, losses.sign, place, fewest=1)  # a chosen number is one action
 
 
 def _amounts_in(entry: Any) -> Iterable[Any]:

@@ -65,6 +65,8 @@ class NumberSet:
         if self.policy.problem.realised:
             lacking = [each.lacks_realised() for each in incurred_losses(self.policy, self.rows.table, self._states)]
             notes.append(judged_by(float(np.average(np.max(lacking, axis=0), weights=self.rows.weights))))
+        if self.policy.problem.number and self.policy.problem.risk_tolerance:
+            notes.append("The promise is a certain equivalent, and every other figure is a plain mean.")
         if size and len(self.training) > size * MOST_BATCHES:
             notes.append(f"The totals are met in about {MOST_BATCHES} batches at most, drawn at random.")
         return notes
@@ -80,6 +82,11 @@ class NumberSet:
         with np.errstate(all="ignore"):
             parts = [self._decided(each, origins, owners == k, far, notes) for k, (each, _) in enumerate(folds)]
             decided = _Decided._make(map(np.hstack, zip(*parts, strict=True)))
+            if notes.rejected.all():
+                row, reason = notes.first_rejection
+                raise InputError("bad_cell", "No row has an action. {place}: {reason}. Correct that.").format(
+                    place=table.place(row), reason=reason
+                )
             frame = self._frame(table, training, decided.beliefs, notes, method)
             decided = _Decided._make(each[:, frame.rows] for each in decided)
             kept = _Kept(policy, table.take(frame.rows), self._states[origins[frame.rows]], decided, frame)
@@ -166,11 +173,12 @@ class _Kept:
         constant, meets_totals = best_constant(paid, losses, sample.shares, limits, numbers)
         sure = self.decided.beliefs.argmax(axis=0) * 1.0 if policy.states else self.decided.beliefs[0]
         if_certain = numbers if limits.size else best_if_certain(losses, sure, len(policy.states))
+        # Where that rule has no answer, or differs only by rounding, it gets the policy's, and so nothing is saved.
+        differs = np.isfinite(if_certain + paid(if_certain)) & ~np.isclose(if_certain, numbers, 1e-9, 0)
         by_rule = {
             Message("the policy's number"): numbers,
             Message("the best constant"): losses.feasible.below(np.full(count, constant)),
-            # Where that rule has no answer, it is given the policy's, so that the policy saves nothing by it.
-            Message("a sure state's number"): np.where(np.isfinite(if_certain + paid(if_certain)), if_certain, numbers),
+            Message("a sure state's number"): np.where(differs, if_certain, numbers),
         }
         if (own := baseline_numbers(policy, self.table)) is not None:
             by_rule[Message("the baseline")] = own

@@ -30,7 +30,9 @@ class PowerTransform:
         kept = winsorised(transformed, weights, _TRIMMED)
         kept = kept if np.ptp(kept) else transformed
         shift = float(np.average(kept, weights=weights))
-        return replace(plain, shift=shift, scale=float(np.sqrt(np.average((kept - shift) ** 2, weights=weights))) or 1)
+        return replace(
+            plain, shift=shift, scale=float(np.sqrt(np.average((kept - shift) ** 2, weights=weights))) or 1.0
+        )
 
     def forward(self, values: Floats) -> Floats:
         """Return the transformed values. Those below the origin of a power count as just above it."""

@@ -43,7 +43,7 @@ def evaluation_text(summary: Evaluation) -> str:
 
 
 def amounts(summary: Evaluation) -> Format:
-    """Return the formatter of an evaluation's amounts. What a number saves is often a small part of what is at stake."""
+    """Return the formatter of an evaluation's amounts. A number often saves a small part of what is at stake."""
     digits = 4 if summary.choice or summary.coverage else 3
     return amount_format([*summary.interval, summary.baselines["constant"]], digits)
 
@@ -156,14 +156,14 @@ def _coverage(summary: Evaluation) -> list[str]:
 
 def coverage_verdict(bands: Sequence[Coverage]) -> str:
     """Return a sentence on any ranges that are too narrow, or "" if there are none."""
-    narrow = " and ".join(f"{band.level:.0%}" for band in bands if band.is_too_narrow)
-    return f"The {narrow} ranges hold too few, so the model is surer than it should be here." * bool(narrow)
+    narrow = ", ".join(f"{band.level:.0%}" for band in bands if band.is_too_narrow)
+    return f"The model is surer than it should be on these rows. Ranges that hold too few: {narrow}." * bool(narrow)
 
 
 def choice_sentence(choice: ChoiceFigures) -> str:
     """Return a sentence on the numbers that were chosen."""
     mean, low, middle, high = (number(each, 4) for each in (choice.mean, choice.q10, choice.q50, choice.q90))
-    return f"The mean {choice.name} is {mean} and the median {middle}. In 80% of cases it is from {low} to {high}."
+    return f"Chosen {choice.name}: a mean of {mean} and a median of {middle}; from {low} to {high} in 80% of cases."
 
 
 def _what_was_done(summary: Evaluation) -> list[str]:

@@ -23,7 +23,7 @@ def rule_lines(rule: DecisionRule, choice: ChoiceFigures | None = None) -> list[
         ),
     ]
     if rule.state is None:
-        lines += paragraph(f"Each row gets the {choice.name if choice else 'action'} of {best}.")
+        lines += paragraph(f"Each row gets the {'number' if choice else 'action'} of {best}.")
     else:
         if rule.varies:
             lines += paragraph("The thresholds differ from row to row. For a middling row:")
@@ -63,14 +63,13 @@ def _stakes_of_number(rule: DecisionRule, choice: Mapping[str, Any]) -> list[str
         low, high = _amount(choice["too_low"]), _amount(choice["too_high"])
         loss = f"Each unit by which {name} is too low costs {low}, and each by which it is too high {high}."
     elif "loss" in choice or "gain" in choice:
-        loss = (
-            f"The {'gain' if rule.gains else 'loss'} is {_entry(entry) if isinstance(entry, dict) else _amount(entry)}."
-        )
+        formula = _entry(entry) if isinstance(entry, dict) else _amount(entry)
+        loss = f"The {'gain' if rule.gains else 'loss'} is {formula}."
     else:
         loss = f"The loss is the squared error of {name}."
     words = {"min": "at least", "max": "at most", "step": "a multiple of"}
     bounds = ", ".join(f"{phrase} {_amount(choice[side])}" for side, phrase in words.items() if side in choice)
-    return [loss, *[f"{name} is {bounds}."] * bool(bounds)]
+    return [loss, *[f"The number is {bounds}."] * bool(bounds)]
 
 
 def _review(review: Review) -> str:
