@@ -167,6 +167,19 @@ def test_a_level_that_moves_is_tested_forward():
     assert not policy.summarise(pd.DataFrame({"day": days[-30:] + pd.Timedelta(days=30)})).unlike_training
 
 
+def test_shops_that_share_a_busy_day_are_not_independent_cases():
+    def days(first, seed):
+        rng, day = np.random.default_rng(seed), np.arange(1200) // 30
+        y = 100 + 10 * rng.normal(size=40)[day] + rng.normal(size=1200)
+        return pd.DataFrame(
+            {"day": pd.Timestamp(first) + pd.to_timedelta(day, "D"), "x": rng.normal(size=1200), "y": y}
+        )
+
+    policy, later = ll.Problem("y", choose=STOCK).fit(days("2024-01-01", 0), evaluate=False), days("2024-02-10", 1)
+    by_day = pinball(later.y, policy.decide(later).action).groupby(later.day).mean()
+    assert np.ptp(policy.evaluate(later).interval) > 3 * by_day.sem()
+
+
 def test_outcomes_of_only_the_large_orders_prove_nothing(policy, later):
     found = policy.evaluate(later.assign(y=later.y.where(later.x > 0)))
     assert "depends on its action" in found.withheld[0]

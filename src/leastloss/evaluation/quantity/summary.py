@@ -1,11 +1,13 @@
 """The evaluation of held-out rows, where the state or the action is a number."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from leastloss.datasets.sampling import Dataset
+from leastloss.datasets.value_codes import dense
 from leastloss.evaluation.coverage import coverage
 from leastloss.evaluation.curves import Charts, reliability
 from leastloss.evaluation.forward import Measurement
@@ -13,11 +15,14 @@ from leastloss.evaluation.quantity.row_losses import BASELINE, CERTAIN, CONSTANT
 from leastloss.evaluation.row_losses import RowLosses
 from leastloss.evaluation.sensitivity import Sensitivity
 from leastloss.evaluation.summary import ChoiceFigures, Evaluation, SimplerRules, named_rules, summarise
+from leastloss.evaluation.totals import figures
 from leastloss.explain.thresholds import decision_rule
 from leastloss.models.quantity.transform import weighted_quantiles
-from leastloss.models.training_set import TrainingSet
+from leastloss.models.training_set import Clusters, TrainingSet
 from leastloss.policy.core import PolicyCore
 from leastloss.utils import Floats
+
+_FEWEST_PERIODS = 10
 
 
 def summarise_numbers(
@@ -43,6 +48,11 @@ def summarise_numbers(
     found = summarise(policy, dataset, training, measured, method_notes, rules_named, rule, charts)
     if problem.number:
         found = replace(found, coverage=coverage(held_out.ranks, held_out.sample))
+        if policy.clock and dataset.sample.table.find(policy.clock.name):
+            times = policy.clock(dataset.sample.table)
+            for rows in [held_out, *filter(None, [measured.forward] * (measured.drifts and found.method != "latest"))]:
+                if periods := _by_period(rows, times):
+                    found = found.widened(figures(periods, baselines_on(rows)))
     if problem.choice and held_out.chosen:
         numbers, shares = held_out.chosen.numbers, held_out.sample.shares
         deciles = weighted_quantiles(numbers, shares, np.array([0.1, 0.5, 0.9])).tolist()
@@ -50,6 +60,19 @@ def summarise_numbers(
         choice = ChoiceFigures(problem.choice.name, written, float(numbers @ shares), *deciles)
         found = replace(found, choice=choice, counts={}, action_shares={})
     return found
+
+
+def _by_period(held_out: RowLosses, times: Floats) -> RowLosses | None:
+    """Return the losses with each period as one case, or None if the dates are too few. `times` is of all the rows.
+
+    A busy day is busy in every shop, and a busy week on every day. So n dates make √n periods, as in batch means.
+    """
+    moments = dense(times[held_out.rows])
+    if (count := moments.max() + 1) < _FEWEST_PERIODS:
+        return None
+    periods = max(math.isqrt(count), _FEWEST_PERIODS)
+    clusters = Clusters(moments * periods // count, np.ones(periods, bool))
+    return replace(held_out, sample=replace(held_out.sample, clusters=clusters))
 
 
 def _chosen_rules(policy: PolicyCore, held_out: NumberRowLosses) -> SimplerRules:

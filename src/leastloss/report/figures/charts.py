@@ -109,6 +109,7 @@ def effect(axes: Axes, curve: Effect, every: Sequence[Effect]) -> Legend:
     if is_category:
         centre = float(np.mean(curve.means))
         remarks = _draw_categories(axes, curve, {"": line - centre}, centre)
+        axes.axvline(centre, color=_GREY, linewidth=0.8)
     else:
         remarks = _draw_numbers(axes, curve, {"": line})
     (axes.set_xlim if is_category else axes.set_ylim)(low - margin, high + margin)
