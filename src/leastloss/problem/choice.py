@@ -16,7 +16,7 @@ ESTIMATE = "estimate"
 
 
 @dataclass(frozen=True)
-class Choice:
+class NumberChoice:
     """The number to be chosen, its loss, and the values that it may take."""
 
     name: str
@@ -45,7 +45,7 @@ class Choice:
         return {self.name: keys}
 
 
-def read_choice(section: object, source: str, state: str | None) -> Choice:
+def read_choice(section: object, source: str, state: str | None) -> NumberChoice:
     """Return the one choice in `[choose]`, checked. Its formulas may read a `state` of this name."""
     written = entries.section(section, f"{source}, [choose]")
     if len(written) != 1 or not all(isinstance(entry, Mapping) for entry in written.values()):
@@ -71,8 +71,8 @@ def read_choice(section: object, source: str, state: str | None) -> Choice:
     if stated in (["loss"], ["gain"]):
         amounts = read_entry(given[stated[0]], f"{place} {stated[0]}")
         losses = LossSpec({name: amounts}, 1 if stated == ["loss"] else -1, place).with_variables(variables)
-        _check_formulas(losses, name, state)
-        return Choice(name, losses, low, high, step)
+        _check_formulas(losses, name)
+        return NumberChoice(name, losses, low, high, step)
     if stated not in ([], ["too_low", "too_high"]):
         raise InputError(
             "conflict", "{place} has {keys:list}. Give a loss, or a gain, or both too_low and too_high."
@@ -88,7 +88,7 @@ def read_choice(section: object, source: str, state: str | None) -> Choice:
         under, over = map(plain_amount, costs)
         text = f"({under}) * GREATEST({error}, 0) + ({over}) * GREATEST(-{error}, 0)"
     losses = LossSpec({name: read_amount(text, place)}, 1, place).with_variables(variables)
-    return Choice(name, losses, low, high, step, (costs[0], costs[1]) if costs else None, not costs)
+    return NumberChoice(name, losses, low, high, step, (costs[0], costs[1]) if costs else None, not costs)
 
 
 def known_amount(value: object, place: str, name: str) -> Amount:
@@ -128,7 +128,7 @@ def _check_bounds(low: Amount, high: Amount, step: float | None, place: str) -> 
         ).format(place=place, step=step)
 
 
-def _check_formulas(losses: LossSpec, name: str, state: str | None) -> None:
+def _check_formulas(losses: LossSpec, name: str) -> None:
     """Refuse a loss that does not depend on the number, or on the state."""
     if not losses.reads("action"):
         raise InputError(
@@ -137,9 +137,9 @@ def _check_formulas(losses: LossSpec, name: str, state: str | None) -> None:
     if bool(losses.states) == losses.reads("state"):
         raise InputError(
             "bad_formula",
-            "{place}: the formula must depend on the state in one way. If the state is a number, read it{named}. "
+            "{place}: the formula must depend on the state in one way. If that is a number, read it by name. "
             "If it is a class, give a formula for each, as in gain = {{ good = ..., bad = ... }}.",
-        ).format(place=losses.place, named=f" ({state})" if state else "")
+        ).format(place=losses.place)
 
 
 def _quoted(name: str) -> str:

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from leastloss.formulas.formula import with_variables
 from leastloss.problem import entries
-from leastloss.problem.choice import Choice, check_reads_none, known_amount
+from leastloss.problem.choice import NumberChoice, check_reads_none, known_amount
 from leastloss.problem.losses import Amount
 from leastloss.problem.requirements import Requirement, Rule
 from leastloss.utils import InputError, Message
 
 
-def forced_numbers(rules: Mapping[str, Rule], choice: Choice) -> dict[str, Amount]:
+def forced_numbers(rules: Mapping[str, Rule], choice: NumberChoice) -> dict[str, Amount]:
     """Return the number or the formula that each rule forces, and refuse a rule that forbids."""
     forced = {}
     for name, rule in rules.items():
@@ -27,7 +27,7 @@ def forced_numbers(rules: Mapping[str, Rule], choice: Choice) -> dict[str, Amoun
     return forced
 
 
-def total_of_choice(requirement: Requirement, choice: Choice) -> Requirement:
+def total_of_choice(requirement: Requirement, choice: NumberChoice) -> Requirement:
     """Return a requirement on the chosen number, whose `of` may read it. Refuse any but a total."""
     place, of = requirement.place, requirement.of
     if not requirement.is_total:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from leastloss.formulas.formula import Formula, parse
+from leastloss.formulas.formula import Formula, formula_kinds, parse
 from leastloss.models.registry import DEFAULT, STATED, ModelSpec
 from leastloss.problem import entries, limits, requirements, sections
 from leastloss.problem.likelihoods import StatedLikelihood, read_likelihood
@@ -18,7 +18,7 @@ from leastloss.theory.utility import WIDEST_SPAN
 from leastloss.utils import InputError, Message, find, key
 
 if TYPE_CHECKING:  # a problem of classes and named actions loads none of what reads numbers
-    from leastloss.problem.choice import Choice
+    from leastloss.problem.choice import NumberChoice
     from leastloss.problem.stated_number import NumberLikelihood, NumberPrior
 
 _STATE_IS_NUMBER, _ACTION_IS_NUMBER = Message("the state is a number"), Message("the action is a number")
@@ -80,7 +80,7 @@ class ProblemSpec:
         self.losses = self._losses(loss.entries if isinstance(loss, Loss) else loss, gain)
         self.number: str | None = None
         """The name of the state if that is a number, and None if the states are classes."""
-        self.choice: Choice | None = None
+        self.choice: NumberChoice | None = None
         """The number to choose, if the action is one. `losses` then has one action, of that name."""
         self.forced_numbers: dict[str, Amount] = {}
         """What each rule forces that number to be."""
@@ -321,7 +321,9 @@ class ProblemSpec:
             self.choice = read_choice(unnamed if choose is None else choose, self.source, state)
             self.losses = self.choice.losses
         elif state and self.losses and not self.losses.states:
-            self.losses = self.losses.with_variables({state: "state"})
+            # A formula that compares the state with a text takes it for a class, which it may not read.
+            is_read = formula_kinds(self.losses.formulas, {}, None).get(key(state)) == "number"
+            self.losses = self.losses.with_variables({state: "state"} if is_said or is_read else {})
         if self.losses and not self.losses.states and (is_said or self.losses.reads("state")):
             self.number = state
         elif self.losses and self.number_prior:

@@ -93,10 +93,11 @@ class _Batch:
         room = self.limits - used + few.terms(actions[None])[1][1:, 0].sum(axis=1)
         step = policy.problem.choice and policy.problem.choice.step
         if step or (highs > lows).any():
-            choose = partial(few.best_of, room + slack, _ROUNDED_WITHIN * loss / self.count, scales)
             near = [lows + _BETWEEN * (highs - lows), *([actions + step * _STEPS] if step else ())]
             # Where a loss is not convex, no price may give the best numbers. So wide moves are tried, and then finer.
             is_convex, reach = (highs - lows <= (step or 0) * (1 + 1e-9)).all(), np.fmax(np.abs(actions), highs - lows)
+            tolerance = _ROUNDED_WITHIN * loss / self.count * (1 if is_convex else 1000)
+            choose = partial(few.best_of, room + slack, tolerance, scales)
             actions = choose(np.vstack([actions, *near, *(() if is_convex else [actions + reach * _SIDES])]))
             for finer in () if is_convex else (8, 64):
                 actions = choose(np.vstack([actions, actions + np.maximum(reach / finer, 8 * (step or 0)) * _SIDES]))

@@ -13,7 +13,7 @@ NUDGE = 1e-10
 """How far to one side of a jump an action is tried, relative to its size."""
 FARTHEST = 1e15
 """The size past which a number is taken for infinite, if nothing gives the loss a scale."""
-_MOST_STATES = 1024
+_MOST_STATES, _MOST_TEETH = 1024, 4000
 _EVERY_SCALE = np.concatenate([sign * np.geomspace(1e-9, 1000 * FARTHEST, 82) for sign in (-1, 1)])[:, None]
 _OUTWARDS = 4.0 ** np.arange(-2, 11)[:, None]
 _TURNS = np.concatenate([sign * np.append(np.arange(8.0), 8 * 1.5 ** np.arange(16.0)).round() for sign in (-1.0, 1.0)])[
@@ -46,14 +46,22 @@ def first_candidates(expected: ExpectedLoss, feasible: FeasibleSet) -> tuple[Flo
     found = distinct(points, feasible)
     if quadrature.is_exact:
         found = distinct([found, (found[1:] + found[:-1]) / 2], feasible)
-    return distinct([found, *periodic_jumps(form, found, np.array([[0.0], [1]]))], feasible), form
+    teeth = periodic_jumps(form, found, np.array([[0.0], [1]]))
+    for start, spacing in form.periods if is_atom.all() and quadrature.is_exact else ():
+        if start.ndim == 2:  # each of a few values has its own jumps
+            count = _MOST_TEETH // (2 * len(start))
+            jumps = start + spacing * (
+                np.round((states - start) / spacing) + np.arange(-count, count + 1)[:, None, None]
+            )
+            teeth += [jumps, *_beside(jumps, np.abs(spacing))]
+    return distinct([found, *teeth], feasible), form
 
 
 def periodic_jumps(form: Form, near: Floats, turns: Floats = _TURNS) -> list[Floats]:
     """Return actions at and beside the jumps of FLOOR and its like, some `turns` from each of `near`: (n, n_rows)."""
     points = []
     for start, spacing in form.periods:
-        if start.ndim < 2 and spacing.ndim < 2:
+        if max(start.ndim, spacing.ndim) < 2:
             jumps = start + spacing * (np.floor((near - start) / spacing) + turns[:, None])
             points += [jumps, *_beside(jumps, np.abs(spacing))]
     return points
