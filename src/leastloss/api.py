@@ -297,6 +297,10 @@ class Policy(FittedPolicy):
         >>> summary.rows, summary.undecided, summary.unlike_training
         (1000, 0, {})
         """
+        if _is_spark(data):
+            from leastloss.backends import spark
+
+            data = spark.pinned(self, cast(Any, data))
         return decisions.summarise(self, stream_rows(self, *_rows(data, reading)))
 
     def ask(self, values: Given = (), *, reading: Reading | None = None) -> Answer:

@@ -114,11 +114,19 @@ def decide(
         for j, dtype in enumerate(sample.dtypes)
     ]
     schema = StructType([StructField(f"c{j}", each) for j, each in enumerate(types)])
-    inputs = _numbered(data).select([f"c{j}" for j in used])
+    inputs = pinned(policy, _numbered(data).select([f"c{j}" for j in used]))
     rows = stream(inputs.toDF(*names), reading).map(preparation(policy))
     check_stream(policy, rows, accepted)
     work = partial(_decided, policy.core, names, reading, extras, copied, decisions.batch_limits(policy, rows))
     return inputs.mapInArrow(work, schema).toDF(*sample.columns)
+
+
+def pinned(policy: PolicyBase, frame: "DataFrame") -> "DataFrame":
+    """Return the frame with its rows held in one order, if the policy has totals.
+
+    Meeting those settles some rows by their places, and after a shuffle each pass may get the rows in another order.
+    """
+    return frame.localCheckpoint() if policy.problem.totals else frame
 
 
 def _numbered(frame: "DataFrame") -> "DataFrame":
