@@ -171,9 +171,7 @@ def test_shops_that_share_a_busy_day_are_not_independent_cases():
     def days(first, seed):
         rng, day = np.random.default_rng(seed), np.arange(1200) // 30
         y = 100 + 10 * rng.normal(size=40)[day] + rng.normal(size=1200)
-        return pd.DataFrame(
-            {"day": pd.Timestamp(first) + pd.to_timedelta(day, "D"), "x": rng.normal(size=1200), "y": y}
-        )
+        return pd.DataFrame({"day": pd.date_range(first, periods=40)[day], "x": rng.normal(size=1200), "y": y})
 
     policy, later = ll.Problem("y", choose=STOCK).fit(days("2024-01-01", 0), evaluate=False), days("2024-02-10", 1)
     by_day = pinball(later.y, policy.decide(later).action).groupby(later.day).mean()
