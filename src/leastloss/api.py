@@ -61,9 +61,10 @@ class Problem(ProblemSpec):
     realised : mapping, optional
         Shaped like `loss` or `gain`: what each action really cost, from columns that are known only afterwards. Only
         evaluation reads it.
-    prior : mapping, optional
-        The real rate of each state. By default, the rates in the training rows. Or else the name of a state that is a
-        number, with its `family` and parameters, or its `values` and their `chances`.
+    prior : mapping or "minimax", optional
+        The real rate of each state. By default, the rates in the training rows. With stated likelihoods, "minimax"
+        finds the least favourable prior, whose rule loses least in its worst state. Or else the name of a state that
+        is a number, with its `family` and parameters, or its `values` and their `chances`.
     review : mapping, optional
         Adds the action "review", with its `cost` and, optionally, its `accuracy` and its `capacity` as a share.
     rules : mapping, optional
@@ -86,8 +87,9 @@ class Problem(ProblemSpec):
     monotone : mapping, optional
         For a number column, the state that higher values must favour.
     likelihood : mapping, optional
-        For each observation and state, the chance of each outcome or a family of distributions. If the state is a
-        number, there is one entry for all states, and its amounts are formulas of that number.
+        For each observation and state, the chance of each outcome, a study's `{"counts": {outcome: count}}`, or a
+        family of distributions. If the state is a number, there is one entry for all states, and its amounts are
+        formulas of that number.
     repeats : mapping, optional
         For an observation, the chance that a repeat merely copies the first result.
     tests : mapping, optional
@@ -351,7 +353,7 @@ class Policy(FittedPolicy):
                 self.problem.check_has_no_numbers("--by" if by else "--cut")
             return cast(Overview, show_number(self, read_case(self, self._case_parser, values)))
         held_out = (self.evaluation.rule, self.evaluation.loss) if self.evaluation else None
-        return show(self, read_case(self, self._case_parser, values), by, cut, held_out)
+        return show(self, read_case(self, self._case_parser, values), by, cut, held_out, self.pathway)
 
     def evaluate(
         self, data: object, *, reading: Reading | None = None, accept_shift: Sequence[str] | str = ()

@@ -10,7 +10,7 @@ from leastloss.api import Policy
 from leastloss.cli.console import print_summary
 from leastloss.cli.options import Dates, Decimal, Json, PolicyFile
 from leastloss.io.write import check_output
-from leastloss.report.plot import plot as draw
+from leastloss.report.plot import plot_case, plot_overview
 from leastloss.report.text.answer import answer_text
 from leastloss.report.text.overview import overview_text
 from leastloss.tables import Reading
@@ -36,7 +36,7 @@ def ask(
         if not loaded.problem.has_numbers:
             raise InputError("unsupported", "ask --plot needs a state or an action that is a number. Use show --plot.")
         check_output(plot, [policy])
-        draw(loaded, plot, given, reading=reading)
+        plot_case(loaded, plot, given, reading)
     print_summary(answer, json, _layout(loaded, answer_text))
 
 
@@ -48,7 +48,7 @@ def show(
     by: Annotated[list[str] | None, Option(metavar="COLUMN", help="Observe only this column. May be repeated.")] = None,
     cut: Annotated[str | None, Option(metavar="VALUE", help="A cut of your own, to compare.")] = None,
     plot: Annotated[
-        str | None, Option(metavar="FILE", help="Draw the regions of one or two numbers: .png, .svg or .pdf.")
+        str | None, Option(metavar="FILE", help="Draw the plan, regions and ROC curve: .png, .svg or .pdf.")
     ] = None,
     json: Json = False,
 ) -> None:
@@ -57,7 +57,7 @@ def show(
     overview = loaded.show(given, by=by or (), cut=cut)
     if plot is not None:
         check_output(plot, [policy])
-        draw(loaded, plot, given, by=by or (), cut=cut)
+        plot_overview(loaded, overview, plot, given, by or (), cut is not None)
     print_summary(overview, json, _layout(loaded, overview_text))
 
 

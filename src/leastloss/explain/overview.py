@@ -8,14 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from leastloss.explain.equations import Equation, equations
 from leastloss.explain.first_steps import first_steps
 from leastloss.explain.model_summary import Conjunction, EvidenceTable, conjunctions, evidence_tables
-from leastloss.explain.rule_comparison import ActionRegion, RuleComparison, RulePerformance
+from leastloss.explain.rule_comparison import ActionRegion, RocCurve, RuleComparison, RulePerformance
 from leastloss.explain.thresholds import DecisionRule, decision_rule
 from leastloss.models.base import Component
 from leastloss.policy.case import Case
 from leastloss.policy.core import PolicyCore, RequirementFigures, column_index
+from leastloss.policy.minimax import ONLY_A_DEVICE, StateRisks, WorstCase
 from leastloss.policy.plans.next_test import TestValues, plan_of, value_tests
+from leastloss.policy.plans.pathway import simulated_pathway
 from leastloss.problem import entries
 from leastloss.problem.limits import check_losses
 from leastloss.theory.belief import Belief
@@ -74,11 +77,21 @@ class Overview(Summary):
     rules : dict of str to RulePerformance, or None
         The `risk`, error rates and `regions` of the rules "maximum_likelihood", "most_probable", "least_loss" and,
         if one was proposed, "cut".
+    equations : tuple of Equation
+        For a few stated normals, the boundary between each `action` and an `other`: as `text`, and as the `terms` of
+        the column that it is `solved_for`.
+    roc : RocCurve or None
+        With two states, the ROC `curve` of the rarer `state`, its `area`, and the point of each of the `rules`.
+    worst_case : WorstCase or None
+        Under `prior = "minimax"`, the policy's `risk` in its worst state and `by_state`, whatever `by` names; the
+        `lower_bound` for any rule; and whether `lots_do_better`, or some `safer_action` does if it is always taken.
     worths : TestValues or None
         For stated likelihoods, the `tests`, `next_test` and `perfect_information` of an `Answer` to an empty case.
     plan : Plan or None
         For a problem with tests, the pathway from what is known for free to the action, as `Answer.plan` has it. With
         two states, its `first_steps` give the `low` and `high` chance between which each `test` or `action` is best.
+        For a learned model it is a small tree fitted to the plan (`is_pathway`), with `notes` on following it and, if
+        fitting measured them, its `held_out_loss` and the `policy_held_out_loss`.
     requirements : dict of str to RequirementFigures
         Each requirement's `price`, the share or total `achieved`, a share's 95% `interval`, and its `cost` per case.
     held_out_loss : float or None
@@ -123,12 +136,23 @@ class Overview(Summary):
     conjunctions: tuple[Conjunction, ...] = ()
     plan: Plan | None = None
     requirements: dict[str, RequirementFigures] = field(default_factory=dict)
+    equations: tuple[Equation, ...] = ()
+    roc: RocCurve | None = None
+    worst_case: WorstCase | None = None
 
 
 def show(
-    policy: PolicyCore, case: Case, by: Sequence[str] | str, cut: object, held_out: tuple[DecisionRule, float] | None
+    policy: PolicyCore,
+    case: Case,
+    by: Sequence[str] | str,
+    cut: object,
+    held_out: tuple[DecisionRule, float] | None,
+    pathway: Plan | None = None,
 ) -> Overview:
-    """Return the policy's overview. `held_out` has the rule and the loss that were found on held-out rows, if any."""
+    """Return the policy's overview.
+
+    `held_out` has the rule and the loss that were found on held-out rows, and `pathway` the tree, if there are any.
+    """
     columns = observed_columns(policy, by)
     figures: dict[str, Any]
     if any(key(policy.columns[each.column].name) not in policy.formula_kinds for each in case.observations):
@@ -139,7 +163,10 @@ def show(
         note = "The losses differ by row" + (remedy if rule.varies else ", but the thresholds do not.")
         figures = {"rule": rule, "notes": (note,)}
     else:
-        figures = _figures(policy, case, columns, cut)
+        figures = _figures(policy, case, columns, cut, pathway)
+    figures.setdefault("plan", pathway)
+    if policy.problem.is_minimax:
+        figures |= {"worst_case": StateRisks(policy).worst_case(), "notes": (str(ONLY_A_DEVICE),)}
     return Overview(
         prior=policy.prior,
         model=policy.model.name,
@@ -163,7 +190,7 @@ def observed_columns(policy: PolicyCore, by: Sequence[str] | str) -> list[int]:
     return list(named or range(len(policy.columns)))
 
 
-def _figures(policy: PolicyCore, case: Case, columns: list[int], cut: object) -> dict[str, Any]:
+def _figures(policy: PolicyCore, case: Case, columns: list[int], cut: object, pathway: Plan | None) -> dict[str, Any]:
     """Return the fields of an `Overview` that depend on the losses, as far as they can be worked out."""
     check_losses((losses := case.losses(needs_conditions=False)).acting, policy.losses.place)
     rule, comparison = decision_rule(policy, losses), RuleComparison(policy, losses, columns)
@@ -182,7 +209,7 @@ def _figures(policy: PolicyCore, case: Case, columns: list[int], cut: object) ->
     if not any(
         find(name, names) for each in policy.problem.requirements.values() if each.where for name in each.where.columns
     ):
-        figures["plan"] = _plan(policy, case, losses, columns)
+        figures["plan"] = _plan(policy, case, losses, columns, pathway)
     if in_conditions := [
         name for formula in policy.problem.conditions for name in formula.columns if find(name, names)
     ]:
@@ -203,17 +230,22 @@ def _figures(policy: PolicyCore, case: Case, columns: list[int], cut: object) ->
         "bayes_risk": rules["least_loss"].risk,
         "standard_error": rules["least_loss"].standard_error,
         "rules": rules,
+        "equations": equations(policy, losses, rule, columns),
+        "roc": comparison.roc(rule.state, rules) if rule.state and columns else None,
         "worths": _worths(policy, case, losses) if is_stated else None,
     }
 
 
-def _plan(policy: PolicyCore, case: Case, losses: LossTable, columns: list[int]) -> Plan | None:
+def _plan(policy: PolicyCore, case: Case, losses: LossTable, columns: list[int], pathway: Plan | None) -> Plan | None:
     """Return the pathway of a case that has had no test. It shows for free those `columns` that no test reveals."""
     untested, free = (
         case.awaiting_tests(policy.prior.probabilities, losses),
         [j for j in columns if not policy.columns[j].is_tested],
     )
-    plan = plan_of(policy, untested, {}, free)
+    if policy.problem.is_stated or not policy.problem.tests:
+        plan = plan_of(policy, untested, {}, free)
+    else:
+        plan = pathway or simulated_pathway(policy, untested)
     return plan and replace(plan, first_steps=first_steps(policy, untested))
 
 

@@ -46,7 +46,10 @@ class PolicyBase:
     states: tuple[str, ...]
     """The classes. There are none if the state is a number."""
     counts: Floats = field(repr=False)
-    """The number of training rows in each state: (n_states,). If the state is a number, that of all rows: (1,)."""
+    """The number of training rows in each state, or for minimax the least favourable prior: (n_states,).
+
+    If the state is a number, it is the number of all rows: (1,).
+    """
     columns: tuple[Column, ...] = field(repr=False)
     """The columns that give evidence."""
     model: ReadsColumns = field(repr=False)

@@ -67,7 +67,7 @@ def read_number_prior(section: object, source: str) -> NumberPrior:
     frozen, plain = frozen_distribution(dict(entry), place)
     if not hasattr(frozen, "pmf"):
         return NumberPrior(name, plain, frozen)
-    (first, last), (low, high) = count_range(frozen), frozen.support()
+    (first, last), (low, high) = count_range(frozen, frozen.median()), frozen.support()
     margin = max(last - first, _LEAST_MARGIN)
     first, last = max(first - margin, low), min(last + margin, high)
     limits.VALUES.check(int(last - first + 1), place)

@@ -144,6 +144,7 @@ Part = Scorecard | Naive | Mixture | Scores | format1.Trees | Networks | format1
 class Model(format1.Model):
     parts: tuple[Part, ...]  # type: ignore[assignment]
     stages: tuple[Stage, ...]
+    corrects_verification: bool
 
 
 class TextScore(Record):
@@ -311,6 +312,26 @@ class Evaluation(format1.Evaluation):
     choice: ChoiceFigures | None
 
 
+class PlanNode(Record):
+    when: str | None
+    share: float
+    test: str | None
+    action: str | None
+    is_repeat: bool
+    branches: tuple["PlanNode", ...]
+
+
+class Pathway(Record):
+    loss: float
+    tree: PlanNode
+    is_best: bool
+    first_steps: tuple[()]
+    is_pathway: bool
+    held_out_loss: float
+    policy_held_out_loss: float
+    notes: tuple[str, ...]
+
+
 class Index(format1.Index):
     problem: dict[Literal[Role, Section, "baseline", "ignore", "model", "calibrate", NewKey], Any]  # type: ignore[assignment]
     model: Model | None
@@ -325,3 +346,4 @@ class Index(format1.Index):
     formula_columns: tuple[format1.Column, ...]
     number_model: QuantityModel | None
     requirements: dict[str, RequirementFigures]
+    pathway: Pathway | None

@@ -27,6 +27,7 @@ from leastloss.training.fit_quantity import QuantityTrainer, check_gives_quantit
 from leastloss.training.fitted import FittedNumberPolicy, FittedPolicy
 from leastloss.training.holdout import Holdout, first_folds
 from leastloss.training.memory import Memory
+from leastloss.training.pathway import measured_pathway
 from leastloss.training.pricing import priced_on_table
 from leastloss.training.stated import stated_policy
 from leastloss.utils import counted, key, progress, quoted
@@ -64,7 +65,8 @@ def fit(problem: ProblemSpec, data: object, reading: Reading, evaluates: bool) -
     evaluation = holdout.summary(policy, measured)
     if is_priced:
         policy, evaluation = _with_prices(policy, evaluation, measured.leading.losses.at_prices(prices))
-    return replace(policy, evaluation=replace(evaluation, sampling=trainer.sampling_note))
+    pathway = measured_pathway(policy, measured.leading, trainer.dataset.expansion)
+    return replace(policy, evaluation=replace(evaluation, sampling=trainer.sampling_note), pathway=pathway)
 
 
 def holdout_of(trainer: BaseTrainer, policy: FittedPolicy) -> Holdout:

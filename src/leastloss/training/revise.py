@@ -90,6 +90,11 @@ def revise(
     check_no_refit(old, problem)
     if prior_from is not None and problem.number:
         problem.check_has_no_numbers("--prior-from")
+    if prior_from is not None and problem.is_minimax:
+        raise InputError(
+            "conflict",
+            '{place} is "minimax", which takes no account of rates. To estimate them, state a [prior] first.',
+        ).format(place=problem.place("prior"))
     if prior_from is not None:
         reader = stated_policy(problem) if problem.is_stated else old
         population = read_rows(reader, prior_from, reading)
@@ -113,6 +118,8 @@ def revise(
         raise InputError("missing", "{place} needs rows to set the new price. Add --on DATA.").format(
             place=problem.place("[require]" if problem.requirements else "[review] capacity")
         )
+    if changed or (problem.has_prices and table is not None):  # the pathway was fitted to the old losses and prices
+        new = replace(new, pathway=None)
     return new, Revision(
         changed_keys=changed,
         prior=dict(new.prior) if new.states else {},

@@ -97,7 +97,7 @@ class _Batch:
             # Where a loss is not convex, no price may give the best numbers. So wide moves are tried, and then finer.
             is_convex, reach = (highs - lows <= (step or 0) * (1 + 1e-9)).all(), np.fmax(np.abs(actions), highs - lows)
             tolerance = _ROUNDED_WITHIN * loss / self.count * (1 if is_convex else 1000)
-            choose = partial(few.best_of, room + slack, tolerance, scales)
+            choose = partial(few.best_of, room + slack, tolerance, mix.prices, scales)
             actions = choose(np.vstack([actions, *near, *(() if is_convex else [actions + reach * _SIDES])]))
             for finer in () if is_convex else (8, 64):
                 actions = choose(np.vstack([actions, actions + np.maximum(reach / finer, 8 * (step or 0)) * _SIDES]))
@@ -123,15 +123,18 @@ class _FewRows:
         options = self.blocks.map_reduce(partial(_placed, self.policy, self.rows, actions))
         return options[0], options[1:] * self.weights
 
-    def best_of(self, room: Floats, tolerance: float, penalties: Floats, actions: Floats) -> Floats:
+    def best_of(self, room: Floats, tolerance: float, prices: Floats, penalties: Floats, actions: Floats) -> Floats:
         """Return the one of each row's actions, (n, n_rows), that `best_options` takes. The first wins a tie."""
         menu, terms = self.terms(actions)
         losses = np.where(np.isnan(terms).any(axis=0), np.inf, terms[0])
         losses[0] -= tolerance
         is_earlier = np.tri(len(menu), k=-1, dtype=bool)[:, :, None]
         losses[((menu[:, None] == menu) & is_earlier).any(axis=1)] = np.inf  # repeats would only slow the solver
-        shares = best_options(losses - losses.min(axis=0), np.nan_to_num(terms[1:]), room, tolerance, penalties)
-        return np.asarray(menu[shares.argmax(axis=0), np.arange(len(self.rows))])
+        uses, start = np.nan_to_num(terms[1:]), np.zeros(len(self.rows), np.int64)
+        losses -= losses.min(axis=0)
+        usual = max(float(np.median(losses.max(axis=0, where=np.isfinite(losses), initial=0))), tolerance)
+        best = best_options(losses, uses, room, prices, penalties, start, usual, tolerance)
+        return np.asarray(menu[best, np.arange(len(self.rows))])
 
     def fitted(self, actions: Floats, spreads: Floats, room: Floats, mix: PriceMix) -> Floats:
         """Return the actions moved by Newton's method to use up the `room` in each total that has a price.

@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 
 from leastloss.explain.quantity.plot import CasePlot
 from leastloss.io.write import AnyPath
-from leastloss.report.figures.regions import COLOURS, save_figure, style
+from leastloss.report.figures.panels import save_figure
+from leastloss.report.figures.regions import COLOURS, style
 from leastloss.report.formatting import escape_controls, loss_or_gain, number
 
 _MOST_NAMES = 15
