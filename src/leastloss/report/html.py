@@ -84,7 +84,7 @@ def _policy_context(policy: Policy, evaluation: Evaluation | None) -> dict[str, 
     if (problem := policy.problem).has_numbers:
         rule, choice = decision_rule(policy, None), problem.choice and problem.choice.written[problem.choice.name]
         unpriced = {name: RequirementFigures(each.written, None, None) for name, each in problem.requirements.items()}
-        figures = {"bayes_risk": None, "requirements": unpriced | policy.requirements}
+        figures = dict.fromkeys(("bayes_risk", "worst_case", "plan")) | {"requirements": unpriced | policy.requirements}
         context = {"policy": policy, "evaluation": None, "overview": figures, "rule": rule, "notes": policy.notes}
         return context | {"choice": choice, "number": problem.number}
     overview = policy.show()

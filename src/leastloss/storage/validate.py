@@ -38,7 +38,7 @@ def is_sound(policy: FittedPolicy) -> bool:
         and 0 < policy.tie_share <= 1
         and (policy.problem.is_stated or not policy.lacks_prices)
         and _are_sound_requirements(policy.requirements, policy)
-        and len(policy.counts) == len(policy.states)
+        and len(policy.counts) == (1 if policy.problem.number else len(policy.states))
         and (not policy.problem.is_minimax or bool(((policy.counts > 0) & (policy.counts <= 1)).all()))
         and (policy.seen_rows is None or all((k.hashes[1:] >= k.hashes[:-1]).all() for k in policy.seen_rows.keys))
         and (policy.memory is None or _is_sound_memory(policy.memory, policy))
@@ -63,7 +63,7 @@ def _is_sound_number_model(policy: FittedPolicy, model: QuantityModel) -> bool:
     return (
         policy.problem.number is not None
         and gives_quantities(policy.problem.model_spec)
-        and (policy.states, len(policy.counts), policy.memory) == ((), 1, None)
+        and (policy.states, policy.memory) == ((), None)
         and _has_sound_inputs(policy)
         and model.is_valid(policy.columns)
     )
