@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from leastloss.batch import decisions
 from leastloss.batch.mismatch import check_stream
@@ -29,7 +29,7 @@ from leastloss.problem.toml import read_keys
 from leastloss.storage import archive
 from leastloss.tables import Reading
 from leastloss.training import incremental
-from leastloss.training.fitted import FittedPolicy
+from leastloss.training.fitted import FittedNumberPolicy, FittedPolicy
 from leastloss.training.incremental import Update
 from leastloss.training.revise import Revision, revise
 from leastloss.training.stated import stated_policy
@@ -55,12 +55,16 @@ class Problem(ProblemSpec):
     loss, gain : mapping or Loss, optional
         One of the two, as `{action: {state: amount}}` or `{action: amount}`. An amount is a number, or an SQL
         formula over the row. By default the actions are the states, and each error costs 1.
+    choose : mapping, optional
+        In place of those, the name of a number to choose, with its `loss` or `gain`, or else `too_low` and `too_high`;
+        and optionally its `min`, `max` and `step`. The state is a number if a loss reads it.
     realised : mapping, optional
         Shaped like `loss` or `gain`: what each action really cost, from columns that are known only afterwards. Only
         evaluation reads it.
     prior : mapping or "minimax", optional
         The real rate of each state. By default, the rates in the training rows. With stated likelihoods, "minimax"
-        finds the least favourable prior, whose rule loses least in its worst state.
+        finds the least favourable prior, whose rule loses least in its worst state. Or else the name of a state that
+        is a number, with its `family` and parameters, or its `values` and their `chances`.
     review : mapping, optional
         Adds the action "review", with its `cost` and, optionally, its `accuracy` and its `capacity` as a share.
     rules : mapping, optional
@@ -84,7 +88,8 @@ class Problem(ProblemSpec):
         For a number column, the state that higher values must favour.
     likelihood : mapping, optional
         For each observation and state, the chance of each outcome, a study's `{"counts": {outcome: count}}`, or a
-        family of distributions.
+        family of distributions. If the state is a number, there is one entry for all states, and its amounts are
+        formulas of that number.
     repeats : mapping, optional
         For an observation, the chance that a repeat merely copies the first result.
     tests : mapping, optional
@@ -140,7 +145,7 @@ class Problem(ProblemSpec):
         """
         from leastloss.training.fit import fit
 
-        return Policy._of(fit(self, *_rows(data, reading), evaluate))
+        return _public(fit(self, *_rows(data, reading), evaluate))
 
     def compare(self, data: object, *, reading: Reading | None = None) -> "Comparison":
         """Return each model's held-out loss on the same rows, under this problem's losses.
@@ -170,7 +175,7 @@ class Problem(ProblemSpec):
         >>> policy.ask({"scan": "positive"}).posterior
         Belief({'ill': 0.333333, 'well': 0.666667})
         """
-        return Policy._of(stated_policy(self))
+        return _public(stated_policy(self))
 
 
 @dataclass(frozen=True, eq=False)
@@ -293,10 +298,14 @@ class Policy(FittedPolicy):
         >>> summary.rows, summary.undecided, summary.unlike_training
         (1000, 0, {})
         """
+        if _is_spark(data):
+            from leastloss.backends import spark
+
+            data = spark.pinned(self, cast(Any, data))
         return decisions.summarise(self, stream_rows(self, *_rows(data, reading)))
 
     def ask(self, values: Given = (), *, reading: Reading | None = None) -> Answer:
-        """Return the decision for one case, with its working.
+        """Return the decision for one case, with its working. With numbers, it is a `NumberAnswer`.
 
         Parameters
         ----------
@@ -311,10 +320,17 @@ class Policy(FittedPolicy):
         >>> ll.Policy.load("credit.policy").ask({"age": 21, "duration_months": 48}).action
         'decline'
         """
-        return ask(self, read_case(self, self._case_parser, values, _checked(reading, "reading", Reading)))
+        case = read_case(self, self._case_parser, values, _checked(reading, "reading", Reading))
+        if self.problem.has_numbers:
+            from leastloss.explain.quantity.answer import ask_number
+
+            return cast(Answer, ask_number(self, case))
+        return ask(self, case)
 
     def show(self, values: Given = (), *, by: Sequence[str] | str = (), cut: float | str | None = None) -> Overview:
         """Return the policy's rule and, where they can be worked out, its decision regions and risk.
+
+        It is a `NumberOverview` if the state or the action is a number.
 
         Parameters
         ----------
@@ -330,6 +346,12 @@ class Policy(FittedPolicy):
         >>> [(span.action, round(span.high, 3)) for span in ll.Policy.load("credit.policy").show().rule.spans]
         [('approve', 0.167), ('decline', 1.0)]
         """
+        if self.problem.has_numbers:
+            from leastloss.explain.quantity.overview import show_number
+
+            if by or cut is not None:
+                self.problem.check_has_no_numbers("--by" if by else "--cut")
+            return cast(Overview, show_number(self, read_case(self, self._case_parser, values)))
         held_out = (self.evaluation.rule, self.evaluation.loss) if self.evaluation else None
         return show(self, read_case(self, self._case_parser, values), by, cut, held_out, self.pathway)
 
@@ -429,6 +451,8 @@ class Policy(FittedPolicy):
         100
         """
         changed, accepted = _checked(problem, "problem", Problem), entries.names(accept_shift, "accept_shift")
+        for each in filter(None, (self.problem, changed)):
+            each.check_has_no_numbers("learn")
         return _changed(*incremental.learn(self, changed, *_rows(data, reading), accepted))
 
     def forget(self, data: object, *, reading: Reading | None = None) -> "Policy":
@@ -446,6 +470,7 @@ class Policy(FittedPolicy):
         >>> policy.forget(loans[:10]).last_change.forgotten
         10
         """
+        self.problem.check_has_no_numbers("forget")
         return _changed(*incremental.forget(self, *_rows(data, reading)))
 
     def merge(self, *others: "Policy") -> "Policy":
@@ -462,6 +487,9 @@ class Policy(FittedPolicy):
         >>> problem.fit(loans[:850]).merge(problem.fit(loans[850:])).last_change.counts
         {'bad': 300.0, 'good': 700.0}
         """
+        for each in (self, *others):
+            if isinstance(each, Policy):
+                each.problem.check_has_no_numbers("merge")
         return _changed(*incremental.merge([self, *others]))
 
     def save(self, path: AnyPath) -> None:
@@ -491,7 +519,7 @@ class Policy(FittedPolicy):
         >>> ll.Policy.load("credit.policy").problem.state
         'credit_risk'
         """
-        return Policy._of(archive.load(path, Problem))
+        return _public(archive.load(path, Problem))
 
     @staticmethod
     def update(path: AnyPath, change: Callable[["Policy"], "Policy"]) -> "Policy":
@@ -521,6 +549,16 @@ class Policy(FittedPolicy):
         return CaseParser(self)
 
 
+@dataclass(frozen=True, eq=False)
+class NumberPolicy(FittedNumberPolicy, Policy):  # type: ignore[misc]
+    """A `Policy` whose state is a number."""
+
+
+def _public(policy: FittedPolicy, **others: Any) -> Policy:
+    """Return a policy with the public methods."""
+    return (NumberPolicy if isinstance(policy, FittedNumberPolicy) else Policy)._of(policy, **others)
+
+
 def _checked(value: Argument | None, name: str, expected: type[Argument]) -> Argument | None:
     """Return an optional argument, and refuse one of another class, such as a path or a dict in its place."""
     if value is not None and not isinstance(value, expected):
@@ -548,4 +586,4 @@ def _rows(data: object, reading: Reading | None) -> tuple[object, Reading]:
 def _changed(policy: FittedPolicy, change: Revision | Update) -> Policy:
     if isinstance(change, Update) and change.refit_due:
         warnings.warn(change.notes[-1], stacklevel=3)
-    return Policy._of(policy, last_change=change)
+    return _public(policy, last_change=change)

@@ -59,6 +59,14 @@ def test_spark_fits_naive_as_it_is_fitted_locally_though_tasks_fail(rows, flaky,
     )
 
 
+def test_spark_fits_and_evaluates_a_number_as_is_done_locally(spark):
+    x, noise = np.random.default_rng(0).normal(size=(2, 600))
+    local, problem = pd.DataFrame({"x": x, "y": 50 + 9 * x + noise}), ll.Problem("y", columns={"y": "number"})
+    actual, expected = (problem.fit(each) for each in (spark.createDataFrame(local[:400]), local[:400]))
+    assert actual.evaluation.loss == pytest.approx(expected.evaluation.loss)
+    assert actual.evaluate(spark.createDataFrame(local)).loss == pytest.approx(expected.evaluate(local[400:]).loss)
+
+
 def test_spark_fits_a_scorecard_by_passes(rows, frame, make_loans, loan_keys, monkeypatch):
     problem = ll.Problem(**loan_keys | {"ignore": ["truth", "text"]})
     later = make_loans(40_000, seed=3).rename(columns={"amount": "금액.`x`"})
@@ -163,3 +171,17 @@ def test_spark_columns_that_cannot_be_read_stop_only_their_use(spark):
     assert [(row.action, row.wait.days) for row in decided] == [(row.s, 3) for row in decided]
     with pytest.raises(ll.InputError, match="column 'term' is of type 'interval year to month'"):
         policy.decide(frame, keep=["term"])
+
+
+def test_spark_chooses_numbers_within_a_total_though_rows_are_shuffled(spark):
+    rows = pd.DataFrame({"shop": np.arange(300), "seen": np.arange(300) % 11})
+    policy = ll.Problem(
+        prior={"demand": {"family": "gamma", "a": 3, "scale": 2}},
+        likelihood={"seen": {"family": "poisson", "mean": "demand"}},
+        choose={"stock": {"gain": "10 * LEAST(stock, demand) - 4 * stock", "min": 0, "step": 1}},
+        require={"shelf": {"total": "stock", "at_most": 1000}},
+        id="shop",
+    ).policy()
+    actual, expected = policy.decide(spark.createDataFrame(rows).repartition(3)).toPandas(), policy.decide(rows)
+    assert actual.action.sum() == 1000
+    assert actual.expected_gain.sum() == pytest.approx(expected.expected_gain.sum())

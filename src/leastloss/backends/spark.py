@@ -20,7 +20,7 @@ from leastloss.io.arrow import OpaqueCells
 from leastloss.io.frames import frame_chunk
 from leastloss.io.stream import Block, Stream
 from leastloss.policy.constraints import BatchLimits
-from leastloss.policy.core import PolicyCore
+from leastloss.policy.core import PolicyBase
 from leastloss.policy.reading import preparation, read_rows
 from leastloss.tables import Reading, Table
 from leastloss.utils import Blocks, InputError, add, key
@@ -92,7 +92,7 @@ def stream(data: "DataFrame", reading: Reading) -> Stream:
 
 
 def decide(
-    policy: PolicyCore, data: "DataFrame", extras: decisions.Extras, reading: Reading, accepted: Sequence[str]
+    policy: PolicyBase, data: "DataFrame", extras: decisions.Extras, reading: Reading, accepted: Sequence[str]
 ) -> Any:
     """Return a Spark frame with a decision for each row. It is lazy, as Spark's own steps are.
 
@@ -114,11 +114,19 @@ def decide(
         for j, dtype in enumerate(sample.dtypes)
     ]
     schema = StructType([StructField(f"c{j}", each) for j, each in enumerate(types)])
-    inputs = _numbered(data).select([f"c{j}" for j in used])
+    inputs = pinned(policy, _numbered(data).select([f"c{j}" for j in used]))
     rows = stream(inputs.toDF(*names), reading).map(preparation(policy))
     check_stream(policy, rows, accepted)
     work = partial(_decided, policy.core, names, reading, extras, copied, decisions.batch_limits(policy, rows))
     return inputs.mapInArrow(work, schema).toDF(*sample.columns)
+
+
+def pinned(policy: PolicyBase, frame: "DataFrame") -> "DataFrame":
+    """Return the frame with its rows held in one order, if the policy has totals.
+
+    Meeting those settles some rows by their places, and after a shuffle each pass may get the rows in another order.
+    """
+    return frame.localCheckpoint() if policy.problem.totals else frame
 
 
 def _numbered(frame: "DataFrame") -> "DataFrame":
@@ -178,12 +186,12 @@ def _partition() -> int:
 
 
 def _decided(
-    policy: PolicyCore,
+    policy: PolicyBase,
     names: Sequence[str],
     reading: Reading,
     extras: decisions.Extras,
     copied: dict[int, int],
-    limits: BatchLimits | None,
+    limits: decisions.Limits,
     batches: Batches,
 ) -> Iterator["RecordBatch"]:
     """Yield the decisions for one partition, as Arrow batches.

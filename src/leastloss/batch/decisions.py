@@ -3,32 +3,37 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, cast
 
 import numpy as np
 import polars as pl
 
+from leastloss.batch.columns import enum_column, float_column, rule_column
 from leastloss.batch.mismatch import check_sample, check_stream
-from leastloss.batch.summary import BatchSummary, BatchTotals
+from leastloss.batch.summary import BatchSummary, BatchTotals, uses_of
 from leastloss.explain.reasons import find_reasons
 from leastloss.io.stream import Block, Stream
 from leastloss.io.write import AnyPath, is_atomic, write_tables
 from leastloss.jit import threads
 from leastloss.policy.constraints import BatchLimits, row_options
-from leastloss.policy.core import PolicyCore, batch_weights
+from leastloss.policy.core import PolicyBase, PolicyCore, batch_weights
 from leastloss.policy.decide import Decisions, decide_table
 from leastloss.policy.intervals import intervals_by_row
 from leastloss.policy.losses import check_priced
 from leastloss.policy.plans.cases import Cases, failed_tests, panels
 from leastloss.policy.plans.next_test import next_tests
-from leastloss.policy.rules import rules_applied
 from leastloss.problem.limits import FLOATS_AT_ONCE
 from leastloss.problem.sections import STOP
 from leastloss.tables import Features, RowNotes, Table
 from leastloss.theory.constraints.allocation import RowOptions
 from leastloss.theory.loss_table import LossTable
-from leastloss.utils import Flags, Floats, InputError, Ints, LocalBlocks, Message, add, find, patterns, progress
+from leastloss.utils import Floats, InputError, LocalBlocks, Message, add, find, progress
 
+if TYPE_CHECKING:
+    from leastloss.policy.quantity.totals import NumberLimits
+
+Limits: TypeAlias = "BatchLimits | NumberLimits | None"
+"""How a batch is held to its totals and to review's capacity."""
 _MOST_REASONS = 100
 _BLOCK_ROWS = 2048
 
@@ -41,12 +46,10 @@ class Extras(NamedTuple):
     intervals: bool = False
 
 
-def decide_block(
-    policy: PolicyCore, block: Block, extras: Extras, limits: BatchLimits | None
-) -> tuple[pl.DataFrame, LossTable]:
-    """Return a frame with the decision for each row of one block, after its id and the columns to keep; and its losses.
+def decide_block(policy: PolicyBase, block: Block, extras: Extras, limits: Limits) -> tuple[pl.DataFrame, Floats]:
+    """Return a frame with the decision for each row of one block, after its id and the columns to keep.
 
-    Without `limits`, the block is a batch of its own.
+    With it come its `BatchTotals.uses`. Without `limits`, the block is a batch of its own.
     """
     check_priced(policy)
     keep, reasons, intervals = extras
@@ -54,7 +57,28 @@ def decide_block(
         raise InputError("bad_value", "reasons is {reasons!r}. Give a whole number from 0 to {limit}.").format(
             reasons=reasons, limit=_MOST_REASONS
         )
-    table, copied, sign = block.table, _copied_columns(policy, block, keep), policy.losses.sign
+    table, copied = block.table, _copied_columns(policy, block, keep)
+    if policy.problem.has_numbers:
+        from leastloss.batch.quantities import number_columns
+
+        if intervals:
+            policy.problem.check_has_no_numbers("--intervals")
+        added, uses = number_columns(policy, block, limits, reasons)
+    else:
+        added, uses = _class_columns(cast(PolicyCore, policy), block, extras, cast(BatchLimits | None, limits))
+    for series in copied:
+        if find(series.name, (each.name for each in added)):
+            raise InputError("duplicate", "{source}: the decisions have a column {name!r} too. Rename yours.").format(
+                source=table.source, name=series.name
+            )
+    return pl.DataFrame([*copied, *added]), uses
+
+
+def _class_columns(
+    policy: PolicyCore, block: Block, extras: Extras, limits: BatchLimits | None
+) -> tuple[list[pl.Series], Floats]:
+    """Return a block's columns from the action on, and its `BatchTotals.uses`, for classes and named actions."""
+    (_, reasons, intervals), table, sign = extras, block.table, policy.losses.sign
     decided, losses, notes = decide_table(policy, table)
     if policy.problem.capacity is not None or policy.problem.totals:
         options = _options(policy, block, decided, losses)
@@ -63,24 +87,22 @@ def decide_block(
     advice = _advice(policy, table, decided, losses, notes, reasons) if reasons or policy.problem.tests else ()
     expected = decided.expected_loss if sign > 0 else 0.0 - decided.expected_loss
     added = [
-        _enum_column("action", policy.actions, decided.actions),
-        _float_column("expected_loss" if sign > 0 else "expected_gain", expected),
-        _float_column("margin", decided.margins),
-        *(_float_column(f"p_{state}", p) for state, p in zip(policy.states, decided.posterior, strict=True)),
+        enum_column("action", policy.actions, decided.actions),
+        float_column("expected_loss" if sign > 0 else "expected_gain", expected),
+        float_column("margin", decided.margins),
+        *(float_column(f"p_{state}", p) for state, p in zip(policy.states, decided.posterior, strict=True)),
         *(_interval_columns(policy, table, decided) if intervals else ()),
-        *([_rule_column(policy, losses.permissions.rules & ~notes.rejected)] if losses.permissions else ()),
+        *([rule_column(policy, losses.permissions.rules & ~notes.rejected)] if losses.permissions else ()),
         notes.series(),
         *advice,
     ]
-    for series in copied:
-        if find(series.name, (each.name for each in added)):
-            raise InputError("duplicate", "{source}: the decisions have a column {name!r} too. Rename yours.").format(
-                source=table.source, name=series.name
-            )
-    return pl.DataFrame([*copied, *added]), losses
+    if not losses.constraints:
+        return added, np.zeros((0, 3))
+    weights = batch_weights(policy, table)
+    return added, uses_of(losses, decided.actions, np.nan_to_num(decided.posterior) * weights, weights)
 
 
-def frame(policy: PolicyCore, whole: Stream, extras: Extras) -> pl.DataFrame:
+def frame(policy: PolicyBase, whole: Stream, extras: Extras) -> pl.DataFrame:
     """Return the decisions for rows in memory. Where each has a large table of losses, take some at a time."""
     stream = whole.split(policy.rows_at_once) if policy.formulas else whole
     decide = partial(decide_block, policy, extras=extras, limits=batch_limits(policy, stream))
@@ -89,7 +111,7 @@ def frame(policy: PolicyCore, whole: Stream, extras: Extras) -> pl.DataFrame:
 
 
 def write(
-    policy: PolicyCore, stream: Stream, extras: Extras, output: AnyPath | None, accepted: Sequence[str]
+    policy: PolicyBase, stream: Stream, extras: Extras, output: AnyPath | None, accepted: Sequence[str]
 ) -> BatchSummary:
     """Write the decisions a block at a time, and return their summary.
 
@@ -104,8 +126,8 @@ def write(
     def frames() -> Iterator[pl.DataFrame]:
         """Yield each block's decisions, and add them to the running total, which is the only item of `totals`."""
         for block in blocks.each():
-            decided, losses = decide_block(policy, block, extras, limits)
-            totals[:] = [reduce(add, [*totals, BatchTotals.of(policy, block.table, decided, losses)])]
+            decided, uses = decide_block(policy, block, extras, limits)
+            totals[:] = [reduce(add, [*totals, BatchTotals.of(policy, block.table, decided, uses)])]
             yield decided
         check_sample(policy, totals[0].sample, stream.head.source, accepted)
 
@@ -113,16 +135,16 @@ def write(
     return totals[0].summary(policy)
 
 
-def summarise(policy: PolicyCore, stream: Stream) -> BatchSummary:
+def summarise(policy: PolicyBase, stream: Stream) -> BatchSummary:
     """Return the summary of the decisions for these rows, and keep none of them."""
     return stream.blocks.map_reduce(partial(_block_totals, policy.core, batch_limits(policy, stream))).summary(policy)
 
 
-def _block_totals(policy: PolicyCore, limits: BatchLimits | None, block: Block) -> BatchTotals:
+def _block_totals(policy: PolicyBase, limits: Limits, block: Block) -> BatchTotals:
     return BatchTotals.of(policy, block.table, *decide_block(policy, block, Extras(), limits))
 
 
-def batch_limits(policy: PolicyCore, stream: Stream) -> BatchLimits | None:
+def batch_limits(policy: PolicyBase, stream: Stream) -> Limits:
     """Return how the batch is held to its limits, or None if it has none, or only one block, which finds its own.
 
     On a cluster that takes many passes, so there review alone keeps to its price.
@@ -131,7 +153,11 @@ def batch_limits(policy: PolicyCore, stream: Stream) -> BatchLimits | None:
         return None
     if not policy.problem.totals and not isinstance(stream.blocks, LocalBlocks):
         return BatchLimits()
-    core = policy.core
+    if policy.problem.has_numbers:
+        from leastloss.batch.quantities import number_limits
+
+        return number_limits(policy, stream)
+    core = cast(PolicyCore, policy.core)
     options = stream.blocks.map(lambda block: _options(core, block, *decide_table(core, block.table)[:2]))
     return BatchLimits.of(policy, options, stream.head.source)
 
@@ -149,7 +175,7 @@ def _interval_columns(policy: PolicyCore, table: Table, decided: Decisions) -> l
             "duplicate", "The column {name!r} would hold both a chance and an end of an interval. Rename that state."
         ).format(name=taken[0])
     ends = intervals_by_row(policy, Features.read(table, policy.columns), decided.posterior)
-    return list(map(_float_column, names, ends.reshape(len(names), -1)))
+    return list(map(float_column, names, ends.reshape(len(names), -1)))
 
 
 def _advice(
@@ -177,34 +203,15 @@ def _advice(
         is_repeat = (test_codes == index) & ~np.isnan(cases.features.cells[panel]).all(axis=0) & (not tests[name].once)
         notes.add(np.flatnonzero(is_repeat), f"the next test, {name}, is a repeat")
     columns = [pl.Series(f"reason_{rank}", each.tolist(), pl.String) for rank, each in enumerate(texts, 1)]
-    return [_enum_column("next_test", [*tests, STOP], test_codes), *columns] if tests else columns
-
-
-def _rule_column(policy: PolicyCore, applied: Flags) -> pl.Series:
-    """Return the column that names the rules which applied to each row, given them as (n_rules, n_rows)."""
-    codes, names = np.zeros(applied.shape[1], int), list[str | None]()
-    for pattern, rows in patterns(applied):
-        codes[rows] = len(names)
-        names.append(rules_applied(policy, pattern))
-    return pl.Series("rule", names, pl.String).gather(codes)
+    return [enum_column("next_test", [*tests, STOP], test_codes), *columns] if tests else columns
 
 
 def _texts(table: Table, name: str) -> list[str]:
     return table.texts(name).to_list()
 
 
-def _copied_columns(policy: PolicyCore, block: Block, keep: Sequence[str]) -> list[pl.Series]:
+def _copied_columns(policy: PolicyBase, block: Block, keep: Sequence[str]) -> list[pl.Series]:
     """Return the id column, or else the rows' numbers, and then the columns to keep."""
     table, name = block.table, policy.problem.id or block.table.id
     first = table.series(name) if name else pl.Series("row", np.arange(block.first + 1, block.first + len(table) + 1))
     return list({series.name: series for series in (first, *map(table.series, keep))}.values())
-
-
-def _enum_column(name: str, labels: Sequence[str], codes: Ints) -> pl.Series:
-    """Return a column with the label of each code (n_rows,), and null for -1."""
-    return pl.Series(name, labels, pl.Enum(labels)).gather(pl.Series(codes).replace(-1, None))
-
-
-def _float_column(name: str, numbers: Floats) -> pl.Series:
-    """Return a column of these numbers (n_rows,), with null for NaN."""
-    return pl.Series(name, numbers, nan_to_null=True)

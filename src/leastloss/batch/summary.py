@@ -7,15 +7,15 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from leastloss.batch.drift import describe_shift, find_shifts
+from leastloss.batch.drift import Shift, describe_shift, find_shifts
 from leastloss.batch.mismatch import mismatches
 from leastloss.batch.sample import BatchSample, watched
-from leastloss.policy.core import PolicyCore, RequirementFigures, batch_weights
+from leastloss.policy.core import PolicyBase, RequirementFigures, batch_weights
 from leastloss.policy.minimax import ONLY_A_DEVICE
 from leastloss.problem.sections import STOP
-from leastloss.tables import CountAndFirst, Table
+from leastloss.tables import Clock, CountAndFirst, Table
 from leastloss.theory.loss_table import LossTable
-from leastloss.utils import Additive, Floats, Ints, Summary
+from leastloss.utils import Additive, Floats, Ints, Summary, key
 
 _USUAL_WITHIN = 1.5
 
@@ -31,7 +31,7 @@ class BatchSummary(Summary):
     cases : float
         The number of cases that they stand for: their total weight. Without weights, it is `rows`.
     actions : dict[str, float]
-        The number of cases that get each action.
+        The number of cases that get each action. If the action is a number, its sum over the cases, under its name.
     expected_loss : float
         The total expected loss of the cases that have an action.
     undecided : int
@@ -64,13 +64,18 @@ class BatchSummary(Summary):
 
 
 @dataclass(frozen=True)
+class ChoiceSummary(BatchSummary):
+    """The summary of a batch whose actions are numbers."""
+
+
+@dataclass(frozen=True)
 class BatchTotals(Additive):
     """Totals for one or more blocks of decisions; combine with `+`."""
 
     rows: int
     cases: float
     actions: Floats
-    """The weight that gets each action: (n_actions,)."""
+    """The weight that gets each action, or the sum of a number that is chosen: (n_actions,)."""
     expected_loss: float
     undecided: CountAndFirst
     noted: int
@@ -83,31 +88,35 @@ class BatchTotals(Additive):
     """For each requirement, what is used of it, the most that could be, and its price × rows: (n_requirements, 3)."""
 
     @classmethod
-    def of(cls, policy: PolicyCore, table: Table, decided: pl.DataFrame, priced: LossTable) -> Self:
-        """Return the totals of one block, from its table, its frame of decisions and their priced losses."""
+    def of(cls, policy: PolicyBase, table: Table, decided: pl.DataFrame, uses: Floats) -> Self:
+        """Return the totals of one block, from its table, its frame of decisions and their `uses`."""
         sign, undecided = policy.losses.sign, decided["action"].is_null().arg_true()
         first = (undecided[0], decided["note"][undecided[0]]) if len(undecided) else (0, "")
         weights, losses = batch_weights(policy, table), decided["expected_loss" if sign > 0 else "expected_gain"]
         return cls(
             len(table),
             float(weights.sum()),
-            _totals(decided["action"], len(policy.actions), weights),
+            np.array([(decided["action"] * pl.Series(weights)).sum()], float)
+            if policy.problem.choice
+            else _totals(decided["action"], len(policy.actions), weights),
             sign * float((losses * pl.Series(weights)).sum()),
             CountAndFirst.of(table, len(undecided), *first),
             decided["note"].count(),
             _totals(decided["next_test"], len(tests) + 1, weights) if (tests := policy.problem.tests) else np.zeros(1),
             BatchSample.of(policy, table, decided["note"]),
             Counter(table.notes),
-            _uses(policy, decided, priced, weights),
+            uses,
         )
 
-    def summary(self, policy: PolicyCore) -> BatchSummary:
+    def summary(self, policy: PolicyBase) -> BatchSummary:
         """Return the summary of a batch that has these totals."""
         tests, undecided = policy.problem.tests, self.undecided
         shifts = find_shifts(watched(policy), self.sample, float(policy.counts.sum()), policy.weights_are_counts)
+        # The model of a number reads the rows' own date, and every new row is later than training's.
+        shifts = [s for s in shifts if not (policy.problem.number and _is_later(s, policy.clock))]
         gross = {name: f"it {how}" for name, how in mismatches(policy, self.sample)}
         first = [f"The first row with no action is {undecided.place}: {undecided.reason}."] if undecided.count else []
-        return BatchSummary(
+        return (ChoiceSummary if policy.problem.choice else BatchSummary)(
             rows=self.rows,
             cases=_plain(self.cases),
             actions=dict(zip(policy.actions, map(_plain, self.actions), strict=True)),
@@ -132,23 +141,19 @@ class BatchTotals(Additive):
         )
 
 
-def _size_notes(policy: PolicyCore, rows: int) -> list[str]:
+def _size_notes(policy: PolicyBase, rows: int) -> list[str]:
     """Return a note if the batch is far from the size that the totals are meant for."""
     usual = policy.problem.batch
     note = f"This batch has {rows:,} rows, and a usual one {usual or 0:,}. The totals hold for all its rows together."
     return [note] if usual and not usual / _USUAL_WITHIN <= rows <= usual * _USUAL_WITHIN else []
 
 
-def _uses(policy: PolicyCore, decided: pl.DataFrame, losses: LossTable, weights: Floats) -> Floats:
-    """Return `BatchTotals.uses` for one block."""
-    if not losses.constraints:
-        return np.zeros((0, 3))
-    actions = _codes(decided["action"])
-    masses = decided.select(decided[f"p_{state}"] for state in policy.states).fill_null(0).to_numpy().T * weights
+def uses_of(losses: LossTable, actions: Ints, masses: Floats, weights: Floats) -> Floats:
+    """Return `BatchTotals.uses` for rows with these priced losses and actions. See `Constraint.at_stake`."""
     stakes = [(each, each.at_stake(masses, (actions >= 0) * weights)) for each in losses.constraints]
     return np.array(
         [(stake @ each.penalised[actions], stake.sum(), each.price * len(actions)) for each, stake in stakes]
-    )
+    ).reshape(-1, 3)
 
 
 def _codes(choices: pl.Series) -> Ints:
@@ -163,3 +168,9 @@ def _totals(choices: pl.Series, size: int, weights: Floats) -> Floats:
 def _plain(count: float) -> float:
     """Return a count as an integer if it is whole, as JSON then writes it."""
     return int(count) if float(count).is_integer() else float(count)
+
+
+def _is_later(shift: Shift, clock: Clock | None) -> bool:
+    """Return whether a shift is only that fewer rows are early by the clock."""
+    is_of_clock = clock is not None and key(shift.column.name) == key(clock.name)
+    return is_of_clock and not np.isnan(shift.cell) and shift.share < shift.training_share

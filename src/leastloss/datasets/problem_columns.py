@@ -6,8 +6,8 @@ from dataclasses import replace
 from leastloss.datasets.labelled import LabelledRows
 from leastloss.datasets.outline import ColumnOptions
 from leastloss.datasets.sampling import Dataset, check_present, evidence_names
+from leastloss.formulas.expression import PartialEvaluator
 from leastloss.formulas.formula import formula_kinds, measured_columns
-from leastloss.formulas.numpy_backend import NumpyEvaluator
 from leastloss.models.registry import ModelSpec
 from leastloss.problem import entries
 from leastloss.problem.spec import ProblemSpec
@@ -23,7 +23,7 @@ def column_options(problem: ProblemSpec, sample: LabelledRows, specs: Sequence[M
         return [found for name in names if name and (found := table.find(name))]
 
     kinds = {table.find(name) or name: kind for name, kind in problem.columns.items()}
-    scores = _scored_states(problem, sample.states) if any(spec.reads_scores for spec in specs) else {}
+    scores = _scored_states(problem, sample) if any(spec.reads_scores for spec in specs) else {}
     names, ignored = evidence_names(problem, table), spelled(problem.ignore)
     if all(spec.reads_scores for spec in specs):
         names, ignored = spelled(scores), [name for name in (*names, *ignored) if name not in spelled(scores)]
@@ -55,9 +55,15 @@ def with_options(problem: ProblemSpec, column: Column, states: Sequence[str]) ->
     return column
 
 
-def _scored_states(problem: ProblemSpec, states: Sequence[str]) -> dict[str, int]:
+def _scored_states(problem: ProblemSpec, sample: LabelledRows) -> dict[str, int]:
     """Return the index of each score column's state, refusing `[scores]` that do not cover the states."""
-    place = problem.place("[scores]")
+    place, states = problem.place("[scores]"), sample.states
+    if sample.values is not None:
+        if len(problem.scores) != 1:
+            raise InputError(
+                "bad_value", '{place} needs one column, the forecast of the state: {state} = "forecast".'
+            ).format(place=place, state=problem.state)
+        return dict.fromkeys(problem.scores.values(), 0)
     for state in problem.scores:
         if not find(state, states):
             raise InputError("unknown_name", "{place}: {state!r} is not a state. {hint}").format(
@@ -81,8 +87,8 @@ def checked_formula_kinds(problem: ProblemSpec, dataset: Dataset) -> tuple[dict[
     for index, formula in enumerate(formulas):
         for name in formula.columns:
             check_present(table, name, formula.place, Message(" Text goes in 'single quotes'."))
-        evaluator = NumpyEvaluator(formula, table, kinds)
-        evaluator.texts() if baseline and index == len(formulas) - 1 else evaluator.numbers()
+        evaluator = PartialEvaluator(formula, table, kinds)
+        evaluator.texts() if baseline and not problem.choice and index == len(formulas) - 1 else evaluator.expression()
         remedy = Message("Correct or empty the cell: {place} needs it.", place=formula.place)
         for name, kind in evaluator.measured.items():
             valid_numeric_values(table, name, kind, remedy)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from leastloss.formulas.formula import Formula
-from leastloss.policy.core import PolicyCore
+from leastloss.policy.core import PolicyBase, PolicyCore
 from leastloss.policy.rules import permissions
 from leastloss.problem.losses import formula_values
 from leastloss.tables import Row, RowNotes, Table
@@ -25,11 +25,16 @@ def loss_table(policy: PolicyCore, table: Table | Row, notes: RowNotes, needs_co
     if problem.risk_tolerance:
         is_wide = np.broadcast_to(np.ptp(acting, axis=(0, 1)) > WIDEST_SPAN * problem.risk_tolerance, len(table))
         notes.reject(np.flatnonzero(is_wide), f"the amounts differ by over {WIDEST_SPAN} times the risk tolerance")
-    constraints = tuple(_over_rows(policy, name, table, strict) for name in problem.requirements)
+    constraints = row_constraints(policy, table, strict)
     return LossTable(acting, policy.review, permissions(policy, table, strict), constraints, problem.risk_tolerance)
 
 
-def check_priced(policy: PolicyCore) -> None:
+def row_constraints(policy: PolicyBase, table: Table | Row, notes: RowNotes | None) -> tuple[Constraint, ...]:
+    """Return each requirement on named actions over a table's rows. A state that is a number counts as one state."""
+    return tuple(_over_rows(policy, name, table, notes) for name in policy.problem.requirements)
+
+
+def check_priced(policy: PolicyBase) -> None:
     """Refuse to decide by a policy that requires a share, and has had no rows on which to find its price."""
     if names := policy.lacks_prices:
         raise InputError(
@@ -39,7 +44,7 @@ def check_priced(policy: PolicyCore) -> None:
         ).format(place=policy.problem.requirements[names[0]].place)
 
 
-def check_no_totals(policy: PolicyCore, why: Message) -> None:
+def check_no_totals(policy: PolicyBase, why: Message) -> None:
     """Refuse a policy that requires a total, in a use that sees no batch."""
     if totals := policy.problem.totals:
         raise InputError(
@@ -47,20 +52,20 @@ def check_no_totals(policy: PolicyCore, why: Message) -> None:
         ).format(place=policy.problem.requirements[totals[0]].place, why=why)
 
 
-def constraint(policy: PolicyCore, name: str) -> Constraint:
+def constraint(policy: PolicyBase, name: str) -> Constraint:
     """Return a requirement over a case that falls under it. A total has no price until its batch is known.
 
     Review may end in any action. So it counts against every limit, which must hold whatever the verdict.
     """
     requirement = policy.problem.requirements[name]
     penalised = np.array([key(action) == key(requirement.action) for action in policy.actions]) != requirement.is_floor
-    penalised[-1] |= policy.review is not None and key(requirement.action) != "review"
-    states = np.array([requirement.state is None or key(each) == key(requirement.state) for each in policy.states])
+    penalised[-1] |= policy.problem.review is not None and key(requirement.action) != "review"
+    states = np.array([not requirement.state or key(each) == key(requirement.state) for each in policy.states or [""]])
     figures = None if requirement.is_total else policy.requirements.get(name)
     return Constraint(penalised, states, np.ones(1), (figures and figures.price) or 0.0)
 
 
-def _over_rows(policy: PolicyCore, name: str, table: Table | Row, notes: RowNotes | None) -> Constraint:
+def _over_rows(policy: PolicyBase, name: str, table: Table | Row, notes: RowNotes | None) -> Constraint:
     """Return a requirement over these rows."""
     requirement, lacking = policy.problem.requirements[name], f"the requirement {quoted(name)} cannot be applied"
 

@@ -2,20 +2,26 @@
 
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from leastloss.formulas.formula import Formula, parse
+from leastloss.formulas.formula import Formula, Variable, formula_kinds, parse
 from leastloss.models.registry import DEFAULT, STATED, ModelSpec
 from leastloss.problem import entries, limits, minimax, requirements, sections
 from leastloss.problem.likelihoods import StatedLikelihood, read_likelihood
-from leastloss.problem.losses import LossSpec, realised_losses
+from leastloss.problem.losses import Amount, LossSpec, realised_losses
 from leastloss.tables.cells import printable
 from leastloss.theory.belief import by_state, named
 from leastloss.theory.loss import Loss
 from leastloss.theory.utility import WIDEST_SPAN
 from leastloss.utils import InputError, Message, find, key
+
+if TYPE_CHECKING:  # a problem of classes and named actions loads none of what reads numbers
+    from leastloss.problem.choice import NumberChoice
+    from leastloss.problem.stated_number import NumberLikelihood, NumberPrior
+
+_STATE_IS_NUMBER, _ACTION_IS_NUMBER = Message("the state is a number"), Message("the action is a number")
 
 
 class ProblemSpec:
@@ -30,8 +36,9 @@ class ProblemSpec:
         *,
         loss: Mapping[Any, Any] | Loss | None = None,
         gain: Mapping[Any, Any] | None = None,
+        choose: Mapping[str, Mapping[str, Any]] | None = None,
         realised: Mapping[Any, Any] | None = None,
-        prior: Mapping[Any, float | str] | str | None = None,
+        prior: Mapping[Any, float | str | Mapping[str, Any]] | str | None = None,
         review: Mapping[str, float | str] | None = None,
         rules: Mapping[str, Mapping[str, Any]] | None = None,
         require: Mapping[str, Mapping[str, Any]] | None = None,
@@ -53,7 +60,12 @@ class ProblemSpec:
         source: str = "the problem",
     ) -> None:
         self.source = source = printable(source)
-        self.is_stated = likelihood is not None or (state is None and prior is not None)
+        self.number_prior: NumberPrior | None = None
+        """The stated belief about a state that is a number. `prior` is then None."""
+        self.number_likelihoods: dict[str, NumberLikelihood] = {}
+        if isinstance(prior, Mapping) and any(isinstance(entry, Mapping) for entry in prior.values()):
+            self._read_stated_number(prior, likelihood)
+        self.is_stated = likelihood is not None or bool(self.number_prior) or (state is None and prior is not None)
         """Whether the likelihoods are stated, so that it needs no rows and no fit."""
         if state is None and not self.is_stated:
             raise InputError(
@@ -64,12 +76,21 @@ class ProblemSpec:
             for role, value in (("state", state), ("id", id), ("weight", weight), ("group", group), ("time", time))
         )
         self.ignore = entries.names(ignore, self.place("ignore"))
+        self.columns = sections.kinds(columns, self.place("[columns]"))
         self.losses = self._losses(loss.entries if isinstance(loss, Loss) else loss, gain)
+        self.number: str | None = None
+        """The name of the state if that is a number, and None if the states are classes."""
+        self.choice: NumberChoice | None = None
+        """The number to choose, if the action is one. `losses` then has one action, of that name."""
+        self.forced_numbers: dict[str, Amount] = {}
+        """What each rule forces that number to be."""
+        self._read_numbers(choose)
         self.realised = None if realised is None else realised_losses(realised, self.losses, self.place("[realised]"))
         """What each action really cost, by which alone evaluation judges. It has the stated losses' other entries."""
         self.is_minimax = minimax.is_asked_for(prior, self.place("prior"))
         """Whether the least favourable prior is to be found, in place of a stated one."""
-        self.prior = None if prior is None or self.is_minimax else sections.prior(prior, self.place("[prior]"))
+        has_rates = not (prior is None or self.is_minimax or self.number_prior)
+        self.prior = sections.prior(prior, self.place("[prior]")) if has_rates else None
         self.review = None if review is None else sections.review(review, self.place("[review]"))
         self.rules = requirements.rules(rules, source)
         self.requirements = requirements.requirements(require, source)
@@ -78,7 +99,6 @@ class ProblemSpec:
             least, most = 1 / limits.LARGEST_AMOUNT, limits.LARGEST_AMOUNT
             self.risk_tolerance = entries.amount(risk_tolerance, self.place("risk_tolerance"), least, most)
         self.baseline = None if baseline is None else entries.name(baseline, self.place("baseline"))
-        self.columns = sections.kinds(columns, self.place("[columns]"))
         self.monotone = sections.names(monotone, self.place("[monotone]"))
         self.scores = sections.names(scores, self.place("[scores]"))
         if self.is_minimax:
@@ -87,7 +107,7 @@ class ProblemSpec:
             minimax.states(likelihood, self.losses, source) if self.is_minimax else (*(self.prior or ()),)
         )
         """The states of the prior or, for minimax, of the likelihoods or the losses."""
-        self.likelihoods = self._likelihoods(likelihood)
+        self.likelihoods = {} if self.number_prior else self._likelihoods(likelihood)
         self.repeats = sections.chances(repeats, self.place("[repeats]"))
         self._copy_chances = {key(name): chance for name, chance in self.repeats.items()}
         panels = {key(name): [column.name for column in each.columns] for name, each in self.likelihoods.items()}
@@ -95,6 +115,7 @@ class ProblemSpec:
         self.model_spec = self._model_spec(model)
         self.model = model if self.is_stated or self.model_spec.is_external else self.model_spec.name
         self.calibrate = entries.flag(calibrate, self.place("calibrate"))
+        self._check_keys_suit_numbers()
         self._check_roles()
         self._check_counts_suit_tests()
         self._check_model_suits()
@@ -125,7 +146,12 @@ class ProblemSpec:
             keys["prior"] = minimax.MINIMAX
         if self.is_stated:
             keys["likelihood"] = {name: each.written for name, each in self.likelihoods.items()}
-        if self.losses:
+        if self.number_prior:
+            keys["prior"] = {self.number_prior.name: self.number_prior.written}
+            keys["likelihood"] = {name: each.written for name, each in self.number_likelihoods.items()}
+        if self.choice:
+            keys["choose"] = self.choice.written
+        elif self.losses:
             keys["gain" if self.losses.sign < 0 else "loss"] = self.losses.written
         return {name: value for name, value in keys.items() if value is not None}
 
@@ -138,6 +164,18 @@ class ProblemSpec:
         """The columns that have a job other than being evidence, by the problem's key for that job."""
         roles = {role: getattr(self, role) for role in ("state", "id", "weight", "group", "time")}
         return {role: name for role, name in roles.items() if name is not None}
+
+    @property
+    def has_numbers(self) -> bool:
+        """Whether the state or the action is a number."""
+        return self.number is not None or self.choice is not None
+
+    def check_has_no_numbers(self, what: Message | str) -> None:
+        """Refuse a use, which `what` names, that needs classes for states and names for actions."""
+        if self.has_numbers:
+            raise InputError("unsupported", "{source}: {what} is not available where {which}. Do without it.").format(
+                source=self.source, what=what, which=_STATE_IS_NUMBER if self.number else _ACTION_IS_NUMBER
+            )
 
     @property
     def capacity(self) -> float | None:
@@ -161,9 +199,11 @@ class ProblemSpec:
 
     @property
     def conditions(self) -> list[Formula]:
-        """The formulas of the rules and of the requirements."""
+        """The formulas of the rules, of the requirements and of a number's bounds."""
         of_requirements = (formula for each in self.requirements.values() for formula in (each.where, each.of))
-        return [*(rule.when for rule in self.rules.values()), *filter(None, of_requirements)]
+        amounts = [*self.forced_numbers.values(), *((self.choice.low, self.choice.high) if self.choice else ())]
+        of_choice = (each for each in amounts if isinstance(each, Formula))
+        return [*(rule.when for rule in self.rules.values()), *filter(None, of_requirements), *of_choice]
 
     @property
     def tested(self) -> tuple[str, ...]:
@@ -196,7 +236,7 @@ class ProblemSpec:
     def formulas_over(self, states: Sequence[str]) -> list[Formula]:
         """Return all the formulas that deciding reads, and last any baseline. Check the problem against the states."""
         losses, actions = self.losses_over(states), self.actions_over(states)
-        for rule in self.rules.values():
+        for rule in () if self.choice else self.rules.values():
             rule.check(actions, list(self.tests))
         for requirement in self.requirements.values():
             requirement.check(actions, states)
@@ -213,7 +253,7 @@ class ProblemSpec:
         if self.prior is not None:
             by_state(self.prior, states, self.place("[prior]"))
         for each in filter(None, (losses, self.realised)):
-            each.grid(states)
+            each.grid(states or [""])
         formulas = list(filter(None, (*losses.formulas, *self.conditions, self.baseline_over(actions))))
         for formula in () if self.is_stated else formulas:
             if name := find(self.state, formula.columns):
@@ -226,7 +266,7 @@ class ProblemSpec:
         """Return the baseline as a formula, or None. The bare name of an action means always taking it."""
         if self.baseline is None:
             return None
-        is_action = find(self.baseline, actions) is not None
+        is_action = self.choice is None and find(self.baseline, actions) is not None
         text = "'" + self.baseline.replace("'", "''") + "'" if is_action else self.baseline
         return parse(text, self.place("baseline"))
 
@@ -270,6 +310,72 @@ class ProblemSpec:
         if gain is not None:
             return LossSpec.parse(gain, -1, self.place("[gain]"))
         return None if loss is None else LossSpec.parse(loss, 1, self.place("[loss]"))
+
+    def _read_stated_number(self, prior: object, likelihood: object) -> None:
+        from leastloss.problem.stated_number import read_number_likelihood, read_number_prior
+
+        self.number_prior = read_number_prior(prior, self.source)
+        for name, entry in entries.section(likelihood, self.place("[likelihood]")).items():
+            place = self.place(f"[likelihood.{name}]")
+            self.number_likelihoods[name] = read_number_likelihood(name, entry, self.number_prior.name, place)
+
+    def _read_numbers(self, choose: object) -> None:
+        """Work out whether the state and the action are numbers, and let the losses read them.
+
+        The state is one if a loss reads it, if `[columns]` says so, or if `[choose]` gives no loss for each class.
+        """
+        state = self.number_prior.name if self.number_prior else None if self.is_stated else self.state
+        if choose is not None and self.losses:
+            raise InputError(
+                "conflict", "{source} has both [choose] and named actions. Give the loss or gain in [choose] alone."
+            ).format(source=self.source)
+        kind = self.columns.get(find(state or "", self.columns) or "")
+        is_said = self.number_prior is not None or kind in ("number", "count")
+        if choose is not None or (is_said and not self.losses):
+            from leastloss.problem.choice import ESTIMATE, read_choice
+
+            unnamed = {ESTIMATE + "_" * (key(state or "") == ESTIMATE): dict[str, Any]()}
+            self.choice = read_choice(unnamed if choose is None else choose, self.source, state)
+            self.losses = self.choice.losses
+        elif state and self.losses and not self.losses.states:
+            # A formula that compares the state with a text takes it for a class, which it may not read.
+            is_read = formula_kinds(self.losses.formulas, {}, None).get(key(state)) == "number"
+            self.losses = self.losses.with_variables({state: "state"} if is_said or is_read else {})
+        if self.losses and not self.losses.states and (is_said or self.losses.reads("state")):
+            self.number = state
+        elif self.losses and self.number_prior:
+            raise InputError(
+                "conflict", "{place} names states, but the state is a number. Give formulas that read {name!r}."
+            ).format(place=self.losses.place, name=state)
+
+    def _check_keys_suit_numbers(self) -> None:
+        """Refuse each key that a state or an action which is a number cannot honour, and read the others for it."""
+        if not self.has_numbers:
+            return
+        from leastloss.problem import quantities
+        from leastloss.problem.choice import check_reads_none
+
+        others = {"[review]": self.review, "[tests]": self.tests}
+        quantities.check_none_given(others, self.source, _STATE_IS_NUMBER if self.number else _ACTION_IS_NUMBER)
+        if self.realised:
+            chosen: dict[str, Variable] = {self.choice.name: "action"} if self.choice else {}
+            self.realised = self.realised.with_variables(chosen | ({self.number: "state"} if self.number else {}))
+        if self.choice:
+            self.forced_numbers = quantities.forced_numbers(self.rules, choice := self.choice)
+            self.requirements = {n: quantities.total_of_choice(each, choice) for n, each in self.requirements.items()}
+        if self.number:
+            of_classes: dict[str, object] = {
+                f"[require.{name}] state": each.state for name, each in self.requirements.items()
+            }
+            if self.is_stated:
+                of_classes |= {f"[require.{n}] share": not each.is_total for n, each in self.requirements.items()}
+            given = {"[prior]": self.prior, "[repeats]": self.repeats, "[monotone]": self.monotone, **of_classes}
+            given["calibrate = false"] = not self.calibrate
+            quantities.check_none_given(
+                given | {"[scores]": self.is_stated and self.scores}, self.source, _STATE_IS_NUMBER
+            )
+            for formula in self.conditions:
+                check_reads_none(formula, self.number)
 
     def _likelihoods(self, likelihood: object) -> dict[str, StatedLikelihood]:
         """Return the stated likelihoods by name, and refuse them without a prior."""

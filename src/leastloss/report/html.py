@@ -9,8 +9,11 @@ from leastloss.evaluation.curves import MOST_STATES_VARIED
 from leastloss.evaluation.sensitivity import SEARCH_FACTOR
 from leastloss.evaluation.summary import Evaluation
 from leastloss.explain.model_summary import evidence_tables
+from leastloss.explain.quantity.effects import effects
+from leastloss.explain.thresholds import decision_rule
 from leastloss.io.write import AnyPath, atomic_write
-from leastloss.report.formatting import amount_format, escape_controls, loss_or_gain, number, percent, plain
+from leastloss.policy.core import RequirementFigures
+from leastloss.report.formatting import escape_controls, loss_or_gain, number, percent, plain
 from leastloss.report.text import evaluation as words
 from leastloss.report.text.overview import worst_case_sentences
 from leastloss.report.text.plan import plan_sentences, step_text
@@ -56,7 +59,7 @@ def page(policy: Policy, evaluation: Evaluation | None = None) -> bytes:
     """Return the report as the bytes of a web page. By default it shows the evaluation that fitting made."""
     context = _policy_context(policy, evaluation or policy.evaluation)
     plan = (context.get("overview") or policy.show()).plan if policy.problem.tests else None
-    return _render("page.html", **context, plan=plan, tables=evidence_tables(policy)).encode(errors="replace")
+    return _render("page.html", **context, plan=plan, **_model_context(policy)).encode(errors="replace")
 
 
 @as_html.register
@@ -69,10 +72,21 @@ def _evaluation_display(evaluation: Evaluation) -> str:
     return _render("notebook.html", **_evaluation_context(evaluation), policy=None)
 
 
+def _model_context(policy: Policy) -> dict[str, Any]:
+    """Return the template variables for what each column says."""
+    return {"effects": effects(policy)} if policy.problem.number else {"tables": evidence_tables(policy)}
+
+
 def _policy_context(policy: Policy, evaluation: Evaluation | None) -> dict[str, Any]:
     """Return the template variables for a policy, with its overview if there is no evaluation to show."""
     if evaluation is not None:
         return _evaluation_context(evaluation) | {"policy": policy}
+    if (problem := policy.problem).has_numbers:
+        rule, choice = decision_rule(policy, None), problem.choice and problem.choice.written[problem.choice.name]
+        unpriced = {name: RequirementFigures(each.written, None, None) for name, each in problem.requirements.items()}
+        figures = dict.fromkeys(("bayes_risk", "worst_case", "plan")) | {"requirements": unpriced | policy.requirements}
+        context = {"policy": policy, "evaluation": None, "overview": figures, "rule": rule, "notes": policy.notes}
+        return context | {"choice": choice, "number": problem.number}
     overview = policy.show()
     return {"policy": policy, "evaluation": None, "overview": overview, "rule": overview.rule, "notes": policy.notes}
 
@@ -82,14 +96,18 @@ def _evaluation_context(evaluation: Evaluation) -> dict[str, Any]:
     return {
         "evaluation": evaluation,
         "rule": evaluation.rule,
+        "choice": evaluation.choice and evaluation.choice.written,
+        "number": evaluation.charts.state if evaluation.coverage else None,
         "notes": (*evaluation.reading, *evaluation.notes),
-        "shown": amount_format([*evaluation.interval, evaluation.baselines["constant"]]),
+        "shown": words.amounts(evaluation),
     }
 
 
 def _render(template: str, **context: Any) -> str:
     sign, noun = loss_or_gain(context["rule"].gains)
-    return _environment().get_template(template).render(sign=sign, noun=noun, **context)
+    return (
+        _environment().get_template(template).render({"choice": None, "number": None} | context, sign=sign, noun=noun)
+    )
 
 
 @cache

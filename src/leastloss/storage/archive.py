@@ -15,12 +15,13 @@ import numpy as np
 
 from leastloss.io.write import AnyPath, atomic_write
 from leastloss.models.ensemble import CalibratedEnsemble
+from leastloss.models.quantity.model import QuantityModel
 from leastloss.problem.spec import ProblemSpec
 from leastloss.problem.toml import read_keys
 from leastloss.storage import format1, format2
 from leastloss.storage.conversion import DamageError, Reader, Writer, attributes
 from leastloss.storage.validate import is_sound
-from leastloss.training.fitted import FittedPolicy
+from leastloss.training.fitted import FittedNumberPolicy, FittedPolicy
 from leastloss.training.stated import stated_policy
 from leastloss.utils import InputError, Message, quoted
 
@@ -120,7 +121,7 @@ def is_problem_file(path: str) -> bool:
             start = file.read(4096)
     except (OSError, ValueError):
         return False
-    return b"\0" not in start and re.search(rb"(?im)^\s*(\[prior\]|(state|prior)\s*=)", start) is not None
+    return b"\0" not in start and re.search(rb"(?im)^\s*(\[prior[].]|(state|prior)\s*=)", start) is not None
 
 
 def _members(source: str) -> dict[str, bytes]:
@@ -179,6 +180,10 @@ def _to_index(policy: FittedPolicy, writer: Writer) -> format2.Index:
         parts, stages = writer.record((ensemble.parts, ensemble.stages))
         model = format2.Model(parts, stages, ensemble.relaxes_damping, ensemble.corrects_verification)
     ready: dict[str, Any] = {"problem": policy.problem.to_keys(), "counts": policy.counts.tolist(), "model": model}
+    ready["number_model"] = None
+    if isinstance(number_model := cast(object, policy.model), QuantityModel):
+        parts = (writer.record(getattr(number_model, name)) for name in attributes(format2.QuantityModel))
+        ready["number_model"] = format2.QuantityModel(*parts)
     keys = attributes(format2.Index).items()
     converted = {key: writer.record(getattr(policy, name)) for key, name in keys if key not in ("format", *ready)}
     return format2.Index(format2.FORMAT, **ready, **converted)
@@ -193,6 +198,12 @@ def _from_index(index: format1.Index, reader: Reader, problem: ProblemSpec) -> F
             f"Check column {quoted(name)}: it alone gives the state away." for name in evaluation.giveaways
         )
         live["evaluation"] = replace(evaluation.unproven(), withheld=withheld) if withheld else evaluation
+    if (number_model := live.pop("number_model", None)) is not None:
+        if index.model is not None:
+            raise DamageError
+        held = {name: reader.live(getattr(number_model, name)) for name in attributes(format2.QuantityModel)}
+        live.update(problem=problem, counts=np.array(index.counts))
+        return FittedNumberPolicy(**live, model=QuantityModel(problem.model, live["columns"], **held))
     if index.model is None:
         kept = {
             name: live[name] for name in ("review_price", "tie_share", "requirements", "evaluation") if name in live

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -20,8 +21,8 @@ from leastloss.utils import Floats, LocalBlocks
 
 
 @dataclass(frozen=True, eq=False)
-class Trainer:
-    """What a model learns from: the statistics of all rows, a sample to tune on, and passes over the rest."""
+class BaseTrainer:
+    """What a model of any kind of state learns from: the statistics of all rows, a sample, and passes over the rest."""
 
     spec: ModelSpec
     calibrate: bool
@@ -43,10 +44,28 @@ class Trainer:
         """The dataset's sample, clustered for tuning."""
         return self.clustered.to_tune
 
+    def fit(self) -> Any:
+        """Return the model of all the rows."""
+        raise NotImplementedError
+
+    def fit_on(self, weights: Floats) -> Any:
+        """Return the model of the sample under these weights, (n_rows,), which are 0 for rows that are held out."""
+        raise NotImplementedError
+
+    @property
+    def sampling_note(self) -> str | None:
+        """A note on what rests on a sample, if the rows were too many to hold."""
+        raise NotImplementedError
+
     @property
     def _tuning_clock(self) -> Clock | None:
         """The clock, if the user has asked for the latest rows to be the only ones held out."""
         return self.clock if self.clock and self.clock.is_stated else None
+
+
+@dataclass(frozen=True, eq=False)
+class Trainer(BaseTrainer):
+    """The trainer of a model of classes."""
 
     def fit(self) -> CalibratedEnsemble:
         """Return the model of all the rows."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from leastloss.datasets.seen_rows import SeenRows
 from leastloss.evaluation.summary import Evaluation
-from leastloss.policy.core import PolicyCore
+from leastloss.policy.core import NumberCore, PolicyCore
 from leastloss.theory.plans.tree import Plan
 from leastloss.training.memory import Memory
 
@@ -21,3 +21,8 @@ class FittedPolicy(PolicyCore):
     """The hashes by which `evaluate` knows the training rows again."""
     pathway: Plan | None = field(default=None, repr=False)
     """The small tree that was fitted to the plan of tests, with its held-out loss."""
+
+
+@dataclass(frozen=True, eq=False)
+class FittedNumberPolicy(NumberCore, FittedPolicy):  # type: ignore[misc]
+    """The same for a state that is a number. It has no `states`, and so no `prior` over them."""

@@ -13,6 +13,7 @@ from leastloss.evaluation.forward import Measurement, has_drift, order_of_rows
 from leastloss.evaluation.realised import realised_table
 from leastloss.evaluation.requirements import RequiredRows
 from leastloss.evaluation.row_losses import EvaluationSet, HeldOutFold, Method, RowLosses
+from leastloss.evaluation.summary import Evaluation, summarise_losses
 from leastloss.models.calibration import log_shares
 from leastloss.models.cross_validation import make_folds
 from leastloss.policy.core import PolicyCore
@@ -20,7 +21,7 @@ from leastloss.policy.losses import loss_table
 from leastloss.tables import RowNotes
 from leastloss.theory.bayes_rule import posteriors
 from leastloss.theory.review import Review
-from leastloss.training.fit_model import Trainer
+from leastloss.training.fit_model import BaseTrainer
 from leastloss.training.share_prices import carried_prices
 from leastloss.utils import Floats, InputError, Message, listed, progress
 
@@ -41,7 +42,7 @@ class Folds(NamedTuple):
     method: Method
 
 
-def first_folds(trainer: Trainer, roles: dict[str, str]) -> Folds:
+def first_folds(trainer: BaseTrainer, roles: dict[str, str]) -> Folds:
     """Return the folds that a problem with these roles calls for, and refuse rows that cannot be parted."""
     sample = trainer.clustered.to_test
     if not (weights := make_folds(sample, _ENOUGH_ROWS, _ENOUGH_OF_EACH_STATE)):
@@ -59,7 +60,7 @@ def first_folds(trainer: Trainer, roles: dict[str, str]) -> Folds:
 class Holdout:
     """A trainer with the policy that it is to measure. The policy's own model plays no part, but in pricing."""
 
-    trainer: Trainer
+    trainer: BaseTrainer
     policy: PolicyCore
     seconds: list[float] = field(default_factory=list)
     """The time that each fit has taken."""
@@ -70,9 +71,7 @@ class Holdout:
         dated_by = self.trainer.clock.name if self.trainer.clock and self._dates is not None else None
         if folds.method == "latest":
             return Measurement(None, held_out, dated_by=dated_by)
-        drifts = times is not None and has_drift(
-            held_out, self.trainer.clustered.to_test, times, self._dates is not None
-        )
+        drifts = times is not None and self._has_drift(held_out, times)
         if (self._dates is not None or drifts) and (latest := self.latest()):
             with suppress(InputError):  # the latest rows alone may lack a state of the prior, or any action
                 return Measurement(held_out, self.losses(latest), drifts, dated_by)
@@ -101,7 +100,7 @@ class Holdout:
         return posteriors(model.evidence(trainer.sample.features), log_prior.copy(), model.least_log_odds)
 
     @cached_property
-    def _without_tests(self) -> Trainer | None:
+    def _without_tests(self) -> BaseTrainer | None:
         free = tuple(column for column in self.trainer.chosen.columns if not column.is_tested)
         is_needed = self.policy.problem.tests and free
         return replace(self.trainer, chosen=self.trainer.chosen._replace(columns=free)) if is_needed else None
@@ -127,8 +126,13 @@ class Holdout:
         leading = measured.leading
         if not self.policy.problem.has_prices:
             return leading.losses.prices, measured
-        prices, again = carried_prices(leading, self._required(self._own_fold(leading), leading.method))
+        prices, again = carried_prices(leading, self._required(self._own_fold(leading), leading.method), self._beliefs)
         return prices, measured._replace(folds=again) if leading is measured.folds else measured._replace(forward=again)
+
+    def summary(self, policy: PolicyCore, measured: Measurement) -> Evaluation:
+        """Return the evaluation of the policy, now that it has its prices, from what was measured."""
+        trainer = self.trainer
+        return summarise_losses(policy, trainer.dataset, trainer.clustered.to_test, measured, self.method_notes)
 
     @property
     def method_notes(self) -> list[str | None]:
@@ -162,6 +166,13 @@ class Holdout:
             return None
         return Folds(weights, times, "latest") if np.count_nonzero(sample.less(weights[0]).counts) > 1 else None
 
+    def _has_drift(self, held_out: RowLosses, times: Floats) -> bool:
+        return has_drift(held_out, self.trainer.clustered.to_test, times, self._dates is not None)
+
+    def _beliefs(self, held_out: RowLosses) -> Floats:
+        """Return the figures by which two models' beliefs about the same rows are compared: (n, n_rows)."""
+        return held_out.simulated.fully_tested
+
     def _priced(self, parts: Sequence[HeldOutFold], method: Method) -> RowLosses:
         """Return the losses of these folds, at the prices that meet the requirements and review's capacity."""
         return self._required(parts, method).priced(Message("on the held-out rows"))
@@ -173,4 +184,8 @@ class Holdout:
     def _own_fold(self, held_out: RowLosses) -> list[HeldOutFold]:
         """Return the held-out rows as one fold, which the policy's own model decides."""
         weights = np.bincount(held_out.rows, held_out.sample.weights, len(self.trainer.clustered.to_test))
-        return [HeldOutFold(weights.astype(float), self.policy.model, self.policy.prior.logs)]
+        return [HeldOutFold(weights.astype(float), self.policy.model, self._own_log_prior)]
+
+    @property
+    def _own_log_prior(self) -> Floats:
+        return self.policy.prior.logs

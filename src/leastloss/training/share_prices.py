@@ -1,5 +1,6 @@
 """Carrying the prices of required shares over from the held-out models to the model that is saved."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -12,10 +13,13 @@ _BELIEFS_ALIKE = 0.2  # the mean difference between two models' posteriors, as a
 _LEAST_TOLERANCE, _CLEARLY_MISSED = 0.002, 0.01  # as shares of the cases that a requirement is of
 
 
-def carried_prices(priced: RowLosses, own: RequiredRows) -> tuple[Floats, RowLosses]:
+def carried_prices(
+    priced: RowLosses, own: RequiredRows, beliefs: Callable[[RowLosses], Floats]
+) -> tuple[Floats, RowLosses]:
     """Return the saved model's prices, and the held-out losses that describe it.
 
     `priced` is the held-out rows at their own prices, and `own` is the same rows as the saved model decides them.
+    `beliefs` gives what a model believes of some rows, as (n_figures, n_rows).
 
     The held-out prices usually serve. They do not where beliefs are bunched, as the least difference between two models
     puts a whole bunch on the other side of a threshold; nor after a forward test, as only the saved model has learned
@@ -34,7 +38,7 @@ def carried_prices(priced: RowLosses, own: RequiredRows) -> tuple[Floats, RowLos
         return rows.meeting(np.where(is_priced, wanted, np.where(is_share, np.inf, rows.limits)), by_state=False)
 
     saved = own.in_batches(own.held_out.at_prices(held_out.losses.prices), own.limits)
-    if differs(saved) and (held_out.method == "latest" or _are_alike(held_out, own.held_out)):
+    if differs(saved) and (held_out.method == "latest" or _are_alike(held_out, own.held_out, beliefs)):
         saved = at_rates(own, rates) or saved
         if differs(saved):
             priced = at_rates(replace(own, held_out=held_out), uses(saved, by_state=False)) or priced
@@ -46,9 +50,9 @@ def carried_prices(priced: RowLosses, own: RequiredRows) -> tuple[Floats, RowLos
     return saved.losses.prices, priced
 
 
-def _are_alike(held_out: RowLosses, own: RowLosses) -> bool:
+def _are_alike(held_out: RowLosses, own: RowLosses, beliefs: Callable[[RowLosses], Floats]) -> bool:
     """Return whether the saved model's posteriors are near the held-out ones, and so not known by heart."""
-    ours = own.simulated.fully_tested[:, np.searchsorted(own.rows, held_out.rows)]
-    theirs, sample = held_out.simulated.fully_tested, held_out.sample
+    ours = beliefs(own)[:, np.searchsorted(own.rows, held_out.rows)]
+    theirs, sample = beliefs(held_out), held_out.sample
     spread = sample.mean(np.abs(theirs - (theirs @ sample.shares)[:, None]).sum(axis=0))
     return sample.mean(np.abs(ours - theirs).sum(axis=0)) <= _BELIEFS_ALIKE * spread

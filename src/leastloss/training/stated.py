@@ -10,9 +10,9 @@ from leastloss.models.stated import Factor, StatedModel
 from leastloss.policy.minimax import ONLY_A_DEVICE, StateRisks
 from leastloss.problem.spec import ProblemSpec
 from leastloss.tables import Column, Notation
-from leastloss.training.fitted import FittedPolicy
+from leastloss.training.fitted import FittedNumberPolicy, FittedPolicy
 from leastloss.training.pricing import priced_by_likelihoods
-from leastloss.utils import Floats, InputError, key
+from leastloss.utils import Floats, InputError, find, key
 
 
 def stated_policy(problem: ProblemSpec, least_favourable: Floats | None = None) -> FittedPolicy:
@@ -20,6 +20,8 @@ def stated_policy(problem: ProblemSpec, least_favourable: Floats | None = None) 
 
     A minimax policy keeps its prior in the place of counts. It is searched for, unless `least_favourable` gives it.
     """
+    if problem.number_prior:
+        return _number_policy(problem)
     if not problem.is_stated:
         raise InputError(
             "missing",
@@ -47,4 +49,25 @@ def stated_policy(problem: ProblemSpec, least_favourable: Floats | None = None) 
     if problem.is_minimax:
         prior = StateRisks(policy).least_favourable_prior() if least_favourable is None else least_favourable
         return replace(policy, counts=prior, notes=(str(ONLY_A_DEVICE),))
-    return priced_by_likelihoods(policy)
+    return policy if problem.choice else priced_by_likelihoods(policy)
+
+
+def _number_policy(problem: ProblemSpec) -> FittedNumberPolicy:
+    """Return the policy of a stated belief about a number. What its likelihoods read besides must be plain numbers."""
+    from leastloss.policy.quantity.stated import StatedNumberModel
+
+    assert problem.number_prior is not None
+    likelihoods = tuple(problem.number_likelihoods.values())
+    formulas = [formula for each in likelihoods for formula in each.formulas]
+    kinds, inputs = formula_kinds(formulas, {}, None), dict[str, Column]()
+    for formula, name in ((each, name) for each in formulas for name in each.columns):
+        if kinds[key(name)] != "number" or find(name, problem.number_likelihoods):
+            raise InputError(
+                "bad_formula", "{place} reads {name!r}. Read only {number!r}, and numbers that have no likelihood."
+            ).format(place=formula.place, name=name, number=problem.number)
+        inputs.setdefault(key(name), Column(name, "number", is_stated=True))
+    columns = (*(each.column for each in likelihoods), *inputs.values())
+    (model := StatedNumberModel(problem.number_prior, likelihoods, columns)).check()
+    kinds = formula_kinds(problem.formulas_over(()), {column.name: column.kind for column in columns}, None)
+    notations = {key(column.name): Notation(takes_truths=False) for column in columns if column.kind == "number"}
+    return FittedNumberPolicy(problem, (), np.ones(1), columns, model, kinds, notations=notations)

@@ -22,11 +22,7 @@ _DPI, _MOST_PIXELS, _MOST_PIXELS_ACROSS = 130, 40_000_000, 30_000
 
 def save_plot(overview: Overview, regions: RegionPlot | None, plan: Plan | None, path: AnyPath) -> None:
     """Draw any plan, above any regions and ROC curve, and write them in the format that the path's suffix names."""
-    if (suffix := Path(path).suffix.lower().removeprefix(".")) not in ("png", "svg", "pdf"):
-        raise InputError(
-            "bad_value", "{path}: a plot cannot be written in that format. End the name in .png, .svg or .pdf."
-        ).format(path=path)
-    drawn, is_plane = io.BytesIO(), regions is not None and len(regions.axes) == 2
+    is_plane = regions is not None and len(regions.axes) == 2
     widths = [7.5 if is_plane else 8.0] * bool(regions) + [_ROC_INCHES] * bool(overview.roc)
     with style():
         tree = plan and PlanDrawing(plan, overview.rule.gains)
@@ -49,7 +45,16 @@ def save_plot(overview: Overview, regions: RegionPlot | None, plan: Plan | None,
             if overview.roc:
                 _draw_roc(figure.add_subfigure(grid[1, -2], facecolor="none"), overview)
         dpi = min(_DPI, (_MOST_PIXELS / width / height) ** 0.5, _MOST_PIXELS_ACROSS / max(width, height))
-        figure.savefig(drawn, format=suffix, dpi=dpi)
+        save_figure(figure, path, dpi)
+
+
+def save_figure(figure: Figure, path: AnyPath, dpi: float = _DPI) -> None:
+    """Write a figure atomically, in the format that the path's suffix names."""
+    if (suffix := Path(path).suffix.lower().removeprefix(".")) not in ("png", "svg", "pdf"):
+        raise InputError(
+            "bad_value", "{path}: a plot cannot be written in that format. End the name in .png, .svg or .pdf."
+        ).format(path=path)
+    figure.savefig(drawn := io.BytesIO(), format=suffix, dpi=dpi)
     with atomic_write(path) as file:
         file.write(drawn.getbuffer())
 

@@ -5,7 +5,7 @@ the prices' lottery by ranges of rows, in ever finer ranges, until no more rows 
 and bound then settles those and the other closest calls.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
@@ -293,13 +293,21 @@ def _by_ranges(blocks: Blocks[RowOptions], mix: PriceMix) -> tuple[Allocation, I
     differing, count, ends = blocks.map_reduce(partial(_differing, mix))
     if count <= _CLOSEST_CALLS // 2:
         return Allocation(mix), np.concatenate(differing)
-    edges, shares = np.array([0, max(ends) + 1]), mix.shares[:, None]
+    return by_ranges(mix, max(ends) + 1, lambda edges: blocks.map_reduce(partial(_range_sums, mix, edges)))
+
+
+def by_ranges(mix: PriceMix, end: int, sums_in: Callable[[Ints], Floats]) -> tuple[Allocation, Ints]:
+    """Return an allocation that uses what the lottery does but for a few rows, and those rows.
+
+    The rows' numbers are below `end`. Given the edges of some ranges, `sums_in` returns what `_range_sums` does.
+    """
+    edges, shares = np.array([0, end]), mix.shares[:, None]
     while len(wide := np.flatnonzero((is_split := shares.max(axis=0) < 1 - 1e-9) & (np.diff(edges) > 1))):
         steps = -(-np.diff(edges)[wide] // _RANGES)
         finer = np.union1d(edges, np.concatenate([*map(np.arange, edges[wide], edges[wide + 1], steps)]))
         parents = np.searchsorted(edges, finer[:-1], "right") - 1
         edges, shares, is_open = finer, shares[:, parents], is_split[parents]
-        sums = blocks.map_reduce(partial(_range_sums, mix, edges))[..., is_open]
+        sums = sums_in(edges)[..., is_open]
         losses = (sums[0] - sums[0].min(axis=0)) * (1 + _EARLIER_BY * np.linspace(1, 0, is_open.sum()))
         found = best_shares(losses, sums[1:], (sums[1:] * shares[:, is_open]).sum(axis=(1, 2)), is_exact=True)
         shares[:, is_open] = np.eye(len(shares))[:, shares[:, is_open].argmax(axis=0)] if found is None else found
