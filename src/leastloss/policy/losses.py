@@ -74,6 +74,6 @@ def _over_rows(policy: PolicyBase, name: str, table: Table | Row, notes: RowNote
 
     amounts = np.ones(1) if requirement.where is None else (values(requirement.where, np.ones(1)) != 0) * 1.0
     amounts = amounts if requirement.of is None else amounts * values(requirement.of, amounts)
-    if notes is not None and policy.review and len(amounts) == len(table):
+    if notes is not None and policy.problem.review and len(amounts) == len(table):
         notes.reject(np.flatnonzero(amounts < 0), f"{lacking}: with review, its amount must not be below 0")
     return replace(constraint(policy, name), amounts=amounts)

@@ -46,7 +46,7 @@ def permissions(
     return Permissions(actions, tests, applied, forbidden[: len(policy.losses.actions)])
 
 
-def with_bans_lifted(policy: PolicyCore, given: Permissions) -> Permissions:
+def with_bans_lifted(policy: PolicyBase, given: Permissions) -> Permissions:
     """Return the permissions as they would be at best, if results lifted every ban that depends on one."""
     lifted = np.zeros(given.forbidden.shape, bool)
     kept = lifted.copy()
