@@ -519,7 +519,11 @@ RULES = {
     "calls": {"when": "calls >= 3", "action": "decline"},
     "no calls": {"when": "calls = 0 AND debt < 0", "forbid": ["limit", "decline"]},
 }
-REVIEWING = {"look": {"when": "calls = 2", "action": "review"}, "spare": {"when": "debt < -0.5", "forbid": "review"}}
+REVIEWING = {
+    "first": {"when": "debt > 0.5", "forbid": "approve"},
+    "look": {"when": "calls = 2", "action": "review"},
+    "spare": {"when": "debt < -0.5", "forbid": "review"},
+}
 SHARES = {
     "frauds": {"share": "decline", "state": "fraud", "at_least": 0.75},
     "limits": {"share": "limit", "where": "debt > 0", "at_least": 0.3},

@@ -285,3 +285,62 @@ def test_a_required_share_is_within_its_interval_in_most_trials_and_met_on_avera
         shares.append((policy.decide(new, accept_shift=["x", "y"]).action == "treat").mean())
         hits += policy.requirements["all"].interval[0] <= shares[-1] <= policy.requirements["all"].interval[1]
     assert (hits >= 36, 0.947 < np.mean(shares) < 0.965) == (True, True)
+
+
+BEDS = SCREEN | {"loss": {"wait": {"ill": 30, "well": 0}, "treat": {"ill": 0, "well": 1}}, "model": "naive"}
+
+
+def test_a_batch_is_of_rows_whatever_their_weights():
+    require = {"beds": {"total": "treat", "at_most": 100, "batch": 200}}
+    policy = ll.Problem(**BEDS, weight="n", require=require).fit(patients(1000, 0).assign(n=10), evaluate=False)
+    new = patients(1000, 1).assign(n=10)
+    assert (policy.decide(new[:200]).action == "treat").mean() == 0.05
+    assert policy.evaluate(new).action_shares["treat"] == pytest.approx(0.05)
+    assert "This batch has 1,000 rows, and a usual one 200" in policy.summarise(new).notes[-1]
+
+
+def test_what_breaks_a_total_is_said_and_proves_nothing():
+    keys = BEDS | {"baseline": "IF(x > 0, 'treat', 'wait')"}
+    policy = ll.Problem(**keys, require={"beds": {"total": "treat", "at_most": 10, "batch": 100}}).fit(patients(500, 0))
+    assert (policy.evaluation.baseline_meets, policy.evaluation.best_simple_rule) == (False, "constant")
+    assert policy.evaluation.rule.spans[0].high > 0.3  # the price of a bed is in the threshold
+    summary = policy.revise(ll.Problem(**keys, require={"beds": {"total": "treat", "at_least": 500}})).evaluate(
+        patients(200, 1)
+    )
+    assert ("cannot meet the totals" in summary.withheld[0], "That misses the bound" in str(summary)) == (True, True)
+
+
+def test_revising_compares_actions_in_usual_batches():
+    def keys(beds):
+        return ll.Problem(**BEDS, require={"beds": {"total": "treat", "at_most": beds, "batch": 100}})
+
+    changes = keys(20).fit(patients(500, 0), evaluate=False).revise(keys(10), on=patients(500, 1)).last_change.changes
+    assert len(changes) == 50
+
+
+def test_review_cannot_be_used_to_evade_a_share():
+    require = {"few": {"share": "treat", "at_most": 0.1}}
+    shares = ll.Problem(**BEDS, review={"cost": 0.1}, require=require).fit(patients(1000, 0)).evaluation.action_shares
+    assert shares["treat"] + shares["review"] <= 0.1
+
+
+def test_learning_leaves_a_share_unmeasured_and_a_refit_due():
+    policy = ll.Problem(**SCREEN, model="naive", require={"all": SENSITIVITY}).fit(patients(1000, 0))
+    with pytest.warns(UserWarning, match="prices"):
+        assert policy.learn(patients(20, 1)).requirements["all"].achieved is None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_after_a_forward_test_the_saved_model_meets_the_share(seed):
+    def rows(count, seed, times):
+        some = patients(count, seed)
+        return some.assign(t=times, x=some.x + 2 * (some.s == "well") * times**3, y=some.y + 1.5 * times**3)
+
+    times = np.sort(np.random.default_rng(seed).random(6000))
+    policy = ll.Problem(**SCREEN, time="t", require={"all": SENSITIVITY | {"at_least": 0.9}}).fit(
+        rows(6000, seed, times)
+    )
+    new = rows(20_000, 9, np.random.default_rng(9).uniform(0.8, 1, 20_000))
+    share = (policy.decide(new).action == "treat")[new.s == "ill"].mean()
+    assert policy.requirements["all"].interval[0] < share < policy.requirements["all"].interval[1]

@@ -137,3 +137,52 @@ def test_a_risk_tolerance_gives_certain_equivalents(policy, review):
 def test_faults_are_named(keys, message):
     with pytest.raises(ll.InputError, match=message):
         ll.Problem(**KEYS | keys).fit(loans(60, 0))
+
+
+def test_a_forbidden_action_is_not_taken_after_a_forced_review(policy):
+    rules = {
+        "no": {"when": "amount > 0", "forbid": ["approve", "limit"]},
+        "look": {"when": "late >= 0", "action": "review"},
+    }
+    reviewing = policy.revise(ll.Problem(**KEYS | {"rules": rules, "review": {"cost": 0.1}}))
+    assert set(reviewing.decide(loans(50, 1)).expected_loss.round(9)) == {0.1}
+    assert reviewing.evaluate(loans(200, 1)).loss == pytest.approx(0.1)
+
+
+CLEARANCE = {
+    "state": "risk",
+    "gain": {"approve": {"good": 1, "bad": -1}, "decline": 0},
+    "tests": {"check": {"reveals": "c", "cost": 0.05, "once": True}, "dear": {"reveals": "d", "cost": 5, "once": True}},
+    "rules": {"cleared": {"when": "COALESCE(c, 'pos') = 'pos'", "forbid": ["approve"]}},
+}
+
+
+def checked(rows, seed):
+    rng = np.random.default_rng(seed)
+    bad = rng.random(rows) < 0.2
+    results = {name: np.where(rng.random(rows) < np.where(bad, 0.8, 0.2), "pos", "neg") for name in "cd"}
+    return pd.DataFrame(results | {"x": rng.normal(0.2 * bad), "risk": np.where(bad, "bad", "good")})
+
+
+def test_a_test_is_bought_to_lift_a_ban():
+    chances = {"good": {"pos": 0.2, "neg": 0.8}, "bad": {"pos": 0.8, "neg": 0.2}}
+    stated = ll.Problem(**CLEARANCE, prior={"good": 0.8, "bad": 0.2}, likelihood=dict.fromkeys("cd", chances)).policy()
+    answer = stated.ask()
+    assert (answer.action, answer.next_test) == ("decline", "check")
+    assert (answer.plan.loss, answer.tests["check"].value) == pytest.approx((-0.55, 0.6))
+    learned = ll.Problem(**CLEARANCE).fit(checked(1500, 0))
+    assert learned.ask({"x": 0}).next_test == "check"
+    assert (learned.evaluation.loss, learned.evaluation.baselines["constant"]) == pytest.approx((-0.55, 0), abs=0.05)
+
+
+def test_the_baselines_pay_for_the_tests_that_they_read_and_order_none_that_is_forbidden():
+    keys = CLEARANCE | {"rules": {"never": {"when": "x < 99", "forbid": "dear"}}, "model": "naive"}
+    policy, rows = (
+        ll.Problem(**keys, baseline="IF(c = 'neg', 'approve', 'decline')").fit(checked(400, 0), evaluate=False),
+        checked(400, 1),
+    )
+    baselines = policy.evaluate(rows).baselines
+    assert baselines["baseline"] == pytest.approx(
+        0.05 - ((rows.c == "neg") * np.where(rows.risk == "good", 1, -1)).mean()
+    )
+    assert baselines["order_everything"] < 0
