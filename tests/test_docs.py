@@ -31,10 +31,10 @@ def output(run, command):
     command, _, head = command.partition(" | head -")
     program, *arguments = shlex.split(command)
     if program == "cat":
-        return Path(*arguments).read_text("utf-8")
-    assert program == "leastloss"
-    status, out, err = run(*arguments)
-    assert status in (0, 3), err
+        out = Path(*arguments).read_text("utf-8")
+    else:
+        status, out, err = run(*arguments)
+        assert (program, status in (0, 3)) == ("leastloss", True), err
     return "".join(out.splitlines(keepends=True)[-int(tail or 0) : int(head) if head else None])
 
 

@@ -104,6 +104,23 @@ CASES = [
             "action": "search_first",
         },
     ),
+    (
+        "show minimax",
+        {
+            "regions.0.to": 0.640427,
+            "worst_case.risk": 0.260948,
+            "worst_case.by_state.healthy": 0.260948,
+            "worst_case.lots_do_better": False,
+            "prior.infected": 0.406256,
+        },
+    ),
+    (
+        "show curved_boundary",
+        {"equations.0.text": "x₂ = 3.514 − 1.125 x₁ + 0.1875 x₁²", "bayes_risk": 0.002073, "standard_error": None},
+    ),
+    ("show heavy_tails", {"regions.0.to": 4, "regions.1.to": None, "bayes_risk": 0.25}),
+    ("ask small_study scan=neg", {"posterior.ill": 0.004974}),
+    ("show roc_curve --cut 1.644854", {"roc.area": 0.921350, "roc.rules.cut": [0.05, 0.638760]}),
 ]
 
 
@@ -131,3 +148,17 @@ def test_exam_marks():
 def test_natural_frequencies():
     words = " ".join(str(ll.Policy.load(EXAMPLES / "screening.toml").ask({"mammogram": "positive"})).split())
     assert "Of 100,000 such cases, 2,097 have mammogram = positive: 99 are cancer" in words
+
+
+def test_a_negative_scan_does_not_rule_illness_out():
+    policy = ll.Policy.load(EXAMPLES / "small_study.toml")
+    likelihood = policy.ask({"scan": "neg"}).steps[0].likelihood
+    assert likelihood["well"] / likelihood["ill"] == pytest.approx(22.225806, abs=1e-6)
+    assert "counts: pos 12, neg 0" in str(policy.show())
+
+
+def test_a_likely_error_is_no_advice_against_the_action():
+    answer = ll.Policy.load(EXAMPLES / "test_again.toml").ask({"mammogram": "positive"})
+    words = " ".join(str(answer).split())
+    assert answer.errs_in == ("healthy",)
+    assert "if the truth is healthy, which has chance 95.3%. That is counted: biopsy is still best" in words

@@ -14,7 +14,8 @@ import leastloss as ll
 from leastloss.datasets import sampling
 from leastloss.io.read import read_blocks
 from leastloss.tables import limits
-from leastloss.theory.constraints.allocation import BatchScale, RowOptions, allocate
+from leastloss.theory.constraints.allocation import allocate
+from leastloss.theory.constraints.options import BatchScale, RowOptions
 from leastloss.utils.blocks import LocalBlocks
 
 AMOUNTS = {"approve": {"good": "-0.1 * amount", "bad": "0.6 * amount + 0 * income"}, "decline": 0}

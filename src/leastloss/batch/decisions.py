@@ -25,7 +25,7 @@ from leastloss.policy.plans.next_test import next_tests
 from leastloss.problem.limits import FLOATS_AT_ONCE
 from leastloss.problem.sections import STOP
 from leastloss.tables import Features, RowNotes, Table
-from leastloss.theory.constraints.allocation import RowOptions
+from leastloss.theory.constraints.options import RowOptions
 from leastloss.theory.loss_table import LossTable
 from leastloss.utils import Floats, InputError, LocalBlocks, Message, add, find, progress
 

@@ -17,7 +17,7 @@ from leastloss.policy.quantity.losses import NumberLosses
 from leastloss.policy.quantity.options import NumberRows
 from leastloss.policy.quantity.totals import NumberLimits
 from leastloss.tables import Features, RowNotes, Table
-from leastloss.theory.constraints.allocation import RowOptions
+from leastloss.theory.constraints.options import RowOptions
 from leastloss.theory.loss_table import LossTable
 from leastloss.utils import Floats, LocalBlocks, progress
 

@@ -11,7 +11,8 @@ from leastloss.evaluation.row_losses import RowLosses
 from leastloss.evaluation.totals import mean_loss
 from leastloss.policy.constraints import ROUNDING, row_options, unmet
 from leastloss.policy.core import PolicyCore, RequirementFigures
-from leastloss.theory.constraints.allocation import BatchScale, RowOptions, allocate, lottery
+from leastloss.theory.constraints.allocation import allocate, lottery
+from leastloss.theory.constraints.options import BatchScale, RowOptions
 from leastloss.theory.constraints.pricing import kept_prices
 from leastloss.theory.constraints.programme import best_shares
 from leastloss.utils import Flags, Floats, Ints, LocalBlocks, Message, progress

@@ -11,8 +11,10 @@ import numpy as np
 from leastloss.policy.core import PolicyBase
 from leastloss.policy.decide import Decisions
 from leastloss.tables import RowNotes
-from leastloss.theory.constraints.allocation import Allocation, BatchScale, RowOptions, allocate
+from leastloss.theory.constraints.allocation import allocate
+from leastloss.theory.constraints.options import BatchScale, RowOptions
 from leastloss.theory.constraints.pricing import LOW_PRIORITY
+from leastloss.theory.constraints.rounding import Allocation
 from leastloss.theory.loss_table import LossTable
 from leastloss.theory.review import TIE_BAND, Review
 from leastloss.utils import Blocks, Flags, Floats, InputError, Ints, Message

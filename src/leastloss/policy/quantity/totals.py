@@ -12,9 +12,9 @@ import numpy as np
 from leastloss.policy.constraints import unmet
 from leastloss.policy.core import PolicyBase
 from leastloss.policy.quantity.options import NumberRows
-from leastloss.theory.constraints.allocation import Allocation, by_ranges
 from leastloss.theory.constraints.pricing import PriceMix, dual_prices
 from leastloss.theory.constraints.programme import best_options
+from leastloss.theory.constraints.rounding import Allocation, by_ranges
 from leastloss.utils import Blocks, Floats, Ints, Message
 
 _CLOSEST_CALLS, _NEWTON_STEPS = 40, 5

@@ -158,7 +158,7 @@ def _actions(answer: Answer) -> list[str]:
     rows = [[f"Expected {noun}", "", ""]]
     marks = {action: _mark(answer, action) for action in answer.expected_loss}
     rows += [[action, number(sign * loss), marks[action]] for action, loss in answer.expected_loss.items()]
-    untested = f", if no more is tested; but test {answer.next_test} first" * (answer.next_test not in (None, STOP))
+    untested = " if nothing more is learned, but a test should come first" * (answer.next_test not in (None, STOP))
     verdict = f"Action: {answer.action}{untested}.{_error(answer)}"
     if answer.rule:
         verdict += f" Rules that apply: {answer.rule}."

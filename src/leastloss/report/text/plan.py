@@ -46,8 +46,14 @@ def _rows(node: PlanNode, lead: str, indent: str) -> Iterator[list[str]]:
 
 def first_step_lines(plan: Plan, state: str | None) -> list[str]:
     """Return a table of the plan's first step by the chance of `state`, which shows where testing pays."""
-    rows = [[_chances(step), step.action or f"test {step.test or ''}".strip()] for step in plan.first_steps]
+    rows = [
+        [_chances(step), step.action or _test(step.test)] for step in plan.first_steps
+    ]
     return table([[f"Chance of {state} before any test", "first step"], *rows], left=(0, 1)) if rows else []
+
+
+def _test(name: str | None) -> str:
+    return f"test {name}" if name else "a test"
 
 
 def _chances(step: FirstStep) -> str:
