@@ -67,3 +67,15 @@ def test_scores_name_the_forecast(visits):
 def test_a_state_that_is_no_number_is_refused():
     with pytest.raises(ll.InputError, match="row 2, column 'y': 'many' is not a finite number"):
         trainer(pd.DataFrame({"x": [1, 2, 3], "y": ["1", "many", "3"]}))
+
+
+def test_near_twins_do_not_make_the_belief_too_narrow():
+    def measured(cases, times, seed):
+        rng = np.random.default_rng(seed)
+        x = np.repeat(rng.normal(size=(cases, 8)), times, axis=0)
+        y = x[:, 0] + np.repeat(rng.normal(size=cases), times)
+        return x + rng.normal(0, 0.01, x.shape), y + rng.normal(0, 0.02, len(y))
+
+    x, y = measured(3000, 1, 1)
+    low, high = ll.BayesRegressor().fit(*measured(250, 6, 0)).predict_quantiles(x, [0.1, 0.9]).T
+    assert 0.74 < ((low <= y) & (y <= high)).mean() < 0.88

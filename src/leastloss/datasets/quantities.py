@@ -39,7 +39,9 @@ class QuantityLabeller(Labeller):
         return np.isnan(self._values(table))
 
     def _values(self, table: Table) -> Floats:
-        remedy = Message("The state must be a number. Correct or empty the cell.")
+        remedy = Message(
+            "The state must be a number. Correct or empty the cell. If it is a class, write a loss for each."
+        )
         table = table.with_notations({**table.notations, key(self.column): self.notation})
         return valid_numeric_values(table, self.column, "number", remedy)
 

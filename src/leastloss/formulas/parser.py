@@ -64,7 +64,8 @@ def checked_tree(text: str, place: str) -> exp.Expr:
             raise InputError(
                 "bad_formula",
                 "{place}: {sql!r} is not allowed in a formula. Use arithmetic, comparisons, CASE, "
-                "ABS, CEIL, COALESCE, EXP, FLOOR, GREATEST, IF, LEAST, LN, MOD, NULLIF, POWER, ROUND and SQRT.",
+                "ABS, CEIL, COALESCE, EXP, FLOOR, GREATEST, IF, LEAST, LN, MOD, NULLIF, POWER, ROUND and SQRT. "
+                "MIN and MAX of two numbers are LEAST and GREATEST.",
             ).format(place=place, sql=node.sql())
     return tree
 

@@ -141,7 +141,7 @@ class Case:
         missing = [name for name, name_key in self.parser.condition_inputs.items() if name_key not in given]
         if missing and needs_conditions:
             raise InputError(
-                "missing", "A rule or a requirement depends on {names:list}. Give it too, as {first}=VALUE."
+                "missing", "A rule, a requirement or a bound depends on {names:list}. Give it too, as {first}=VALUE."
             ).format(names=missing, first=missing[0])
         return self._formula_row
 

@@ -69,7 +69,8 @@ class QuantityTrainer(BaseTrainer):
         """Return the model of the sample under these weights, (n_rows,), which are 0 for rows that are held out."""
         from leastloss.models.quantity.fit import fit_quantity
 
-        rows, clock = self.sample, self.clock
+        # A belief's spread is that of held-out residuals. A near twin in another fold would make it far too narrow.
+        rows, clock = self.clustered.to_test, self.clock
         names = [column.name for column in rows.columns]
         index = names.index(found) if clock and (found := find(clock.name, names)) else None
         if clock and (index is None or clock.is_stated or clock.kind == "date" or clock.name in self.outline.dates.own):

@@ -115,3 +115,8 @@ def test_the_commands_work(run, problem):
     for refused in ("decide p.toml rows.csv --intervals", "export p.toml --sql sqlite --table t", "show p.toml --by y"):
         status, _, err = run(*refused.split())
         assert (status, "is not available where" in err) == (2, True)
+
+
+def test_named_actions_that_tie_go_to_the_first():
+    loss = {"ship": "10000 * rate", "rework": "400 + 2000 * rate"}
+    assert ll.Problem(prior={"rate": {"family": "beta", "a": 2, "b": 38}}, loss=loss).policy().ask().action == "ship"

@@ -151,7 +151,7 @@ def check_possible(observed: Observed, source: str) -> None:
     raise InputError(
         "impossible",
         "{source}: {name} = {value!r} is impossible at every value that is still possible, or is too far from them to "
-        "be worked out. Check the value, its likelihood and the prior.",
+        "be worked out. Check the value, the prior, and the likelihood with any other values that it reads.",
     ).format(source=source, name=observed.model.columns[column].name, value=text)
 
 

@@ -12,7 +12,7 @@ from leastloss.policy.losses import row_constraints
 from leastloss.policy.quantity.losses import NO_VALUE, NumberLosses, loss_functions
 from leastloss.policy.rules import permissions
 from leastloss.tables import Features, Row, RowNotes, Table
-from leastloss.theory.bayes_rule import posteriors
+from leastloss.theory.bayes_rule import TIE, posteriors
 from leastloss.theory.loss_table import LossTable
 from leastloss.theory.quantity.beliefs import DiscreteBeliefs, NumberBeliefs
 from leastloss.theory.quantity.expected_loss import ExpectedLoss
@@ -122,8 +122,10 @@ def choose_number(
 def reject_unsolved(policy: PolicyBase, actions: Floats, expected: Floats, *, notes: RowNotes) -> None:
     """Reject the rows for which `choose_number` found no best number, and say why. The arrays are (n_rows,)."""
     name, noun = policy.actions[0], "gain has no maximum" if policy.losses.sign < 0 else "loss has no minimum"
+    turned = "loss" if policy.losses.sign < 0 else "gain"
     for end, way, bound in ((np.inf, "rises", "max"), (-np.inf, "falls", "min")):
-        why = f"the expected {noun}, as it gets no worse however far {name} {way}: give [choose.{name}] a {bound}"
+        why = f"the expected {noun}, as it gets no worse however far {name} {way}: "
+        why += f"give [choose.{name}] a {bound}, or write {turned} if the formula is one"
         notes.reject(np.flatnonzero((actions == end) & ~notes.rejected), why)
     why = f"the expected {noun}, as it has no finite value, or improves towards a {name} at which it has none"
     notes.reject(np.flatnonzero(np.isnan(expected) & ~notes.rejected), why)
@@ -141,7 +143,9 @@ def named_losses(policy: PolicyBase, expected: Floats, table: Table | Row, notes
     A price is a sure cost, and so adds to a certain equivalent as it does to a mean.
     """
     notes.reject(np.flatnonzero(np.isnan(expected).any(axis=0) & ~notes.rejected), f"{NO_VALUE} on average")
-    acting = np.nan_to_num(expected)[:, None].copy()
+    known = np.nan_to_num(expected)
+    least = known.min(axis=0)  # losses that differ from it only by the rounding of their integrals tie with it
+    acting = np.where(known - least <= TIE * np.abs(least), least, known)[:, None].copy()
     return LossTable(acting, None, permissions(policy, table, notes), row_constraints(policy, table, notes))
 
 

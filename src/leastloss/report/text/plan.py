@@ -46,9 +46,7 @@ def _rows(node: PlanNode, lead: str, indent: str) -> Iterator[list[str]]:
 
 def first_step_lines(plan: Plan, state: str | None) -> list[str]:
     """Return a table of the plan's first step by the chance of `state`, which shows where testing pays."""
-    rows = [
-        [_chances(step), step.action or _test(step.test)] for step in plan.first_steps
-    ]
+    rows = [[_chances(step), step.action or _test(step.test)] for step in plan.first_steps]
     return table([[f"Chance of {state} before any test", "first step"], *rows], left=(0, 1)) if rows else []
 
 
