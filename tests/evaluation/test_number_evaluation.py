@@ -128,6 +128,41 @@ def test_a_total_is_met_as_decide_meets_it(policy, later):
     assert (found.requirements["shelf"].achieved, found.constant_action) == pytest.approx((4500, 15))
 
 
+def shelf_of(at_most, **keys):
+    return {"shelf": {"total": "stock", "at_most": at_most, **keys}}
+
+
+def test_a_batch_counts_rows_whatever_they_weigh(rows, later):
+    problem = ll.Problem("y", choose=STOCK, weight="n", require=shelf_of(2250, batch=50))
+    policy, later = problem.fit(rows.assign(n=3), evaluate=False), later[:50].assign(n=3)
+    found = policy.evaluate(later)
+    assert found.loss == pytest.approx(pinball(later.y, policy.decide(later).action).mean())
+    assert (found.choice.mean, found.requirements["shelf"].achieved) == pytest.approx((15, 2250))
+
+
+def test_a_batch_that_cannot_meet_a_total_withholds_proof(policy, rows, later):
+    keys = {"choose": {"stock": STOCK["stock"] | {"min": "promised"}}, "require": shelf_of(3000, batch=100)}
+    later = later.assign(promised=np.where(np.arange(300) == 7, 3001, 0))
+    found = revised(policy, **keys).evaluate(later)
+    assert found.withheld[0].startswith("33% of the rows are in batches that cannot meet the totals")
+    assert not any(saving.proven for saving in found.savings.values())
+    with pytest.raises(ll.InputError, match="cannot be met"):
+        ll.Problem("y", **keys).fit(rows.assign(promised=31))
+
+
+@pytest.mark.parametrize(("baseline", "meets"), [("15", True), ("15.1", False)])
+def test_a_baseline_that_breaks_a_total_is_marked(policy, later, baseline, meets):
+    found = revised(policy, choose=STOCK, require=shelf_of(4500), baseline=baseline).evaluate(later)
+    assert (found.baseline_meets, "breaks a requirement" in str(found)) == (meets, not meets)
+
+
+def test_revise_compares_numbers_in_batches_of_the_usual_size(policy, later):
+    new = revised(policy, later[:60], choose=STOCK, require=shelf_of(500, batch=20))
+    after = np.concatenate([new.decide(later[start : start + 20]).action for start in (0, 20, 40)])
+    is_changed = after != policy.decide(later[:60]).action
+    assert [each.after for each in new.last_change.changes] == after[is_changed].tolist()
+
+
 def test_a_number_for_classes_is_measured_at_the_stated_prior(rows, later):
     rows, later = (each.assign(y=np.where(each.y > 28, "bad", "good")) for each in (rows, later))
     limit = {"gain": {"good": "20 * SQRT(limit)", "bad": "-5 * limit"}, "min": 0, "max": 900, "step": 10}

@@ -37,7 +37,7 @@ class NumberHoldout(Holdout):
     @cached_property
     def _set(self) -> NumberSet:
         policy, dataset, training = self.policy, self.trainer.dataset, self.trainer.clustered.to_test
-        return NumberSet(policy, dataset.sample, training, dataset.expansion, dataset.cases, policy.stated_prior)
+        return NumberSet.of(policy, dataset, training, policy.stated_prior)
 
     def _has_drift(self, held_out: RowLosses, times: Floats) -> bool:
         """Return whether the rows drift. They do if the model follows a level, which folds show it from both sides."""

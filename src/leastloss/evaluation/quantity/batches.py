@@ -21,19 +21,20 @@ class Batched(NamedTuple):
     """Each row's number, its expected loss and its use of each total: (2 + n_totals, n_rows)."""
     prices: Floats
     """The mean price of each total: (n_totals,)."""
+    unmet_share: float
+    """The share of rows in batches that cannot meet the totals, and come as near as they can."""
 
 
 def batch_size(policy: PolicyBase) -> int | None:
     """Return the number of rows in a usual batch, if the action is a number and a total gives that."""
-    sizes = (each.batch for each in policy.problem.requirements.values() if each.batch and policy.problem.choice)
-    return next(sizes, None)
+    return policy.problem.batch if policy.problem.choice else None
 
 
-def in_batches(folds: Sequence[tuple[PolicyBase, NumberRows]], cases: float, source: str) -> Batched:
+def in_batches(folds: Sequence[tuple[PolicyBase, NumberRows]], cases: float, source: str, must_meet: bool) -> Batched:
     """Return the numbers for each fold's rows, end to end, once they are dealt at random into batches.
 
-    With no size of batch, each fold is one batch. A batch's weights are scaled to stand for a whole one, of that size
-    or else of so many `cases`, so that the totals apply to it as they are written.
+    With no size of batch, each fold is one batch. A batch's weights are scaled to stand for a whole one, of so many
+    `cases`, so that the totals apply to it as they are written. If it `must_meet` them, some batch has to.
     """
     size, batches = batch_size(folds[0][0]), []
     for policy, rows in folds:
@@ -42,10 +43,13 @@ def in_batches(folds: Sequence[tuple[PolicyBase, NumberRows]], cases: float, sou
         batches += [(policy, rows.take(np.sort(part))) for part in parts]
     totals, count = len(folds[0][0].problem.totals), sum(len(rows.rows) for _, rows in folds)
     options, prices = np.empty((2 + totals, count)), np.zeros(totals)
+    unmet_rows = 0
     for policy, rows in progress.steps("Batching", batches):
-        weights = rows.weights * (size or cases) / rows.weights.sum()
+        weights = rows.weights * cases / rows.weights.sum()
         batch = rows._replace(rows=np.arange(len(weights)), weights=weights.round(12))
-        limits = NumberLimits.of(policy, LocalBlocks.of(batch), source)
+        is_last_chance = unmet_rows + len(weights) == count
+        limits = NumberLimits.of(policy, LocalBlocks.of(batch), source, must_meet and is_last_chance)
+        unmet_rows += len(weights) * (not limits.is_met)
         options[:, rows.rows] = limits.options(policy, batch)
         prices += limits.allocation.mix.prices * len(weights) / count
-    return Batched(options, prices)
+    return Batched(options, prices, unmet_rows / count)

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from leastloss.datasets.labelled import LabelledRows
-from leastloss.evaluation.quantity.batches import MOST_BATCHES, batch_size, in_batches
+from leastloss.datasets.sampling import Dataset
+from leastloss.evaluation.quantity.batches import MOST_BATCHES, Batched, batch_size, in_batches
 from leastloss.evaluation.quantity.incurred import Incurred, incurred_losses
-from leastloss.evaluation.quantity.rivals import baseline_numbers, best_constant, best_if_certain
+from leastloss.evaluation.quantity.rivals import baseline_numbers, best_constant, best_if_certain, excess_of
 from leastloss.evaluation.quantity.row_losses import CERTAIN, POLICY, ChosenNumbers, NumberRowLosses
 from leastloss.evaluation.realised import judged_by
 from leastloss.evaluation.row_losses import EvaluationSet, HeldOutFold, Method, RowLosses
@@ -56,7 +57,15 @@ class NumberSet:
     """The dataset's expansion factors. Bands of a number are sampled alike, and so need none."""
     cases: float
     """The number of cases in the whole table."""
+    row_weight: float
+    """The number of cases that a row of that table stands for, on average."""
     prior: Floats | None
+
+    @classmethod
+    def of(cls, policy: PolicyCore, dataset: Dataset, training: TrainingSet, prior: Floats | None) -> Self:
+        """Return the set of a dataset's sample, which is `training`."""
+        cases = dataset.cases
+        return cls(policy, dataset.sample, training, dataset.expansion, cases, cases / dataset.row_count, prior)
 
     @cached_property
     def method_notes(self) -> list[str]:
@@ -93,7 +102,8 @@ class NumberSet:
             if policy.problem.choice is None:
                 found = kept.named()
             else:
-                found = kept.chosen([each for each, _ in folds], owners[frame.rows], self.cases)
+                cases = size * self.row_weight if (size := batch_size(policy)) else self.cases
+                found = kept.chosen([each for each, _ in folds], owners[frame.rows], cases)
         return replace(found, rows=origins[frame.rows])
 
     @cached_property
@@ -163,13 +173,17 @@ class _Kept:
         return self._with(losses=losses, realised=paid[:, None], if_certain=on_mean, far=stated[:, 1:])
 
     def chosen(self, policies: Sequence[PolicyBase], owners: Ints, cases: float) -> NumberRowLosses:
-        """Return the losses of a chosen number. `owners` has the index of the policy that decides each row."""
+        """Return the losses of a chosen number. A usual batch has so many `cases`.
+
+        `owners` has the index of the policy that decides each row: (n_rows,).
+        """
         policy, sample, count = self.policy, self.frame.sample, len(self.states)
         losses = NumberLosses.of(policy, self.table, RowNotes(count))
         (paid,), (numbers, expected) = incurred_losses(policy, self.table, self.states), self.decided.options
-        requirements, limits = dict[str, RequirementFigures](), np.empty(0)
+        requirements, limits, unmet_share = dict[str, RequirementFigures](), np.empty(0), 0.0
         if policy.problem.totals:
-            (numbers, expected), requirements, limits = self._meeting_totals(policies, owners, cases, losses, paid)
+            batched, requirements, limits = self._meeting_totals(policies, owners, cases, losses, paid)
+            (numbers, expected), unmet_share = batched.options[:2], batched.unmet_share
         constant, meets_totals = best_constant(paid, losses, sample.shares, limits, numbers)
         sure = self.decided.beliefs.argmax(axis=0) * 1.0 if policy.states else self.decided.beliefs[0]
         if_certain = numbers if limits.size else best_if_certain(losses, sure, len(policy.states))
@@ -182,6 +196,7 @@ class _Kept:
         }
         if (own := baseline_numbers(policy, self.table)) is not None:
             by_rule[Message("the baseline")] = own
+        baseline_meets = own is None or not excess_of(own, losses, sample.shares, limits)
         incurred = np.array([self._checked(paid(each), name) for name, each in by_rule.items()])
         states, actions = self.decided.far_states, np.array(list(by_rule.values()))
         if policy.states:
@@ -201,26 +216,29 @@ class _Kept:
             assigned=np.full(count, POLICY),
             if_certain=np.full(count, CERTAIN),
             far=far,
-            chosen=ChosenNumbers(numbers, constant, meets_totals, requirements),
+            chosen=ChosenNumbers(numbers, constant, meets_totals, baseline_meets, requirements),
+            unmet_share=unmet_share,
         )
 
     def _meeting_totals(
         self, policies: Sequence[PolicyBase], owners: Ints, cases: float, losses: NumberLosses, paid: Incurred
-    ) -> tuple[Floats, dict[str, RequirementFigures], Floats]:
-        """Return the numbers and their expected losses, (2, n_rows), each total's figures, and its limit per case."""
+    ) -> tuple[Batched, dict[str, RequirementFigures], Floats]:
+        """Return the numbers in their batches, each total's figures, and its limit per case."""
         policy, shares = self.policy, self.frame.sample.shares
         rows = NumberRows(np.arange(len(shares)), shares, Features.read(self.table, policy.columns), losses)
         folds = [(each, rows.take(np.flatnonzero(owners == k))) for k, each in enumerate(policies)]
-        (options, prices), size = in_batches(folds, cases, self.table.source), batch_size(policy) or cases
+        # Totals that the training rows never meet are a mistake in the problem. Later rows may just be unusual.
+        batched = in_batches(folds, cases, self.table.source, self.frame.method not in ("given", "latest"))
+        options, prices, _ = batched
         totals = policy.problem.requirements
         cost = float(shares @ (paid(options[0]) - paid(self.decided.options[0]))) if len(totals) == 1 else None
         signs = np.array([-1.0 if each.is_floor else 1.0 for each in totals.values()])
-        achieved = (signs * (options[2:] @ shares) * size).tolist()
+        achieved = (signs * (options[2:] @ shares) * cases).tolist()
         figures = {
             name: RequirementFigures(each.written, price, reached, None, cost)
             for (name, each), price, reached in zip(totals.items(), prices.tolist(), achieved, strict=True)
         }
-        return options[:2], figures, signs * [each.bound for each in totals.values()] / size
+        return batched, figures, signs * [each.bound for each in totals.values()] / cases
 
     def _checked(self, incurred: Floats, what: Message | str) -> Floats:
         """Return the losses of one rule, (n_rows,). Refuse any with no value, as leaving its row out could flatter."""

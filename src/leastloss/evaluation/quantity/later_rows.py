@@ -26,7 +26,7 @@ def evaluate_numbers(policy: PolicyCore, dataset: Dataset, training: TrainingSet
     """Return the evaluation of the dataset's sample, which is `training`. `reason` says which rows are one case."""
     is_selected = _is_selected(policy, dataset)
     dataset, prior = (dataset.doubting(_SELECTED), None) if is_selected else (dataset, policy.stated_prior)
-    rows = NumberSet(policy, dataset.sample, training, dataset.expansion, dataset.cases, prior)
+    rows = NumberSet.of(policy, dataset, training, prior)
     held_out: RowLosses = rows.held_out_losses([(policy.core, training.weights)], "given")
     if policy.problem.totals and not policy.problem.choice:
         required = RequiredRows.of(policy, held_out, dataset)

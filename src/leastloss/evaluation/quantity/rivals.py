@@ -43,9 +43,7 @@ def best_constant(
 
     def excess_and_loss(number: float) -> tuple[float, float]:
         actions = feasible.below(np.full(len(shares), number))
-        used = np.array([(shares * use(actions, actions)).sum() for use in losses.uses])
-        excess = (used - limits - 1e-9 * np.abs(limits)).clip(0) / np.where(limits == 0, 1, np.abs(limits))
-        return _or_infinity(excess.sum()), _or_infinity(shares @ paid(actions))
+        return excess_of(actions, losses, shares, limits), _or_infinity(shares @ paid(actions))
 
     def within(low: float, high: float, count: int) -> Floats:
         inner = pool[(pool >= low) & (pool <= high)]
@@ -62,6 +60,13 @@ def best_constant(
         # Two neighbours on each side, as one may be only a hair away.
         tried = within(numbers[max(at - 2, 0)], numbers[min(at + 2, len(numbers) - 1)], _TRIED)
     return best, not results[best][0]
+
+
+def excess_of(actions: Floats, losses: NumberLosses, shares: Floats, limits: Floats) -> float:
+    """Return by what share of their limits these numbers, (n_rows,), break the totals on average: 0 if they do not."""
+    used = np.array([(shares * use(actions, actions)).sum() for use in losses.uses])
+    excess = (used - limits - 1e-9 * np.abs(limits)).clip(0) / np.where(limits == 0, 1, np.abs(limits))
+    return _or_infinity(excess.sum())
 
 
 def best_if_certain(losses: NumberLosses, states: Floats, classes: int) -> Floats:

@@ -27,6 +27,7 @@ class ChosenNumbers:
     """The policy's number in each row: (n_rows,)."""
     constant: float
     constant_meets_totals: bool
+    baseline_meets_totals: bool
     requirements: dict[str, RequirementFigures]
 
 

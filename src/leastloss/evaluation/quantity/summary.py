@@ -86,4 +86,5 @@ def _chosen_rules(policy: PolicyCore, held_out: NumberRowLosses) -> SimplerRules
         chosen.constant,
         {} if chosen.constant_meets_totals else None,
         chosen.requirements,
+        chosen.baseline_meets_totals,
     )

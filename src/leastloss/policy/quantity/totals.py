@@ -31,10 +31,12 @@ class NumberLimits:
     """The prices, the rule of their lottery for each range of rows, and the excess over each total."""
     settled: dict[int, float] = field(default_factory=dict)
     """The number for each row that was settled on its own."""
+    is_met: bool = True
+    """Whether the batch meets the totals. If not, these are the numbers that come nearest."""
 
     @classmethod
-    def of(cls, policy: PolicyBase, rows: Blocks[NumberRows], source: str) -> "NumberLimits":
-        """Return the limits of a batch, and refuse one that cannot meet the totals."""
+    def of(cls, policy: PolicyBase, rows: Blocks[NumberRows], source: str, must_meet: bool = True) -> "NumberLimits":
+        """Return the limits of a batch, and refuse one that `must_meet` the totals and cannot."""
         totals = [policy.problem.requirements[name] for name in policy.problem.totals]
         signs, bounds = np.array([(1 - 2 * each.is_floor, each.bound) for each in totals], float).T
         with rows.cached() as blocks:
@@ -42,6 +44,8 @@ class NumberLimits:
             limits, excess = batch.allocate(np.ones(len(totals)))
             if not (excess > 0).any():
                 return limits
+            if not must_meet:
+                return replace(limits, is_met=False)
 
             def nearest(priorities: Floats) -> tuple[Floats, Floats]:
                 return (excess := batch.allocate(priorities)[1]), bounds + signs * excess
