@@ -12,7 +12,7 @@ from leastloss.models.quantity.support import Support
 from leastloss.models.quantity.transform import PowerTransform
 from leastloss.utils import Flags, Floats, Ints
 
-_ROWS_AT_ONCE = 256
+_ROWS_AT_ONCE, _FINE_NODES = 256, 4 * NODES - 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +94,27 @@ class QuantityBeliefs:
         heaps = np.repeat(self.support.heaps[:, None], len(self), axis=1)
         chances = np.vstack([self.chances[:-1], weights[:, None] * self.chances[-1]])
         return np.vstack([heaps, self._other_values(nodes[:, None])]), chances
+
+    def fine_outcomes(self) -> tuple[Floats, Floats]:
+        """Return `outcomes` four times as close. If that can list a row's every value, each has its exact chance."""
+        support = self.support
+        if not (support.step or len(support.listed)):
+            return self.outcomes(_FINE_NODES)
+        lows, highs = self._other_values(np.array([[0.0], [NODES - 1]]))
+        is_wide = np.zeros(len(self), bool)
+        if len(support.listed):
+            values = np.clip(support.listed[:, None], lows, highs)
+        else:
+            is_wide = (steps := (highs - lows) / support.step) >= _FINE_NODES
+            count = _FINE_NODES if is_wide.any() else int(np.nanmax(steps, initial=0)) + 1
+            values = np.minimum(lows + support.step * np.arange(count)[:, None], highs)
+        others = replace(self, support=replace(support, heaps=np.empty(0)), chances=np.ones((1, len(self))))
+        shares = np.diff(np.where(values < highs, others.cdf(values), 1), axis=0, prepend=0)
+        heaps = np.repeat(support.heaps[:, None], len(self), axis=1)
+        values, chances = np.vstack([heaps, values]), np.vstack([self.chances[:-1], shares * self.chances[-1]])
+        if is_wide.any():
+            values[:, is_wide], chances[:, is_wide] = self.take(is_wide).outcomes(_FINE_NODES)
+        return values, chances
 
     def transformed(self, nodes: Floats) -> Floats:
         """Return the transformed state outside the heaps, (n, n_rows), at `nodes` of shape (n, n_rows or 1)."""

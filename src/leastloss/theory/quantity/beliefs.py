@@ -45,6 +45,14 @@ class ExactMoments(Protocol):
         """
 
 
+@runtime_checkable
+class FineOutcomes(Protocol):
+    """The ability of beliefs to give closer outcomes than their usual ones, at more cost."""
+
+    def fine_outcomes(self) -> tuple[Floats, Floats]:
+        """Return `outcomes` over which to sum a function that may change quickly."""
+
+
 @dataclass(frozen=True, eq=False)
 class DiscreteBeliefs:
     """Distributions over one list of values. A posterior over classes is such a one, over their indices."""

@@ -6,13 +6,13 @@ and its variance. That is exact for any loss that is at most quadratic between t
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
 
 from leastloss.jit.threads import kernel
-from leastloss.theory.quantity.beliefs import DiscreteBeliefs, ExactMoments, NumberBeliefs, count_up_to
+from leastloss.theory.quantity.beliefs import DiscreteBeliefs, ExactMoments, FineOutcomes, NumberBeliefs, count_up_to
 from leastloss.theory.quantity.loss_function import Form
 from leastloss.utils import Floats, Ints
 
@@ -32,10 +32,12 @@ class Quadrature:
     """Some rows' beliefs, with what every average over them shares."""
 
     beliefs: NumberBeliefs
+    is_fine: bool = False
+    """Whether to use the beliefs' fine outcomes, if they have any."""
 
     def take(self, rows: Ints | slice) -> Self:
         """Return that of these rows, in this order."""
-        part = type(self)(self.beliefs.take(rows))
+        part = type(self)(self.beliefs.take(rows), self.is_fine)
         vars(part).update({name: vars(self)[name][..., rows] for name in ("means", "deciles") if name in vars(self)})
         return part
 
@@ -63,7 +65,10 @@ class Quadrature:
     @cached_property
     def outcomes(self) -> tuple[Floats, Floats]:
         """The beliefs' own values in rising order, and their chances: (n_outcomes, n_rows) each."""
-        values, chances = self.beliefs.outcomes()
+        beliefs = self.beliefs
+        values, chances = (
+            beliefs.fine_outcomes() if self.is_fine and isinstance(beliefs, FineOutcomes) else beliefs.outcomes()
+        )
         if (values[1:] < values[:-1]).any():
             order = np.argsort(values, axis=0, kind="stable")
             return np.take_along_axis(values, order, axis=0), np.take_along_axis(chances, order, axis=0)
@@ -71,17 +76,25 @@ class Quadrature:
 
     def size(self, form: Form) -> int:
         """Return the number of points that `points` gives for a loss of this form, or somewhat more."""
+        if self._needs_finer(form):
+            return self._finer.size(form)
         if self._is_summed(form):
             return len(self.outcomes[0])
         return 2 * (2 * len(form.jumps) + len(form.kinks) + 1 + (len(self._fixed_cuts) if form.degree > 2 else 0))
 
     def points(self, form: Form, count: int) -> tuple[Floats, Floats]:
         """Return states and their chances, (n_points, count or 1, n_rows) each, for a loss under `count` actions."""
+        if self._needs_finer(form):
+            return self._finer.points(form, count)
         if self._is_summed(form):
             return self.outcomes[0][:, None], self.outcomes[1][:, None]
         cuts, centres = self._cuts(form, count), self.deciles[1]
         flat = cuts.reshape(-1, len(centres))
         below = (self._moments(flat) if form.degree else self.beliefs.cdf(flat)[None]).reshape(-1, *cuts.shape)
+        if form.degree and len(corners := [*form.jumps, *form.kinks]) > 1 and not (self.is_fine or self.is_exact):
+            # A piece between two corners may hold few outcomes. Each row goes by its own, whatever others are here.
+            has_piece = reduce(np.fmax, corners) > reduce(np.fmin, corners)
+            below = np.where(has_piece, self._finer._moments(flat).reshape(below.shape), below)
         moments, lows, highs = np.diff(below, axis=1), cuts[:-1], cuts[1:]
         chances = np.maximum(moments[0], 0)
         means = moments[1] / np.maximum(chances, 1e-300) if form.degree else 0.0
@@ -101,11 +114,23 @@ class Quadrature:
         upper = chances * down / np.maximum(down + up, 1e-300)
         return np.concatenate([states - down, states + up]), np.concatenate([chances - upper, upper])
 
+    def _needs_finer(self, form: Form) -> bool:
+        """Return whether the loss may change between two outcomes, in a way that no cut follows."""
+        return form.degree > 2 and not (self.is_fine or self.is_exact)
+
+    @cached_property
+    def _finer(self) -> Self:
+        finer = type(self)(self.beliefs, True)
+        vars(finer).update(deciles=self.deciles, means=self.means)
+        return finer
+
     def _is_summed(self, form: Form) -> bool:
         """Return whether the beliefs' own outcomes serve as well as any other points."""
         if isinstance(self.beliefs, DiscreteBeliefs):
             return form.degree > 2 or len(self.beliefs.values) <= _FEW_OUTCOMES
-        return form.degree > 2 and not (form.jumps or (self.is_exact and (form.kinks or form.periods)))
+        if self.is_exact:
+            return form.degree > 2 and not (form.jumps or form.kinks or form.periods)
+        return form.degree > 2 and bool(form.periods or not form.jumps)
 
     def _cuts(self, form: Form, count: int) -> Floats:
         """Return the ends of the pieces in rising order, from -∞ to ∞: (n_pieces + 1, count, n_rows)."""
