@@ -357,6 +357,11 @@ class ProblemSpec:
 
         others = {"[review]": self.review, "[tests]": self.tests}
         quantities.check_none_given(others, self.source, _STATE_IS_NUMBER if self.number else _ACTION_IS_NUMBER)
+        if self.realised and self.choice and self.choice.is_mean:
+            raise InputError(
+                "missing",
+                "{place} has no loss or gain to decide by, and [realised] only judges afterwards. Add one.",
+            ).format(place=self.choice.place)
         if self.realised:
             chosen: dict[str, Variable] = {self.choice.name: "action"} if self.choice else {}
             self.realised = self.realised.with_variables(chosen | ({self.number: "state"} if self.number else {}))
