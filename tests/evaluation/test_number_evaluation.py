@@ -184,12 +184,20 @@ def test_a_column_that_gives_the_number_away_withholds_proof(rows, leak):
     assert not any(saving.proven for saving in found.savings.values())
 
 
-def test_customers_are_held_out_whole_so_that_knowing_them_proves_nothing():
+@pytest.mark.parametrize(("name", "noise"), [("customer_id", 1), ("customer", 1), ("customer", 8)])
+def test_customers_are_held_out_whole_so_that_knowing_them_proves_nothing(name, noise):
     rng, customers = np.random.default_rng(0), np.arange(400) // 8
     z, levels = rng.normal(size=(2, 50))[:, customers]
-    visits = {"customer_id": customers, "z": z, "y": 50 + 10 * levels + rng.normal(size=400)}
+    visits = {name: customers, "z": z, "y": 50 + 10 * levels + noise * rng.normal(size=400)}
     found = ll.Problem("y", choose=STOCK).fit(visits).evaluation
     assert (found.method, found.savings["constant"].proven) == ("groups", False)
+
+
+def test_an_amount_that_is_named_like_a_customer_stays_evidence():
+    balance = (rng := np.random.default_rng(0)).integers(0, 80, 400)
+    accounts = {"account": balance, "z": rng.normal(size=400), "y": balance + rng.normal(0, 9, 400)}
+    found = ll.Problem("y", choose=STOCK).fit(accounts).evaluation
+    assert (found.method, found.savings["constant"].proven) == ("folds", True)
 
 
 def test_a_level_that_moves_is_tested_forward():
@@ -249,6 +257,7 @@ def test_new_prices_need_no_refit(policy, rows, later):
         (lambda p, rows: ll.Problem("y", choose=STOCK, model="naive").fit(rows), "'naive' is a model of classes"),
         (lambda p, rows: ll.Problem("y", choose=STOCK, monotone={"x": "y"}), r"\[monotone\] does not apply"),
         (lambda p, rows: ll.Problem("y", choose=STOCK, calibrate=False), "calibrate = false does not apply"),
+        (lambda p, rows: ll.Problem("y", choose={"a": {"min": 0}}, realised={"a": "a - y"}), "no loss or gain"),
         (lambda p, rows: p.evaluate(rows.assign(y="many")), "The state must be a number"),
         (lambda p, rows: p.evaluate(rows.assign(x=rows.x.where(rows.x < 2))), "baseline gives no number"),
         (lambda p, rows: revised(p, choose={"a": {"loss": "ABS(LN(y) - a)"}}).evaluate(rows.assign(y=0)), "true state"),

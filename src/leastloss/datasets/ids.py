@@ -8,7 +8,7 @@ import numpy as np
 
 from leastloss.datasets.labelled import LabelledRows
 from leastloss.datasets.sampling import Dataset
-from leastloss.datasets.value_codes import dense, fixes_the_state
+from leastloss.datasets.value_codes import dense, fixes_the_state, has_own_levels
 from leastloss.models.cross_validation import FOLDS
 from leastloss.tables import Column, Table, readable_columns
 from leastloss.utils import Floats, Ints
@@ -68,11 +68,19 @@ def repeated_ids(rows: LabelledRows, names: Iterable[str], stated: str | None) -
         if _whole_cells(table, column) is not None:
             size, codes = len(table.categories(column.name).labels), group_codes(table, column.name)
             is_fixed = fixes_the_state(codes, rows.truth)
-            # A number that is called only "account" may be its balance.
-            may_vary = has_few_rows_each(codes) and (column.kind == "category" or not _BARE_NAME.fullmatch(column.name))
+            may_vary = has_few_rows_each(codes) and _is_a_name(rows, column)
             if size >= FEWEST_IDS and codes.max() + 1 < len(table) and (is_fixed or may_vary):
                 found.append(RepeatedId(column.name, size, is_fixed or column.kind != "category"))
     return sorted(found, key=lambda each: each.size)
+
+
+def _is_a_name(rows: LabelledRows, column: Column) -> bool:
+    """Return whether a column that is named like an id is one. A number called only "account" may be its balance."""
+    if column.kind == "category" or not _BARE_NAME.fullmatch(column.name):
+        return True
+    # A state that is a number is seldom the same twice, even where the customer all but fixes it.
+    is_present = ~np.isnan(cells := rows.table.numbers(column.name).values)
+    return rows.values is not None and has_own_levels(dense(cells[is_present]), rows.truth[is_present])
 
 
 def group_codes(table: Table, name: str) -> Ints:

@@ -7,6 +7,7 @@ from leastloss.utils import Floats, Ints
 
 # A value is as good as fixed within a set of rows if it differs this much less often than between any two rows.
 _NEARLY_FIXED = 0.1
+_CLEAR_ERRORS = 3.5  # standard errors of the log of a ratio of variances
 
 
 def value_codes(features: Features) -> Ints:
@@ -46,6 +47,21 @@ def discordance(codes: Ints, states: Ints) -> float:
     is_repeat, differs = np.diff(codes[order]) == 0, np.diff(states[order]) != 0
     by_chance = 1 - ((np.bincount(states) / len(states)) ** 2).sum()
     return float((differs[is_repeat].sum() + 1) / (by_chance * is_repeat.sum() + 1))
+
+
+def has_own_levels(codes: Ints, ranks: Ints) -> bool:
+    """Return whether rows with the same code are clearly more alike than rows with codes that are next to each other.
+
+    That is so of a customer's number, and not of an amount, whose effect is smooth. `codes` are dense and follow the
+    order of the values, and `ranks` that of the states: (n_rows,) each.
+    """
+    sizes = np.bincount(codes)
+    means, pairs, repeats = np.bincount(codes, ranks) / sizes, len(sizes) - 1, len(codes) - len(sizes)
+    if not (pairs and repeats):
+        return False
+    within = np.square(ranks - means[codes]).sum() / repeats
+    between = (np.square(np.diff(means)) / (1 / sizes[1:] + 1 / sizes[:-1])).mean()
+    return bool(between > within * np.exp(_CLEAR_ERRORS * np.sqrt(3 / pairs + 2 / repeats)))
 
 
 def fixes_the_state(codes: Ints, states: Ints) -> bool:
