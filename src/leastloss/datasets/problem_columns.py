@@ -59,10 +59,6 @@ def _scored_states(problem: ProblemSpec, sample: LabelledRows) -> dict[str, int]
     """Return the index of each score column's state, refusing `[scores]` that do not cover the states."""
     place, states = problem.place("[scores]"), sample.states
     if sample.values is not None:
-        if len(problem.scores) != 1:
-            raise InputError(
-                "bad_value", '{place} needs one column, the forecast of the state: {state} = "forecast".'
-            ).format(place=place, state=problem.state)
         return dict.fromkeys(problem.scores.values(), 0)
     for state in problem.scores:
         if not find(state, states):

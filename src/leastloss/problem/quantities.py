@@ -9,7 +9,7 @@ from leastloss.problem import entries
 from leastloss.problem.choice import NumberChoice, check_reads_none, known_amount
 from leastloss.problem.losses import Amount
 from leastloss.problem.requirements import Requirement, Rule
-from leastloss.utils import InputError, Message
+from leastloss.utils import InputError, Message, find
 
 
 def forced_numbers(rules: Mapping[str, Rule], choice: NumberChoice) -> dict[str, Amount]:
@@ -49,6 +49,20 @@ def total_of_choice(requirement: Requirement, choice: NumberChoice) -> Requireme
             '"{name} * volume".',
         ).format(place=place, name=choice.name)
     return replace(requirement, of=of)
+
+
+def check_columns_suit(state: str, kinds: Mapping[str, str], scores: Mapping[str, str], source: str) -> None:
+    """Refuse another kind for a state that is a number, and a score of anything else."""
+    if (name := find(state, kinds)) and kinds[name] not in ("number", "count"):
+        raise InputError(
+            "conflict",
+            "{source}, [columns] {name} is {kind!r}, but the losses take the state for a number. Take that line out, "
+            "or give a loss for each class.",
+        ).format(source=source, name=name, kind=kinds[name])
+    if scores and not (len(scores) == 1 and find(state, scores)):
+        raise InputError(
+            "bad_value", '{source}, [scores] needs one column, the forecast of the state: {state} = "forecast".'
+        ).format(source=source, state=state)
 
 
 def check_none_given(given: Mapping[str, object], source: str, what: Message) -> None:

@@ -379,7 +379,8 @@ class ProblemSpec:
             quantities.check_none_given(
                 given | {"[scores]": self.is_stated and self.scores}, self.source, _STATE_IS_NUMBER
             )
-            for formula in self.conditions:
+            quantities.check_columns_suit(self.number, self.columns, self.scores, self.source)
+            for formula in filter(None, (*self.conditions, self.baseline_over(self.actions_over(())))):
                 check_reads_none(formula, self.number)
 
     def _likelihoods(self, likelihood: object) -> dict[str, StatedLikelihood]:
