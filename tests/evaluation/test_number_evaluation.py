@@ -200,6 +200,11 @@ def test_an_amount_that_is_named_like_a_customer_stays_evidence():
     assert (found.method, found.savings["constant"].proven) == ("folds", True)
 
 
+def test_two_cases_prove_nothing():
+    found = ll.Problem("y", choose=STOCK, baseline="20").fit({"x": [0.3, 0.1], "y": [5, 6]}).evaluation
+    assert not any(saving.proven for saving in found.savings.values())
+
+
 def test_a_level_that_moves_is_tested_forward():
     rng, days = np.random.default_rng(0), pd.date_range("2024-01-01", periods=400)
     y = 100 + np.maximum(np.arange(400) - 300, 0) + rng.normal(0, 3, 400)
@@ -258,6 +263,9 @@ def test_new_prices_need_no_refit(policy, rows, later):
         (lambda p, rows: ll.Problem("y", choose=STOCK, monotone={"x": "y"}), r"\[monotone\] does not apply"),
         (lambda p, rows: ll.Problem("y", choose=STOCK, calibrate=False), "calibrate = false does not apply"),
         (lambda p, rows: ll.Problem("y", choose={"a": {"min": 0}}, realised={"a": "a - y"}), "no loss or gain"),
+        (lambda p, rows: ll.Problem("y", choose={"a": {}}, scores={"too_low": "price"}), "the forecast of the state"),
+        (lambda p, rows: ll.Problem("y", choose=STOCK, columns={"y": "category"}), "take the state for a number"),
+        (lambda p, rows: ll.Problem(prior={"y": {"values": [0, 1]}}, choose=STOCK, baseline="y"), "baseline reads"),
         (lambda p, rows: p.evaluate(rows.assign(y="many")), "The state must be a number"),
         (lambda p, rows: p.evaluate(rows.assign(x=rows.x.where(rows.x < 2))), "baseline gives no number"),
         (lambda p, rows: revised(p, choose={"a": {"loss": "ABS(LN(y) - a)"}}).evaluate(rows.assign(y=0)), "true state"),

@@ -15,7 +15,8 @@ from leastloss.tables import Column
 from leastloss.training.fit_model import BaseTrainer
 from leastloss.utils import Floats, InputError, find, quoted
 
-_FEWEST_ROWS = 2
+_FEWEST_ROWS, _FEWEST_FOR_PROOF = 2, 5
+_TOO_FEW = "So few cases do not show how far the state can go, so no saving is proven. Add rows."
 _HEAVIEST = 0.1  # of the weight of all other cases
 _STRAY_RANGES = 10  # how far beyond all but two states one must lie, in ranges of the others, to be worth a note
 
@@ -59,6 +60,8 @@ class QuantityTrainer(BaseTrainer):
             outline = outline._replace(given=given, left_out=left_out)
         chosen = choose_columns(dataset, spec, outline)
         dataset = replace(dataset, notes=(*dataset.notes, *_value_notes(dataset)))
+        if dataset.cases < _FEWEST_FOR_PROOF:
+            dataset = dataset.doubting(_TOO_FEW)
         return cls(spec, True, dataset, chosen, clock, is_group_stated, outline=outline)
 
     def fit(self) -> QuantityModel:
