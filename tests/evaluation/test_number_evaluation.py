@@ -188,6 +188,7 @@ def test_a_column_that_gives_the_number_away_withholds_proof(rows, leak):
 def test_customers_are_held_out_whole_so_that_knowing_them_proves_nothing(name, noise):
     rng, customers = np.random.default_rng(0), np.arange(400) // 8
     z, levels = rng.normal(size=(2, 50))[:, customers]
+    z = z if name == "customer_id" else rng.normal(size=400)  # so that only the name's column shows who is who
     visits = {name: customers, "z": z, "y": 50 + 10 * levels + noise * rng.normal(size=400)}
     found = ll.Problem("y", choose=STOCK).fit(visits).evaluation
     assert (found.method, found.savings["constant"].proven) == ("groups", False)
