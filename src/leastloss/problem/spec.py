@@ -357,6 +357,11 @@ class ProblemSpec:
 
         others = {"[review]": self.review, "[tests]": self.tests}
         quantities.check_none_given(others, self.source, _STATE_IS_NUMBER if self.number else _ACTION_IS_NUMBER)
+        if self.realised and self.choice and self.choice.is_mean:
+            raise InputError(
+                "missing",
+                "{place} has no loss or gain to decide by, and [realised] only judges afterwards. Add one.",
+            ).format(place=self.choice.place)
         if self.realised:
             chosen: dict[str, Variable] = {self.choice.name: "action"} if self.choice else {}
             self.realised = self.realised.with_variables(chosen | ({self.number: "state"} if self.number else {}))
@@ -374,7 +379,8 @@ class ProblemSpec:
             quantities.check_none_given(
                 given | {"[scores]": self.is_stated and self.scores}, self.source, _STATE_IS_NUMBER
             )
-            for formula in self.conditions:
+            quantities.check_columns_suit(self.number, self.columns, self.scores, self.source)
+            for formula in filter(None, (*self.conditions, self.baseline_over(self.actions_over(())))):
                 check_reads_none(formula, self.number)
 
     def _likelihoods(self, likelihood: object) -> dict[str, StatedLikelihood]:
