@@ -26,7 +26,13 @@ PROBLEMS = {
     "scorecard": PLAIN | {"ignore": "p", "monotone": {"x": "B"}, "baseline": "IF(x > 1, 'stop', 'go')"},
     "naive": PLAIN | {"ignore": "p", "model": "naive", "columns": {"day": "date", "visits": "count", "words": "text"}},
     "gaussian": PLAIN | {"model": "gaussian", "review": {"cost": 0.1, "capacity": 0.1}},
-    "mixture": PLAIN | {"tests": {"look": {"reveals": "x", "cost": 0.01}}},
+    "mixture": PLAIN | {"model": "mixture", "tests": {"look": {"reveals": "x", "cost": 0.01}}},
+    "required": PLAIN
+    | {
+        "rules": {"far": {"when": "visits > 4", "action": "stop"}},
+        "require": {"enough": {"share": "go", "state": "A", "at_least": 0.6}},
+        "risk_tolerance": 20,
+    },
     "best": PLAIN | {"model": "best"},
     "scores": {"scores": {"B": "p"}, "prior": {"A": 0.9, "B": 0.1}},
     "stated": {

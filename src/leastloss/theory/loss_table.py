@@ -1,5 +1,6 @@
 """The losses of some rows as arrays, with all that bears on the choice, and the action of least expected loss."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -165,11 +166,11 @@ class LossTable:
 
     def expected(self, posterior: Floats) -> Floats:
         """Return each action's expected loss, or its certain equivalent, with no price: (n_actions, n_rows)."""
-        return self.utility.certain_equivalent(_mean(self.of_every_action(posterior), posterior))
+        return self._expected(posterior, lambda lines, _: lines)
 
     def expected_with_prices(self, posterior: Floats) -> Floats:
         """Return the same with every price added, and infinity where a rule forbids: (n_actions, n_rows)."""
-        expected = self.utility.certain_equivalent(_mean(self.with_prices(posterior), posterior))
+        expected = self._expected(posterior, self._charged)
         expected[self.review_action :] += self.review.price if self.review else 0
         return expected if self.permissions is None else np.where(self.permissions.actions, expected, np.inf)
 
@@ -245,6 +246,13 @@ class LossTable:
         """The disutilities by which to choose among the actions but review."""
         priced = self._charged(self.utility.of(self.acting), slice(self.review_action))
         return _barred(priced, self.permissions and self._allowed_at_once)
+
+    def _expected(self, posterior: Floats, charged: Callable[[Floats, slice], Floats]) -> Floats:
+        """Return each action's certain equivalent. Review is averaged apart, so that a shared table is not copied."""
+        means = _mean(charged(self.utility.of(self.acting), slice(self.review_action)), posterior)
+        if self.review is not None:
+            means = np.vstack([means, _mean(charged(self._review_line(posterior), slice(-1, None)), posterior)])
+        return self.utility.certain_equivalent(means)
 
     def _charged(self, lines: Floats, actions: Ints | slice) -> Floats:
         """Return the disutilities of some actions, (n, n_states, n_rows or 1), with the requirements' prices added."""
