@@ -250,8 +250,8 @@ class RowLosses:
     def _by_review(self) -> Floats:
         review = self.losses.review
         assert review is not None
-        if self.realised is None and self.losses.is_plain:
-            return np.asarray(self.losses.of_every_action(self.simulated.posterior)[-1])
+        if self.realised is None and self.losses.risk_tolerance is None:
+            return np.asarray(self.losses.review_line(self.simulated.posterior)[0])
         following = self.losses.actions_after_review(self.simulated.posterior)
         chances = review.verdicts(self.paid.shape[1])
         by_verdict = np.take_along_axis(self.paid, following[:, None], axis=0)

@@ -144,7 +144,7 @@ class LossTable:
             return Choices(actions, least, margins, np.zeros(len(actions)))
         margins, gains = self.utility.saving(least + margins, margins), np.zeros(len(actions))
         if self.review is not None:
-            terms = self._charged(self._review_line(posterior), slice(-1, None))[0] * posterior
+            terms = self._charged(self.review_line(posterior), slice(-1, None))[0] * posterior
             gains = least - terms.sum(axis=0)
             gains[np.abs(gains) <= TIE * np.abs(terms).sum(axis=0)] = 0
             gains = self.utility.saving(least, gains)
@@ -185,7 +185,7 @@ class LossTable:
         if self.review is None:
             return acting
         acting = np.broadcast_to(acting, (len(self.acting), *posterior.shape))
-        return np.concatenate([acting, self._review_line(posterior)])
+        return np.concatenate([acting, self.review_line(posterior)])
 
     def with_prices(self, posterior: Floats) -> Floats:
         """Return the disutilities of every action, with the requirements' prices added: (*shape, n_rows or 1)."""
@@ -251,14 +251,14 @@ class LossTable:
         """Return each action's certain equivalent. Review is averaged apart, so that a shared table is not copied."""
         means = _mean(charged(self.utility.of(self.acting), slice(self.review_action)), posterior)
         if self.review is not None:
-            means = np.vstack([means, _mean(charged(self._review_line(posterior), slice(-1, None)), posterior)])
+            means = np.vstack([means, _mean(charged(self.review_line(posterior), slice(-1, None)), posterior)])
         return self.utility.certain_equivalent(means)
 
     def _charged(self, lines: Floats, actions: Ints | slice) -> Floats:
         """Return the disutilities of some actions, (n, n_states, n_rows or 1), with the requirements' prices added."""
         return lines if self._charges is None else self.utility.plus(lines, self._charges[actions])
 
-    def _review_line(self, posterior: Floats) -> Floats:
+    def review_line(self, posterior: Floats) -> Floats:
         """Return the disutility of review's cost with the loss that follows it: (1, n_states, n_rows)."""
         assert self.review is not None
         following = after_review(posterior, self._following, self.review.accuracy)[1]
