@@ -24,6 +24,7 @@ from leastloss.report.text.answer import step_lines
 from leastloss.utils import as_text, counted, listed
 
 _MOST_STEPS_IN_FULL, _MOST_LINES = 6, 8
+_DIGITS, _LEARNED_DIGITS = 8, 4
 
 
 @as_text.register
@@ -37,9 +38,10 @@ def number_answer_text(answer: NumberAnswer) -> str:
         working = [_update(answer, *each) for each in enumerate(updates, 1)]
         working += [step_lines(*each) for each in enumerate(stated, 1)]
     is_averaged = answer.reasons and answer.unknown
+    digits = _LEARNED_DIGITS if answer.reasons else _DIGITS
     return sections(
         *working,
-        _estimates(f"Belief about {answer.state}", answer.estimates) or _classes("Belief", answer.posterior),
+        _estimates(f"Belief about {answer.state}", answer.estimates, digits) or _classes("Belief", answer.posterior),
         _actions(answer),
         _reasons(answer),
         paragraph(f"Unknown, and averaged over: {listed(answer.unknown)}.", "") if is_averaged else [],
@@ -125,14 +127,16 @@ def _brief_updates(answer: NumberAnswer, steps: Sequence[NumberUpdate]) -> list[
     return table(rows)
 
 
-def _estimates(title: str, estimates: Mapping[str, float | None] | None) -> list[str]:
+def _estimates(title: str, estimates: Mapping[str, float | None] | None, digits: int = _DIGITS) -> list[str]:
     if estimates is None:
         return []
     rows = [
-        [name, _shown(estimates[name], _spread(estimates))] for name in ("mean", "median", "mode") if name in estimates
+        [name, _shown(estimates[name], _spread(estimates), digits)]
+        for name in ("mean", "median", "mode")
+        if name in estimates
     ]
     for name, ends in {"80% interval": ("q10", "q90"), "95% interval": ("low", "high")}.items():
-        rows.append([name, " to ".join(_shown(estimates[end]) for end in ends)])
+        rows.append([name, " to ".join(_shown(estimates[end], digits=digits) for end in ends)])
     return table([[title, ""], *rows])
 
 
@@ -172,11 +176,11 @@ def _reasons(answer: NumberAnswer) -> list[str]:
     )
 
 
-def _shown(value: float | str | None, spread: float = 0.0) -> str:
+def _shown(value: float | str | None, spread: float = 0.0, digits: int = _DIGITS) -> str:
     """Return a number or an action as text. What is only rounding beside a belief's `spread` is 0."""
     if value is None or isinstance(value, str):
         return value or "none"
-    return number(value * (abs(value) > 1e-10 * spread), 8)
+    return number(value * (abs(value) > 1e-10 * spread), digits)
 
 
 def _spread(estimates: Mapping[str, float | None] | None) -> float:
