@@ -249,6 +249,15 @@ def test_a_sensitivity_is_required_of_a_whole_pathway():
     assert policy.show().plan.loss == pytest.approx(0.05 * 0.01 * 1000 + 0.95 * 0.19 * 1000 + 1.86)
 
 
+def test_what_cannot_be_held_while_results_are_to_come_is_refused():
+    for entry, message in [
+        ({"total": "treat", "at_most": 5}, "Require a share instead"),
+        (SENSITIVITY | {"where": "x > 0"}, "only a test reveals"),
+    ]:
+        with pytest.raises(ll.InputError, match=message):
+            ll.Problem(**SCREEN, tests={"scan": {"reveals": "x", "cost": 1}}, require={"r": entry})
+
+
 def test_a_stated_share_that_needs_rows_is_refused_until_it_has_them():
     problem = ll.Problem(**LENDING, require={"rate": {"share": "approve", "at_least": 0.9}})
     with pytest.raises(ll.InputError, match="needs rows to find its price"):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from leastloss.problem import entries, limits
+from leastloss.problem.sections import Test
 from leastloss.tables import Column
 from leastloss.theory.belief import by_state, distribution
 from leastloss.theory.distributions import Categorical, MultivariateNormal, Observable, Univariate
@@ -260,3 +261,17 @@ def _covariance(matrix: Floats, place: str) -> Floats:
         "{place} is not a covariance. "
         "Make it symmetric, with variances above 0 and correlations that can hold together.",
     ).format(place=place)
+
+
+def check_counts_suit_tests(
+    likelihoods: Mapping[str, StatedLikelihood], tests: Mapping[str, Test], source: str
+) -> None:
+    """Refuse a test that may repeat an observation whose rates are known only from counts."""
+    counted = [name for name, each in likelihoods.items() if each.is_counted]
+    for name, test in tests.items():
+        if not test.once and (repeated := [column for column in test.reveals if find(column, counted)]):
+            raise InputError(
+                "unsupported",
+                "{place} may repeat {column!r}, whose rates come from counts. Repeats share the error of those "
+                "rates, and a plan would overrate them. Add once = true, or give chances in place of the counts.",
+            ).format(place=f"{source}, [tests.{name}]", column=repeated[0])

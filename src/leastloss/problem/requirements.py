@@ -1,6 +1,6 @@
 """Reading the `[rules.*]` and `[require.*]` sections of a problem."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -143,3 +143,18 @@ def _formula(value: object, place: str) -> Formula:
             place=place, value=value
         )
     return parse(value, place)
+
+
+def check_suit_tests(requirements: Iterable[Requirement], tested: Sequence[str]) -> None:
+    """Refuse a requirement that cannot be held while some results are still to come."""
+    for each in requirements if tested else ():
+        if each.is_total:
+            raise InputError(
+                "unsupported",
+                "{place}: a total is met on a batch's final actions, and with [tests] they are not yet known. "
+                "Require a share instead.",
+            ).format(place=each.place)
+        if read := [name for name in (each.where.columns if each.where else ()) if find(name, tested)]:
+            raise InputError(
+                "unsupported", "{place} where reads {name!r}, which only a test reveals. Use columns known at once."
+            ).format(place=each.place, name=read[0])

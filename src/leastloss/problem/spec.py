@@ -9,7 +9,7 @@ import numpy as np
 from leastloss.formulas.formula import Formula, Variable, formula_kinds, parse
 from leastloss.models.registry import DEFAULT, STATED, ModelSpec
 from leastloss.problem import entries, limits, minimax, requirements, sections
-from leastloss.problem.likelihoods import StatedLikelihood, read_likelihood
+from leastloss.problem.likelihoods import StatedLikelihood, check_counts_suit_tests, read_likelihood
 from leastloss.problem.losses import Amount, LossSpec, realised_losses
 from leastloss.tables.cells import printable
 from leastloss.theory.belief import by_state, named
@@ -117,9 +117,9 @@ class ProblemSpec:
         self.calibrate = entries.flag(calibrate, self.place("calibrate"))
         self._check_keys_suit_numbers()
         self._check_roles()
-        self._check_counts_suit_tests()
+        check_counts_suit_tests(self.likelihoods, self.tests, source)
         self._check_model_suits()
-        self._check_requirements_suit_tests()
+        requirements.check_suit_tests(self.requirements.values(), self.tested)
 
     @classmethod
     def from_keys(cls, written: Mapping[str, Any], source: str) -> Self:
@@ -440,17 +440,6 @@ class ProblemSpec:
                 "and knows nothing of how common any case is. Take it out, or state a [prior].",
             ).format(place=place)
 
-    def _check_counts_suit_tests(self) -> None:
-        """Refuse a test that may repeat an observation whose rates are known only from counts."""
-        counted = [name for name, each in self.likelihoods.items() if each.is_counted]
-        for name, test in self.tests.items():
-            if not test.once and (repeated := [column for column in test.reveals if find(column, counted)]):
-                raise InputError(
-                    "unsupported",
-                    "{place} may repeat {column!r}, whose rates come from counts. Repeats share the error of those "
-                    "rates, and a plan would overrate them. Add once = true, or give chances in place of the counts.",
-                ).format(place=self.place(f"[tests.{name}]"), column=repeated[0])
-
     def _check_model_suits(self) -> None:
         """Refuse `[monotone]` or `[tests]` with a model that cannot honour it."""
         if self.monotone and not self.model_spec.monotone:
@@ -461,20 +450,6 @@ class ProblemSpec:
             raise InputError(
                 "unsupported", '{place} needs a model that can do without a column, such as "scorecard".'
             ).format(place=self.place("[tests]"))
-
-    def _check_requirements_suit_tests(self) -> None:
-        """Refuse a requirement that cannot be held while some results are still to come."""
-        for each in self.requirements.values() if self.tests else ():
-            if each.is_total:
-                raise InputError(
-                    "unsupported",
-                    "{place}: a total is met on a batch's final actions, and with [tests] they are not yet known. "
-                    "Require a share instead.",
-                ).format(place=each.place)
-            if read := [name for name in (each.where.columns if each.where else ()) if find(name, self.tested)]:
-                raise InputError(
-                    "unsupported", "{place} where reads {name!r}, which only a test reveals. Use columns known at once."
-                ).format(place=each.place, name=read[0])
 
 
 def _check_no_stray_keys(section: Mapping[str, Any], keys: Sequence[str], place: str) -> None:
