@@ -149,6 +149,7 @@ def test_a_multivariate_normal_is_conditioned_and_marginalised(plane):
     assert plane.ask({"x": 0.7}).tests["y"].value == pytest.approx(value, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_the_risk_of_unequal_covariances_is_exact(plane):
     grid, overview = np.dstack(np.meshgrid(*[np.linspace(-10, 10, 801)] * 2)), plane.show()
     assert overview.standard_error is None

@@ -205,7 +205,7 @@ def test_a_stated_problem_needs_no_rows(tmp_path):
 
 
 def test_tests_are_paid_for(tmp_path):
-    policy = stated(tests={"scan": {"reveals": ["x"], "cost": 0.1}})
+    policy = stated(tests={"scan": {"reveals": ["x"], "cost": 0.1, "once": True}})
     learned = ll.Problem(state="risk", loss=LOSS, model="naive", tests={"scan": {"reveals": ["x"], "cost": 0.1}})
     assert "<svg" in report(policy, tmp_path, policy.evaluate(cases()))
     evaluation = (policy := learned.fit(cases())).evaluation
