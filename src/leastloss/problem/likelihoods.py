@@ -270,8 +270,9 @@ def check_counts_suit_tests(
     counted = [name for name, each in likelihoods.items() if each.is_counted]
     for name, test in tests.items():
         if not test.once and (repeated := [column for column in test.reveals if find(column, counted)]):
+            place = f"{source}, [tests.{name}]"
             raise InputError(
                 "unsupported",
                 "{place} may repeat {column!r}, whose rates come from counts. Repeats share the error of those "
                 "rates, and a plan would overrate them. Add once = true, or give chances in place of the counts.",
-            ).format(place=f"{source}, [tests.{name}]", column=repeated[0])
+            ).format(place=place, column=repeated[0])
