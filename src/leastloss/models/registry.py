@@ -34,6 +34,8 @@ class ModelSpec:
     """Whether its columns are those under `[scores]`."""
     monotone: bool = False
     """Whether it can keep to `[monotone]`."""
+    can_be_additive: bool = False
+    """Whether it can keep to `interactions = false`."""
     has_tables: bool = False
     """Whether its first part is a scorecard."""
     exports_sql: bool = False
@@ -42,6 +44,11 @@ class ModelSpec:
     is_external: bool = False
     """Whether it is the user's own `classifier`, which gets the columns as they are given and cannot be saved."""
     classifier: Any = None
+
+    @property
+    def reads_codes(self) -> bool:
+        """Whether it can keep to `[codes]`."""
+        return not (self.is_stated or self.is_external or self.reads_scores)
 
     def fit(self, cv: CrossValidation, calibrate: bool) -> CalibratedEnsemble:
         """Return the model fitted on all the rows of `cv`, and tuned and calibrated on its folds."""
@@ -81,7 +88,14 @@ class ModelSpec:
 
 _BUILT_IN = (
     ModelSpec(
-        "scorecard", "scorecard", reads_text=True, out_of_core=True, monotone=True, has_tables=True, exports_sql=True
+        "scorecard",
+        "scorecard",
+        reads_text=True,
+        out_of_core=True,
+        monotone=True,
+        can_be_additive=True,
+        has_tables=True,
+        exports_sql=True,
     ),
     ModelSpec("naive", "naive", reads_text=True, out_of_core=True, incremental=True, exports_sql=True),
     ModelSpec("gaussian", "gaussian", out_of_core=True, sample_rows=30_000),  # it tunes only two amounts of shrinkage

@@ -36,6 +36,7 @@ ACTIONS = CountLimit(1000, Message("actions"), Message("Join those that cost muc
 TESTS = CountLimit(1000, Message("tests"), Message("Join those that are ordered together."))
 RULES = CountLimit(200, Message("rules"), Message("Join those that do the same, with OR."))
 REQUIREMENTS = CountLimit(20, Message("requirements"), Message("Leave out those that the others imply."))
+CODES = CountLimit(30, Message("codes"), Message("Read the column as a category, under [columns]."))
 OUTCOMES = CountLimit(10_000, Message("outcomes"), Message("Join the rare ones, or state a family."))
 VALUES = CountLimit(200_000, Message("values"), Message("State a continuous family."))
 LIKELIHOODS = CountLimit(20_000, Message("likelihoods × states"), Message("Leave out those that tell least."))

@@ -1,11 +1,12 @@
 """Reading the smaller sections of a problem."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, cast, get_args
 
 from leastloss.models.registry import MODELS, ModelSpec, classifier_spec
 from leastloss.problem import entries, limits
 from leastloss.tables import Kind
+from leastloss.tables.schema import LARGEST_NUMBER
 from leastloss.theory.belief import distribution
 from leastloss.theory.review import Review
 from leastloss.utils import InputError, Message, key
@@ -42,6 +43,21 @@ def chances(section: object, place: str) -> dict[str, float]:
 def names(section: object, place: str) -> dict[str, str]:
     """Return a section whose values are names."""
     return {label: entries.name(name, f"{place} {label}") for label, name in entries.section(section, place).items()}
+
+
+def codes(section: object, place: str) -> dict[str, tuple[float, ...]]:
+    """Return the distinct codes of each column in `[codes]`, in rising order. One alone stands for a list of one."""
+    by_column = {}
+    for name, given in entries.section(section, place).items():
+        values = list(given) if isinstance(given, Collection) and not isinstance(given, str | Mapping) else [given]
+        if not values:
+            raise InputError("missing", "{place} {name} lists no code. Give some, as in [-9, -8].").format(
+                place=place, name=name
+            )
+        limits.CODES.check(len(values), f"{place} {name}")
+        numbers = {entries.amount(value, f"{place} {name}", -LARGEST_NUMBER, LARGEST_NUMBER) + 0.0 for value in values}
+        by_column[name] = tuple(sorted(numbers))
+    return by_column
 
 
 def kinds(section: object, place: str) -> dict[str, Kind]:

@@ -51,6 +51,10 @@ class ProblemSpec:
         time: str | None = None,
         columns: Mapping[str, str] | None = None,
         monotone: Mapping[str, Any] | None = None,
+        interactions: bool = True,
+        codes: Mapping[str, Sequence[float | str] | float | str] | None = None,
+        unknown_if_blank: Sequence[str] | str = (),
+        reasons: Mapping[str, str] | None = None,
         likelihood: Mapping[str, Mapping[Any, Any]] | None = None,
         repeats: Mapping[str, float] | None = None,
         tests: Mapping[str, Mapping[str, Any]] | None = None,
@@ -100,6 +104,12 @@ class ProblemSpec:
             self.risk_tolerance = entries.amount(risk_tolerance, self.place("risk_tolerance"), least, most)
         self.baseline = None if baseline is None else entries.name(baseline, self.place("baseline"))
         self.monotone = sections.names(monotone, self.place("[monotone]"))
+        self.interactions = entries.flag(interactions, self.place("interactions"))
+        self.codes = sections.codes(codes, self.place("[codes]"))
+        """The values of each column of numbers that are categories of their own, in rising order."""
+        self.unknown_if_blank = entries.names(unknown_if_blank, self.place("unknown_if_blank"))
+        self.reasons = sections.names(reasons, self.place("[reasons]"))
+        """The label under which each column is given as a reason. Columns with one label add up."""
         self.scores = sections.names(scores, self.place("[scores]"))
         if self.is_minimax:
             self._check_minimax_suits()
@@ -141,7 +151,8 @@ class ProblemSpec:
         keys["tests"] = {name: test._asdict() for name, test in self.tests.items()}
         keys["rules"] = {name: rule.written for name, rule in self.rules.items()} or None
         keys["require"] = {name: each.written for name, each in self.requirements.items()} or None
-        keys["risk_tolerance"] = self.risk_tolerance
+        keys["risk_tolerance"], keys["interactions"] = self.risk_tolerance, None if self.interactions else False
+        keys |= {name: getattr(self, name) or None for name in ("codes", "unknown_if_blank", "reasons")}
         if self.is_minimax:
             keys["prior"] = minimax.MINIMAX
         if self.is_stated:
@@ -288,6 +299,8 @@ class ProblemSpec:
         yield from ((name, self.place(role)) for role, name in self.roles.items())
         yield from ((name, self.place("ignore")) for name in self.ignore)
         yield from ((name, self.place("[monotone]")) for name in self.monotone)
+        yield from ((name, self.place("[codes]")) for name in self.codes)
+        yield from ((name, self.place("unknown_if_blank")) for name in self.unknown_if_blank)
         yield from ((name, self.place("[scores]")) for name in self.scores.values())
         yield from ((name, self.place("[columns]")) for name in self.columns)
         yield from ((name, self.place("[realised]")) for name in self.known_afterwards)
@@ -441,7 +454,22 @@ class ProblemSpec:
             ).format(place=place)
 
     def _check_model_suits(self) -> None:
-        """Refuse `[monotone]` or `[tests]` with a model that cannot honour it."""
+        """Refuse each key that the model cannot honour."""
+        spec = self.model_spec
+        if not (self.interactions or spec.can_be_additive):
+            raise InputError(
+                "unsupported", '{place} = false needs the model "scorecard". Use that, or take the key out.'
+            ).format(place=self.place("interactions"))
+        if self.codes and not spec.reads_codes:
+            raise InputError(
+                "unsupported",
+                '{place} needs a model that leastloss learns from the columns, such as "scorecard". Use one, or take '
+                "the section out.",
+            ).format(place=self.place("[codes]"))
+        if self.unknown_if_blank and not spec.marginalises:
+            raise InputError(
+                "unsupported", '{place} needs a model that can do without a column, such as "scorecard".'
+            ).format(place=self.place("unknown_if_blank"))
         if self.monotone and not self.model_spec.monotone:
             raise InputError(
                 "unsupported", '{place} needs the model "scorecard". Use that, or take the section out.'

@@ -25,7 +25,8 @@ from leastloss.training.pricing import check_decidable, priced_on_table
 from leastloss.training.stated import stated_policy
 from leastloss.utils import InputError, Message, Summary, find, key, quoted, suggestion
 
-_NEED_A_REFIT = ("state", "ignore", "weight", "group", "time", "columns", "model", "calibrate", "monotone", "scores")
+_OF_THE_MODEL = ("model", "calibrate", "monotone", "interactions", "codes", "unknown_if_blank", "scores")
+_NEED_A_REFIT = ("state", "ignore", "weight", "group", "time", "columns", *_OF_THE_MODEL)
 SET_THE_PRICES = ("loss", "gain", "prior", "review", "likelihood", "rules", "require", "risk_tolerance", "tests")
 """The keys of a problem on which the prices of its requirements and of review depend."""
 
