@@ -14,8 +14,8 @@ from leastloss.models.registry import MODELS, STATED
 ROOT = Path(leastloss.__file__).parent
 LAYERS = (
     *("utils", "jit", "theory", "tables", "io", "models", "formulas", "problem", "policy", "explain", "batch"),
-    *("datasets", "evaluation", "training", "storage", "backends", "api", "report", "export", "estimator", "cli"),
-    "__main__",
+    *("datasets", "evaluation", "monitoring", "training", "storage", "backends", "api", "report", "export"),
+    *("estimator", "server", "cli", "__main__"),
 )
 PRINTING = ("leastloss.utils.summary", "leastloss.report.registry")
 """The one upward import: a summary loads its renderer when it is first printed, even one that was unpickled."""

@@ -27,6 +27,7 @@ from leastloss.problem import entries
 from leastloss.problem.spec import ProblemSpec
 from leastloss.problem.toml import read_keys
 from leastloss.storage import archive
+from leastloss.storage.version import version
 from leastloss.tables import Reading
 from leastloss.training import incremental
 from leastloss.training.fitted import FittedNumberPolicy, FittedPolicy
@@ -86,6 +87,14 @@ class Problem(ProblemSpec):
         at the time of deciding and is meant as evidence, though it looks like an id, a row's own date or a leak.
     monotone : mapping, optional
         For a number column, the state that higher values must favour.
+    codes : mapping, optional
+        For a number column, the values that are categories of their own, outside its curve and `monotone`.
+    unknown_if_blank : sequence of str
+        Columns whose blank is averaged over, and is never evidence.
+    interactions : bool
+        Whether the scorecard may have tables of several columns together.
+    reasons : mapping, optional
+        For a column, the label under which it is given as a reason. Columns with one label add up.
     likelihood : mapping, optional
         For each observation and state, the chance of each outcome, a study's `{"counts": {outcome: count}}`, or a
         family of distributions. If the state is a number, there is one entry for all states, and its amounts are
@@ -540,6 +549,18 @@ class Policy(FittedPolicy):
         with archive.locked(path):
             (changed := change(Policy.load(path))).save(path)
         return changed
+
+    @cached_property
+    def version(self) -> str:
+        """A hash that changes with anything that changes a decision: the model, the problem or a price.
+
+        Examples
+        --------
+        >>> policy = ll.Policy.load("credit.policy")
+        >>> len(policy.version), policy.version == policy.revise(prior_from="loans.csv").version
+        (16, False)
+        """
+        return version(self)
 
     def _repr_html_(self) -> str | None:
         return displayed(self)

@@ -66,8 +66,14 @@ def _lock_path(path: AnyPath) -> Path:
 
 def save(policy: FittedPolicy, path: AnyPath) -> None:
     """Write a policy file atomically. Equal policies give equal bytes, as members carry no time."""
+    if isinstance(policy.model, CalibratedEnsemble) and policy.problem.model_spec.is_external:
+        raise InputError(
+            "unsupported",
+            "A policy whose model is {model} cannot be saved: a policy file holds no pickle. Save that "
+            'classifier yourself, add its probabilities to the table as columns, and fit with model = "scores".',
+        ).format(model=policy.model.name)
     writer = Writer()
-    members, text = writer.members, msgspec.json.format(msgspec.json.encode(_to_index(policy, writer)), indent=1)
+    members, text = writer.members, msgspec.json.format(msgspec.json.encode(to_index(policy, writer)), indent=1)
     msgspec.json.decode(text, type=format2.Index)  # a fault of ours must show now, and not as damage later
     if excess := _excess(len(text), len(text) + sum(8 * array.size for _, array in members.values())):
         raise InputError(
@@ -167,16 +173,10 @@ def _check_format(index: bytes, source: str) -> None:
         raise DamageError
 
 
-def _to_index(policy: FittedPolicy, writer: Writer) -> format2.Index:
+def to_index(policy: FittedPolicy, writer: Writer) -> format2.Index:
     """Return the record of `policy.json` for a policy, whose arrays the writer collects."""
     model = None
     if isinstance(ensemble := policy.model, CalibratedEnsemble):
-        if policy.problem.model_spec.is_external:
-            raise InputError(
-                "unsupported",
-                "A policy whose model is {model} cannot be saved: a policy file holds no pickle. Save that "
-                'classifier yourself, add its probabilities to the table as columns, and fit with model = "scores".',
-            ).format(model=ensemble.name)
         parts, stages = writer.record((ensemble.parts, ensemble.stages))
         model = format2.Model(parts, stages, ensemble.relaxes_damping, ensemble.corrects_verification)
     ready: dict[str, Any] = {"problem": policy.problem.to_keys(), "counts": policy.counts.tolist(), "model": model}

@@ -7,7 +7,8 @@ from leastloss.storage.format1 import Exact, Floats1, Floats2, Floats3, Ints1, I
 
 FORMAT = 2
 Ints3 = format1.Array[format1.IntMember, tuple[format1.Size, format1.Size, format1.Size]]
-NewKey = Literal["realised", "rules", "require", "risk_tolerance", "choose"]
+ModelKey = Literal["interactions", "codes", "unknown_if_blank"]
+NewKey = Literal["realised", "rules", "require", "risk_tolerance", "choose", "reasons", ModelKey]
 
 
 class Gap(Record):
