@@ -1,0 +1,1 @@
+"""A policy behind a service: over HTTP, and by the spamd protocol."""
