@@ -52,7 +52,7 @@ def _write_report(policy: Policy, path: Path) -> str:
     The demo may be run from a folder that cannot be written, and is still of use there.
     """
     try:
-        write_report(policy, path)
+        write_report(policy, path, data="the German credit loans that ship with leastloss")
     except InputError:
         return f"The report could not be written to {path}. To have it elsewhere: leastloss demo -o FOLDER"
     return f"The report is in {path}. Open it in a browser."

@@ -1,6 +1,8 @@
 """The report as a page, and as a notebook's display. Jinja2 and Matplotlib load only when one is made."""
 
+from collections.abc import Sequence
 from functools import cache
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +16,7 @@ from leastloss.explain.thresholds import decision_rule
 from leastloss.io.write import AnyPath, atomic_write
 from leastloss.policy.core import RequirementFigures
 from leastloss.report.formatting import escape_controls, loss_or_gain, number, percent, plain
+from leastloss.report.sign_off import sign_off
 from leastloss.report.text import evaluation as words
 from leastloss.report.text.overview import worst_case_sentences
 from leastloss.report.text.plan import plan_sentences, step_text
@@ -25,7 +28,9 @@ if TYPE_CHECKING:
     from jinja2 import Environment
 
 
-def write_report(policy: Policy, path: AnyPath, evaluation: Evaluation | None = None) -> None:
+def write_report(
+    policy: Policy, path: AnyPath, evaluation: Evaluation | None = None, data: AnyPath | Sequence[AnyPath] = ()
+) -> None:
     """Write a policy's report as one HTML file that opens offline.
 
     Parameters
@@ -35,6 +40,9 @@ def write_report(policy: Policy, path: AnyPath, evaluation: Evaluation | None = 
         A name that ends in .html or .htm.
     evaluation : Evaluation, optional
         The result of `Policy.evaluate` to report. By default, the evaluation that fitting made, if there is one.
+    data : path or list of paths, optional
+        The files on which that evaluation was made. The report names each, with its checksum. For a frame, give a
+        description in place of a path.
 
     Examples
     --------
@@ -44,7 +52,7 @@ def write_report(policy: Policy, path: AnyPath, evaluation: Evaluation | None = 
     True
     """
     check_report_name(path)
-    contents = page(policy, evaluation)
+    contents = page(policy, evaluation, [data] if isinstance(data, str | PathLike) else data)
     with atomic_write(path) as file:
         file.write(contents)
 
@@ -55,11 +63,12 @@ def check_report_name(path: AnyPath) -> None:
         raise InputError("bad_value", "{path}: a report is a web page. End the name in .html.").format(path=path)
 
 
-def page(policy: Policy, evaluation: Evaluation | None = None) -> bytes:
+def page(policy: Policy, evaluation: Evaluation | None = None, data: Sequence[AnyPath] = ()) -> bytes:
     """Return the report as the bytes of a web page. By default it shows the evaluation that fitting made."""
     context = _policy_context(policy, evaluation or policy.evaluation)
     plan = (context.get("overview") or policy.show()).plan if policy.problem.tests else None
-    return _render("page.html", **context, plan=plan, **_model_context(policy)).encode(errors="replace")
+    signed = sign_off(policy, context["evaluation"], data)
+    return _render("page.html", **context, plan=plan, signed=signed, **_model_context(policy)).encode(errors="replace")
 
 
 @as_html.register

@@ -34,6 +34,9 @@ _LABEL_WIDTH = 22
 # The least of these is wide enough for a weak column to look weak.
 _SCALES = (4, 9, 25, 100, 10_000, 1_000_000)
 _GREY = "#59636e"
+# On a linear scale, chances this near to 0 or 1 are lost in a corner.
+_SMALL_CHANCE, _LEAST_CHANCE = 0.05, 1e-5
+_CHANCE_TICKS = (1e-5, 1e-4, 0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999, 0.9999, 0.99999)
 
 Legend = list[tuple[str, str]]
 """A chart's labels, each with its colour, or with "" if it is only a remark."""
@@ -77,13 +80,35 @@ def _inline(svg: str, name: str) -> Markup:
 def reliability(axes: Axes, bins: Sequence[ReliabilityBin]) -> Legend:
     """Draw a reliability diagram: how often the state was so, against the chance that the model gave it."""
     promised, observed = [b.promised for b in bins], [b.observed for b in bins]
-    axes.plot([0, 1], [0, 1], color=_GREY, linewidth=1, linestyle="--")
-    axes.vlines(promised, [b.interval[0] for b in bins], [b.interval[1] for b in bins], color=COLOURS[5])
-    axes.scatter(promised, observed, [10 + 160 * b.share for b in bins], color=COLOURS[0], zorder=3)
-    axes.set(xlim=(-0.04, 1.04), ylim=(-0.05, 1.05), xlabel="chance given", ylabel="how often it was so")
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    return [("cases, with a 95% interval", COLOURS[0]), ("perfect", _GREY)]
+    lows, highs = zip(*(b.interval for b in bins), strict=True) if bins else ((), ())
+    is_extreme = sum(b.share for b in bins if not _SMALL_CHANCE < b.promised < 1 - _SMALL_CHANCE) > 0.1
+    ends, remarks = (0.0, 1.0), []
+    if is_extreme:
+        ends = _log_odds_axes(axes, [*promised, *(rate for rate in observed if 0 < rate < 1)])
+        remarks = [("The scale is of log odds. A dot at its edge is a rate of 0% or 100%, or very near.", "")]
+    else:
+        axes.set(xlim=(-0.04, 1.04), ylim=(-0.05, 1.05))
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    x, y, low, high = np.clip([promised, observed, lows, highs], *ends)
+    axes.plot(ends, ends, color=_GREY, linewidth=1, linestyle="--")
+    axes.vlines(x, low, high, color=COLOURS[5])
+    axes.scatter(x, y, [10 + 160 * b.share for b in bins], color=COLOURS[0], zorder=3, clip_on=False)
+    axes.set(xlabel="chance given", ylabel="how often it was so")
+    return [("cases, with a 95% interval", COLOURS[0]), ("perfect", _GREY), *remarks]
+
+
+def _log_odds_axes(axes: Axes, chances: Sequence[float]) -> tuple[float, float]:
+    """Put both axes on a scale of log odds that holds these chances with room to spare, and return its ends."""
+    low = max(min(chances) / 3, _LEAST_CHANCE / 2)
+    high = 1 - max((1 - max(chances)) / 3, _LEAST_CHANCE / 2)
+    ticks = [tick for tick in _CHANCE_TICKS if low <= tick <= high]
+    ticks = ticks if len(ticks) <= 6 else ticks[ticks.index(0.5) % 2 :: 2]
+    axes.set(xscale="logit", yscale="logit", xlim=(low, high), ylim=(low, high))
+    axes.minorticks_off()
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_ticks(ticks, [f"{100 * tick:g}%" for tick in ticks])
+    return low, high
 
 
 @_chart

@@ -1,8 +1,11 @@
-"""A commented problem file for a table. It can be fitted as it stands."""
+"""Problem files as text: the commented one that `init` drafts for a table, and that of a whole problem."""
 
 import re
+from collections.abc import Mapping
 from itertools import count
+from typing import Any
 
+from leastloss.problem.spec import ProblemSpec
 from leastloss.report.formatting import escape_controls, plain, sections
 from leastloss.training.draft import DataProfile
 from leastloss.utils import Floats, counted, find
@@ -14,6 +17,8 @@ _REVIEW = [
     "# accuracy = 0.9   # how often they name the true state",
     "# capacity = 0.1   # the share of cases that they can take",
 ]
+_NAMED_SECTIONS = ("choose", "likelihood", "prior", "require", "rules", "tests")
+"""The keys under which each name has a section of its own, such as [rules.NAME]."""
 
 
 def problem_file_text(profile: DataProfile) -> str:
@@ -91,6 +96,37 @@ def _columns(profile: DataProfile) -> list[str]:
         *(f'# {_key(name)} = "{kind}"' for name, kind in profile.kinds.items()),
         *(f"# Left out: {_key(name)} {reason}." for name, reason in profile.left_out.items()),
     ]
+
+
+def whole_problem_text(problem: ProblemSpec) -> str:
+    """Return a problem file that gives this problem again. An outside classifier is written as its description."""
+    defaults = ProblemSpec("state").to_keys() | {"state": None}
+    keys = {name: value for name, value in problem.to_keys().items() if value != defaults.get(name)}
+    order = ("state", *keys)
+    return sections(*_section((), {name: keys[name] for name in order if name in keys}))
+
+
+def _section(path: tuple[str, ...], keys: Mapping[Any, Any]) -> list[list[str]]:
+    """Return the lines of a section and then of each section within it, laid out as the manual writes them."""
+    has_sections = not path or path in [(name,) for name in _NAMED_SECTIONS]
+    inner = {name: value for name, value in keys.items() if has_sections and isinstance(value, Mapping)}
+    lines = [_pair(name, value) for name, value in keys.items() if name not in inner and value is not None]
+    heading = [f"[{'.'.join(map(_key, path))}]"] * bool(path and (lines or not inner))
+    return [heading + lines, *(each for name, value in inner.items() for each in _section((*path, str(name)), value))]
+
+
+def _pair(name: object, value: object) -> str:
+    return f"{_key(str(name))} = {_value(value)}"
+
+
+def _value(value: object) -> str:
+    if isinstance(value, Mapping):
+        return "{ " + ", ".join(_pair(*each) for each in value.items() if each[1] is not None) + " }"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_value, value))}]"
+    if isinstance(value, int | float):
+        return str(value).lower().removesuffix(".0")
+    return _string(str(value))
 
 
 def _key(name: str) -> str:
