@@ -48,6 +48,7 @@ from leastloss.storage import format1, format2
 from leastloss.tables import Clock, Column, Gap, Notation
 from leastloss.theory.plans.tree import Plan, PlanNode
 from leastloss.theory.review import Review
+from leastloss.training.bands import BandTotals
 from leastloss.training.memory import Memory
 
 LIVE_CLASSES: dict[type[format1.Record], type] = {
@@ -129,6 +130,7 @@ LIVE_CLASSES: dict[type[format1.Record], type] = {
     format2.Evaluation: Evaluation,
     format2.PlanNode: PlanNode,
     format2.Pathway: Plan,
+    format2.BandTotals: BandTotals,
 }
 """The class that each record is converted to. A class is saved as its last record, and its defaults fill older ones."""
 

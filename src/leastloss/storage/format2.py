@@ -334,6 +334,11 @@ class Pathway(Record):
     notes: tuple[str, ...]
 
 
+class BandTotals(Record):
+    counts: Floats2
+    log_odds: Floats1
+
+
 class Index(format1.Index):
     problem: dict[Literal[Role, Section, "baseline", "ignore", "model", "calibrate", NewKey], Any]  # type: ignore[assignment]
     model: Model | None
@@ -349,3 +354,4 @@ class Index(format1.Index):
     number_model: QuantityModel | None
     requirements: dict[str, RequirementFigures]
     pathway: Pathway | None
+    bands: BandTotals | None

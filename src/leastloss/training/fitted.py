@@ -6,6 +6,7 @@ from leastloss.datasets.seen_rows import SeenRows
 from leastloss.evaluation.summary import Evaluation
 from leastloss.policy.core import NumberCore, PolicyCore
 from leastloss.theory.plans.tree import Plan
+from leastloss.training.bands import BandTotals
 from leastloss.training.memory import Memory
 
 
@@ -21,6 +22,8 @@ class FittedPolicy(PolicyCore):
     """The hashes by which `evaluate` knows the training rows again."""
     pathway: Plan | None = field(default=None, repr=False)
     """The small tree that was fitted to the plan of tests, with its held-out loss."""
+    bands: BandTotals | None = field(default=None, repr=False)
+    """The training rows in each band of a scorecard's columns, for its card."""
 
 
 @dataclass(frozen=True, eq=False)
