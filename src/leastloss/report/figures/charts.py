@@ -223,15 +223,21 @@ def _draw_numbers(axes: Axes, table: EvidenceTable | Effect, lines: dict[str, Fl
     """Draw lines such as `_odds` gives, and return any remarks for the legend."""
     axes.figure.figure.set_size_inches(0.92 * _WIDTH, 0.75 * _HEIGHT)
     values = np.array(table.values, float)
+    # A few far values would squeeze the usual ones into a corner, so the points are then set at equal distances.
+    is_ranked = len(values) > 3 and np.ptp(np.quantile(values, [0.2, 0.75])) < 0.12 * np.ptp(values)
+    places = np.arange(len(values)) if is_ranked else values
     for colour, line in zip(COLOURS, lines.values(), strict=False):
-        axes.plot(values, line[: len(values)], color=colour, linewidth=2, marker="o" if len(values) < 8 else "")
+        axes.plot(places, line[: len(values)], color=colour, linewidth=2, marker="o" if len(values) < 8 else "")
         if table.blank is not None:
             axes.axhline(line[-1], color=colour, linewidth=1.2, linestyle=":")
     _plain_numbers(axes.xaxis, 4)
-    if table.kind == "date" and len(values):
+    if is_ranked:
+        ticks = np.unique(np.linspace(0, len(values) - 1, 2 if table.kind == "date" else 4).round().astype(int))
+        axes.set_xticks(ticks, [day(each) if table.kind == "date" else number(each, 3) for each in values[ticks]])
+    elif table.kind == "date" and len(values):
         days = np.unique(np.quantile(values[[0, -1]], [0.15, 0.85]).round())  # there is room for two dates
         axes.set_xticks(days, list(map(day, days)))
-    return ["Dotted: a blank cell."] * (table.blank is not None)
+    return ["The scale is uneven."] * bool(is_ranked) + ["Dotted: a blank cell."] * (table.blank is not None)
 
 
 def _draw_categories(

@@ -102,7 +102,7 @@ def whole_problem_text(problem: ProblemSpec) -> str:
     """Return a problem file that gives this problem again. An outside classifier is written as its description."""
     defaults = ProblemSpec("state").to_keys() | {"state": None}
     keys = {name: value for name, value in problem.to_keys().items() if value != defaults.get(name)}
-    order = ("state", *keys)
+    order = ("state", "loss", "gain", "choose", *keys)
     return sections(*_section((), {name: keys[name] for name in order if name in keys}))
 
 
