@@ -22,6 +22,7 @@ from leastloss.policy.intervals import intervals_by_row
 from leastloss.policy.losses import check_priced
 from leastloss.policy.plans.cases import Cases, failed_tests, panels
 from leastloss.policy.plans.next_test import next_tests
+from leastloss.policy.score import ScoreScale, scores
 from leastloss.problem.limits import FLOATS_AT_ONCE
 from leastloss.problem.sections import STOP
 from leastloss.tables import Features, RowNotes, Table
@@ -44,6 +45,7 @@ class Extras(NamedTuple):
     keep: Sequence[str] = ()
     reasons: int = 0
     intervals: bool = False
+    score: ScoreScale | None = None
 
 
 def decide_block(policy: PolicyBase, block: Block, extras: Extras, limits: Limits) -> tuple[pl.DataFrame, Floats]:
@@ -52,7 +54,7 @@ def decide_block(policy: PolicyBase, block: Block, extras: Extras, limits: Limit
     With it come its `BatchTotals.uses`. Without `limits`, the block is a batch of its own.
     """
     check_priced(policy)
-    keep, reasons, intervals = extras
+    keep, reasons, intervals, _ = extras
     if not isinstance(reasons, int) or not 0 <= reasons <= _MOST_REASONS:
         raise InputError("bad_value", "reasons is {reasons!r}. Give a whole number from 0 to {limit}.").format(
             reasons=reasons, limit=_MOST_REASONS
@@ -78,7 +80,7 @@ def _class_columns(
     policy: PolicyCore, block: Block, extras: Extras, limits: BatchLimits | None
 ) -> tuple[list[pl.Series], Floats]:
     """Return a block's columns from the action on, and its `BatchTotals.uses`, for classes and named actions."""
-    (_, reasons, intervals), table, sign = extras, block.table, policy.losses.sign
+    (_, reasons, intervals, score), table, sign = extras, block.table, policy.losses.sign
     decided, losses, notes = decide_table(policy, table)
     if policy.problem.capacity is not None or policy.problem.totals:
         options = _options(policy, block, decided, losses)
@@ -92,6 +94,7 @@ def _class_columns(
         float_column("margin", decided.margins),
         *(float_column(f"p_{state}", p) for state, p in zip(policy.states, decided.posterior, strict=True)),
         *(_interval_columns(policy, table, decided) if intervals else ()),
+        *([float_column("score", scores(policy, decided.posterior, score))] if score else ()),
         *([rule_column(policy, losses.permissions.rules & ~notes.rejected)] if losses.permissions else ()),
         notes.series(),
         *advice,
