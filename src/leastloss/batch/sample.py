@@ -37,27 +37,8 @@ class BatchSample:
     @classmethod
     def of(cls, policy: PolicyBase, table: Table, notes: pl.Series | None = None) -> Self:
         """Return a sample of one block. The `notes` of its decisions, if given, tell which texts are unfamiliar."""
-        columns = watched(policy)
-        rows = _drawn(len(table), _size(len(columns)))
-        some = table if len(rows) == len(table) else table.take(rows)
-        cells, is_respelled = np.empty((len(columns), len(rows))), np.zeros(len(columns), bool)
-        for j, column in enumerate(columns):
-            if not table.find(column.name):  # a formula reads it, and these rows are not to be decided
-                cells[j] = np.inf
-            elif column.kind == "text":
-                cells[j] = np.where(some.texts(column.name) == "", np.nan, 0)
-                if notes is not None:
-                    is_noted = notes.gather(rows).str.contains(unfamiliar_note(column.name), literal=True)
-                    cells[j, is_noted.fill_null(False).to_numpy()] = UNSEEN
-            elif column.kind == "category":
-                cells[j] = column.read(some).values
-            else:
-                values, unreadable = column.read(table)
-                cells[j] = values[rows]
-                if len(unreadable):
-                    cells[j, np.isin(rows, unreadable)] = np.inf
-                if column.kind in ("number", "count"):
-                    is_respelled[j] = policy.is_respelled(table, column.name)
+        rows = _drawn(len(table), _size(len(watched(policy))))
+        cells, is_respelled = cells_of(policy, table, rows, notes)
         return cls(cells, batch_weights(policy, table)[rows], len(table), is_respelled)
 
     def __add__(self, other: Self) -> Self:
@@ -68,6 +49,31 @@ class BatchSample:
         weights = np.concatenate([each.weights[kept] for each, kept in parts])
         is_respelled = (self if self.rows >= other.rows else other).is_respelled
         return type(self)(cells, weights, rows, is_respelled)
+
+
+def cells_of(policy: PolicyBase, table: Table, rows: Ints, notes: pl.Series | None = None) -> tuple[Floats, Flags]:
+    """Return the `cells` and `is_respelled` of a `BatchSample` of these rows, which are in order."""
+    columns = watched(policy)
+    some = table if len(rows) == len(table) else table.take(rows)
+    cells, is_respelled = np.empty((len(columns), len(rows))), np.zeros(len(columns), bool)
+    for j, column in enumerate(columns):
+        if not table.find(column.name):  # a formula reads it, and these rows are not to be decided
+            cells[j] = np.inf
+        elif column.kind == "text":
+            cells[j] = np.where(some.texts(column.name) == "", np.nan, 0)
+            if notes is not None:
+                is_noted = notes.gather(rows).str.contains(unfamiliar_note(column.name), literal=True)
+                cells[j, is_noted.fill_null(False).to_numpy()] = UNSEEN
+        elif column.kind == "category":
+            cells[j] = column.read(some).values
+        else:
+            values, unreadable = column.read(table)
+            cells[j] = values[rows]
+            if len(unreadable):
+                cells[j, np.isin(rows, unreadable)] = np.inf
+            if column.kind in ("number", "count"):
+                is_respelled[j] = policy.is_respelled(table, column.name)
+    return cells, is_respelled
 
 
 def _size(columns: int) -> int:

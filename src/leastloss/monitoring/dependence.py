@@ -1,0 +1,80 @@
+"""How much less some rows tell than their number suggests, as they have weights or repeat a customer.
+
+That factor is a design effect: the variance of a share, over what it would be in as many independent cases.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from leastloss.batch.sample import cells_of, watched
+from leastloss.datasets.ids import group_codes
+from leastloss.datasets.sampling import Dataset
+from leastloss.monitoring.bins import MOST_BINS, ColumnBins
+from leastloss.policy.core import PolicyBase
+from leastloss.utils import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Dependence:
+    """The design effects of a policy's training rows."""
+
+    group: str | None
+    """The column that tied rows together, whether the problem names it or fitting found it."""
+    of_state: float
+    of_columns: dict[str, float]
+
+    @classmethod
+    def of(cls, policy: PolicyBase, dataset: Dataset) -> Self | None:
+        """Return those of the rows that a policy was fitted on, or None if each unit of weight is a case of its own."""
+        sample, columns = dataset.sample, watched(policy)
+        if sample.group is None and dataset.weights_are_counts:
+            return None
+        weights, rows = sample.weights * dataset.expansion[sample.truth], np.arange(len(sample.truth))
+        clusters = rows if sample.group is None else group_codes(sample.table, sample.group)
+        cells, total = cells_of(policy, sample.table, rows)[0], dataset.counts.sum()
+        bins = [ColumnBins.of(column, total)(each) for column, each in zip(columns, cells, strict=True)]
+        states = np.argsort(np.argsort(-dataset.counts, kind="stable")).clip(0, MOST_BINS - 1)[sample.truth]
+        cases = effective_cases(np.array([states, *bins]), weights, weights**2, clusters)
+        # A sample has fewer rows of each group than all the rows have. So this errs on the side of fewer alarms.
+        cases *= dataset.row_count / len(rows) if sample.group is None else 1
+        of_state, *others = (float(f"{each:.4g}") for each in np.maximum(total / cases, 1))
+        return cls(sample.group, of_state, {column.name: each for column, each in zip(columns, others, strict=True)})
+
+    def is_valid(self) -> bool:
+        """Return whether values read from a file could be design effects."""
+        return all(1 <= each < np.inf for each in (self.of_state, *self.of_columns.values()))
+
+
+def effective_cases(bins: Ints, weights: Floats, squares: Floats, clusters: Ints) -> Floats:
+    """Return how many independent cases would give each column's shares as precisely: (n_columns,).
+
+    `bins` is (n_columns, n_rows), and the others are (n_rows,). `squares` is what each row adds to the variance of a
+    total, and `clusters` are codes from 0. It is Kish's number, less what rows of one cluster agree beyond chance.
+    """
+    total, by_cluster = weights.sum(), np.bincount(clusters, weights)
+    variances = np.full(len(bins), squares.sum())
+    for j, line in enumerate(bins if len(by_cluster) < len(clusters) else ()):
+        shares = np.bincount(line, weights) / total
+        alike = shares @ shares
+        by_both = np.bincount(np.unique(clusters * MOST_BINS + line, return_inverse=True)[1], weights)
+        # Σ over clusters and bins of (weight in both - the cluster's weight × the bin's share)², and the same of rows.
+        joined = (
+            by_both @ by_both - 2 * (weights * by_cluster[clusters]) @ shares[line] + by_cluster @ by_cluster * alike
+        )
+        apart = weights**2 @ (1 - 2 * shares[line] + alike)
+        variances[j] += max(joined - apart, 0) / max(1 - alike, 1e-9)
+    return np.asarray(total**2 / variances)
+
+
+def cluster_effect(terms: Floats, weights: Floats, squares: Floats, clusters: Ints) -> Floats:
+    """Return the factor by which clusters raise the variance of the weighted sum of each line of terms: (n_lines,).
+
+    `terms` is (n_lines, n_rows), and the rest are as for `effective_cases`.
+    """
+    if clusters.max(initial=-1) + 1 == len(clusters):
+        return np.ones(len(terms))
+    centred = terms - (terms @ weights / weights.sum())[:, None]
+    joined = np.array([np.square(np.bincount(clusters, weights * line)).sum() for line in centred])
+    return np.asarray(1 + np.maximum(joined - centred**2 @ weights**2, 0) / (centred**2 @ squares + 1e-300))
