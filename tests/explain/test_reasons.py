@@ -38,7 +38,7 @@ def test_the_rest_is_the_same_for_every_row_of_a_scorecard_with_text():
     cases = pd.DataFrame({"x": [2, 0], "y": [2, 0], "idle": 0, "town": "north", "memo": ["fine", "연체 있음"]})
     decided = policy.decide(cases, reasons=2)
     assert decided.action.tolist() == ["bad", "bad"]
-    assert decided.reason_1[0].startswith("x = 2 with y = 2 (+")
+    assert decided.reason_1[0].startswith(("x = 2 (+", "y = 2 (+"))
     assert {reason.split('"')[1] for reason in decided.loc[1, ["reason_1", "reason_2"]]} == {"연체", "있음"}
 
 

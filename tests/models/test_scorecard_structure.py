@@ -47,7 +47,7 @@ def test_conditions_that_meet_are_found_and_shown(crossed):
 def test_the_reasons_of_crosses_are_exact(crossed):
     reasons = crossed.ask({"x": 80, "y": "", "z": 5, "w": 5, "kind": "used"}).reasons
     assert abs(reasons.rest) < 1e-9
-    assert any({"x", "y", "kind"} <= set(each.columns) and each.log_odds > 0.3 for each in reasons.reasons)
+    assert {each.columns for each in reasons.reasons[:3]} == {("x",), ("y",), ("kind",)}
 
 
 def test_crosses_and_intervals_survive_saving(crossed, tmp_path):

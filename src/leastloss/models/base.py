@@ -165,16 +165,16 @@ class Part:
         """Return whether a category that training never saw has an effect, which it shares with the rare ones."""
         return False
 
-    def has_averaged_cell(self, features: Features) -> Flags:
-        """Return which rows have a cell that is filled and yet is averaged over, as if unknown: (n_rows,)."""
-        return np.zeros(len(features), bool)
-
     def is_valid(self, columns: Sequence[Column], states: int) -> bool:
         """Return whether arrays read from a file suit these columns and states. Kernels do not check bounds."""
         return False
 
     def terms(self, features: Features) -> Terms | None:
         """Return the evidence as a sum of terms by column, or None if it is no such sum."""
+        return None
+
+    def shared_out(self, evidence: Floats) -> Terms | None:
+        """Return the calibrated evidence, (n_states, n_rows), by column; or None if only the cells can tell that."""
         return None
 
     def token_evidence(self, text: int, texts: Texts) -> Floats | None:

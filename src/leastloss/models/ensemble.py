@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from leastloss.models.base import Attributions, Model, Part
+from leastloss.models.base import Attributions, Model, Part, Terms
 from leastloss.models.calibration import LEAST_LEARNED_LOG_ODDS, Calibration
 from leastloss.models.mixture.model import Mixture
 from leastloss.models.mixture.normal import NumberCells
@@ -213,24 +213,26 @@ class CalibratedEnsemble(Model):
         return np.concatenate([each.shares for each in self.joint.states]), np.exp(logs)
 
     def attributions(self, features: Features) -> Attributions:
-        """Return the evidence by column and by word. A part that alone reads the cells gives its own terms."""
+        """Return the evidence by column and by word. The main part gives the columns' terms, if it has any."""
         slopes = np.array([*(stage.calibration.slopes for stage in self.stages), np.zeros(len(self.parts))])
-        used = list(compress(self.parts, np.abs(slopes).sum(axis=0)))
-        is_naive = all(part.is_naive for part in used)
+        is_naive = all(part.is_naive for part in compress(self.parts, np.abs(slopes).sum(axis=0)))
         by_row = slopes[self.stages_of(features, self.informative(features))]
-        by_row = np.ones_like(by_row) if is_naive else by_row
-        words = partial(self._words, features, by_row)
-        is_alone = sum(part.reads_cells for part in used) == 1
-        if not (terms := self.main_part.terms(features) if is_alone else None):
-            return super().attributions(features)._replace(words=words)
-        terms = {j: by_row[:, 0] * each for j, each in terms.items()}
-        is_unknown = np.isnan(features.cells) & ~np.array(self._traits[0][: len(features.cells)], bool)[:, None]
-        rows = np.flatnonzero(is_unknown.any(axis=0) | self.main_part.has_averaged_cell(features))
-        if not is_naive and len(rows):  # their evidence is no sum of terms
-            lost = super().attributions(features.take(rows)).terms
-            for columns, each in terms.items():
-                each[:, rows] = lost.get(columns, 0)
-        return Attributions(self.evidence(features), terms, words)
+        words = partial(self._words, features, np.ones_like(by_row) if is_naive else by_row)
+        total = self.evidence(features)
+        terms = self.main_part.shared_out(total) or self._terms(features, is_naive)
+        return Attributions(total, super().attributions(features).terms if terms is None else terms, words)
+
+    def _terms(self, features: Features, is_naive: bool) -> Terms | None:
+        """Return the main part's terms, or None if it has none. Among parts that read cells, it speaks for all."""
+        terms, reads_cells = Terms(), np.array([part.reads_cells for part in self.parts])
+        for rows, subset, calibration, _ in self._groups(features) if len(features.cells) else ():
+            if (own := self.main_part.terms(subset)) is None:
+                return None
+            is_whole = is_naive or np.count_nonzero(calibration.slopes[reads_cells]) > 1
+            for columns, term in own.items():
+                whole = terms.setdefault(columns, np.zeros((self.state_count, len(features))))
+                whole[:, rows] = term if is_whole else calibration.slopes[0] * term
+        return terms
 
     def _words(self, features: Features, slopes: Floats, row: int) -> Iterator[tuple[int, str, Floats]]:
         """Yield each distinct word of a row with the evidence of its tokens. `slopes` is (n_rows, n_parts)."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastloss.models.base import Part
+from leastloss.models.base import Part, Terms
 from leastloss.models.calibration import Calibration, CalibrationPrior, fit_calibration, log_shares
 from leastloss.models.preprocessing import Standardiser
 from leastloss.models.score_curves import LEAST_PROBABILITY, MOST_STATES, ScoreCurves, fit_curves, floors
@@ -44,6 +44,13 @@ class Scores(Part):
 
     def variances(self, features: Features, counts: Floats) -> Floats | None:
         return self.curves.variances(log_softmax(self.log_odds(features))) if self.curves else None
+
+    def shared_out(self, evidence: Floats) -> Terms:
+        """Give a lone score all the evidence, and each of several that of its own state against the states' mean."""
+        if len(self.states) == 1:
+            return {(0,): evidence}
+        centred, states = evidence - evidence.mean(axis=0), np.arange(len(evidence))[:, None]
+        return {(j,): centred * (states == state) for j, state in enumerate(self.states)}
 
     def log_odds(self, features: Features) -> Floats:
         """Return the scores as log odds, before any calibration: (n_states, n_rows)."""

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from itertools import chain as flatten
 from itertools import combinations
 from math import comb
+from typing import NamedTuple
 
 import numpy as np
 from sqlglot import exp
@@ -28,6 +29,17 @@ _DECIMALS = 10
 _LEAST_WEIGHT, _LEAST_CHANCE, _FARTHEST = 1e-11, 1e-15, 150.0
 
 
+class UnknownSets(NamedTuple):
+    """The sets of unknown columns that a query holds, and which of them a row has."""
+
+    regressions: list[Regression]
+    at: Sql
+    """The index, from 1, of the row's regression."""
+    is_complete: Sql
+    is_held: Sql
+    """Whether the row is complete, or its set is among those held."""
+
+
 def averaged(
     query: Query,
     card: Scorecard,
@@ -40,9 +52,21 @@ def averaged(
 
     `complete` is the evidence of a row that has no unknown column.
     """
-    candidates, states = np.flatnonzero(card.blank_is_unknown | card.unseen_is_unknown).tolist(), len(complete)
+    regressions, at, is_complete, is_held = unknown_sets(query, card, columns, cells)
+    if not regressions:
+        return list(complete), is_held
+    logs = _evidence(query, card, tables, regressions, at, is_complete)
+    return [case([(is_complete, x)], y) for x, y in zip(complete, logs, strict=True)], is_held
+
+
+def unknown_sets(query: Query, card: Scorecard, columns: Sequence[Column], cells: Sequence[Sql]) -> UnknownSets:
+    """Return the sets of unknown columns that there is room for. `columns` are those that have tables."""
+    candidates, states = (
+        np.flatnonzero(card.blank_is_unknown | card.unseen_is_unknown).tolist(),
+        card.tables[0].shape[1],
+    )
     if not candidates:
-        return list(complete), exp.true()
+        return UnknownSets([], exp.Null(), exp.true(), exp.true())
     sets = _sets(candidates, (len(card.marginaliser.means) - states) * (states - 1)) if states <= MOST_STATES else []
     marks = (
         case([(_is_unknown(card, j, columns[j], cells[j]), exp.Literal.string(f"{j} "))], exp.Literal.string(""))
@@ -52,15 +76,14 @@ def averaged(
     codes = {"".join(f"{j} " for j in each): code for code, each in enumerate(sets, 1)}
     is_complete = sql("listed = ''", listed=listed)
     if not sets:
-        return list(complete), is_complete
+        return UnknownSets([], exp.Null(), is_complete, is_complete)
     index = case([(is_complete, 1)], query.dialect.look_up(listed, codes, len(sets) + 1))
     found = query.let("sides", "unknown set", index)
     is_held = sql("found <= last", found=found, last=len(sets))
     every = np.arange(len(columns))
     regressions = [card.marginaliser.regression(card.layout, ~np.isin(every, each)) for each in sets]
     at = query.let("side entries", "unknown entry", sql("LEAST(found, last)", found=found, last=len(sets)))
-    logs = _evidence(query, card, tables, regressions, at, is_complete)
-    return [case([(is_complete, x)], y) for x, y in zip(complete, logs, strict=True)], is_held
+    return UnknownSets(regressions, at, is_complete, is_held)
 
 
 def _sets(candidates: list[int], slopes_each: int) -> list[tuple[int, ...]]:

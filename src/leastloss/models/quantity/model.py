@@ -11,13 +11,14 @@ from leastloss.jit.simd import widened
 from leastloss.models.boosting import Trees
 from leastloss.models.quantity.beliefs import QuantityBeliefs
 from leastloss.models.quantity.copula import DRAWS, Copula
-from leastloss.models.quantity.predictors import LEVEL, Predictors
+from leastloss.models.quantity.predictors import LEVEL, WEEKDAY, Predictors
 from leastloss.models.quantity.residuals import LEVELS, NODES, ResidualShapes, quadrature, rising
 from leastloss.models.quantity.support import Support
 from leastloss.models.quantity.transform import PowerTransform
 from leastloss.models.quantity.trees import Binner, ObliviousTrees
 from leastloss.models.scorecard.kernels import PADDING
 from leastloss.models.scorecard.layout import Axis, TableLayout
+from leastloss.models.scorecard.shapley import SplitCurves
 from leastloss.tables import Column, Features, Texts
 from leastloss.utils import Flags, Floats, Ints
 
@@ -92,20 +93,19 @@ class QuantityModel:
     def terms(self, features: Features) -> dict[tuple[int, ...], Floats]:
         """Return each row's mean less `typical_mean`, as a sum of terms in the state's own unit: each (n_rows,).
 
-        The key (j,) is column j's curve and its share of the trees, and (j, k) is the table of a pair. The key () is
-        the part of no known column: that of the unknown ones, of a forest, and of the time since training.
+        The key (j,) is column j's curve, with its share of the pairs' tables and of the trees. The key () is the part
+        of no known column: that of the unknown ones, of a forest, and of the time since training.
         """
         cells = self.predictors.cells(features)
-        unknown, by_table, members = self.unknown(features, cells), self._terms(cells), self.layout.members
-        rows, is_lost = np.flatnonzero(unknown.any(axis=0)), np.array([unknown[list(k)].any(axis=0) for k in members])
+        unknown, by_predictor = self.unknown(features, cells), self._terms(cells)
+        rows = np.flatnonzero(unknown.any(axis=0))
         for some in (rows[part] for part in threads.slices(len(rows), self.rows_at_once)):
             drawn = self._terms(self.filled(cells[:, some], unknown[:, some]))
-            by_table[:, some] = drawn.reshape(len(members), -1, DRAWS).mean(axis=2) * ~is_lost[:, some]
+            by_predictor[:, some] = drawn.reshape(len(cells), -1, DRAWS).mean(axis=2) * ~unknown[:, some]
         terms: dict[tuple[int, ...], Floats] = {}
-        for predictors, term in zip(members if self.predictors.sources else (), by_table, strict=False):
-            columns = tuple(sorted({self.predictors.sources[k] for k in predictors}))
-            if features.is_known[list(columns)].all():
-                terms[columns] = terms.get(columns, 0) + term
+        for column, term in zip(self.predictors.sources, by_predictor, strict=False):
+            if features.is_known[column]:
+                terms[column,] = terms.get((column,), 0) + term
         return terms | {(): self.belief(features).mean() - self.typical_mean - sum(terms.values())}
 
     @cached_property
@@ -134,6 +134,10 @@ class QuantityModel:
                 means[part] = self.belief_at(self.scores_of(cells)).mean().reshape(-1, DRAWS).mean(axis=1)
             curves[self.predictors.parts[k]] = values, means
         return curves
+
+    def reads_weekday(self, column: int) -> bool:
+        """Return whether the model reads the day of the week of a column of dates."""
+        return (column, WEEKDAY) in zip(self.predictors.sources, self.predictors.parts, strict=True)
 
     def unseen_is_evidence(self, column: int) -> bool:
         """Return whether a category that training never saw counts as a rare one. Otherwise it is averaged over."""
@@ -214,16 +218,16 @@ class QuantityModel:
         return transformed_forecasts(self.transform, cells[0], self.limits.least_forecast)
 
     def _terms(self, cells: Floats) -> Floats:
-        """Return each table's part of the mean, (n_tables, n_rows), where all cells are known. Forests are left out.
+        """Return each predictor's part of the mean, shaped as `cells`, where all cells are known. Forests are left out.
 
         The scores move from their averages to the row's own one at a time, in order and in reverse. What each does
-        to the mean is shared among the tables in proportion to their parts of that score.
+        to the mean is shared among the predictors in proportion to their parts of that score.
         """
         positions, bins = self.layout.locate(cells), self.binner.bins(cells)
-        tables = enumerate(self.layout.split(self.curves))
-        parts = np.stack([self.layout.read(k, table, positions) for k, table in tables], axis=1)
+        weights = np.tile(np.eye(len(self.scores)), (len(self.layout.members), 1))
+        parts = self._split_curves.by_column(positions, weights).swapaxes(0, 1)
         for own, score in zip(parts, self.scores, strict=True):
-            own[: len(cells)] += score.trees.terms(bins)
+            own += score.trees.terms(bins)
             own[0] += score.slope * self._forecasts(cells) if score.slope else 0
         moves, count = parts.sum(axis=1), len(self.scores)
         moves[np.abs(moves) < 1e-9] = 1e-9  # parts that cancel still have a slope
@@ -233,6 +237,14 @@ class QuantityModel:
             for path in (before, 1 - before)
         )
         return np.asarray(np.einsum("sn,spn->pn", (forward - backward) / 2 / moves, parts))
+
+    @cached_property
+    def _split_curves(self) -> SplitCurves:
+        """The tables by predictor. Draws with nothing known stand for the training rows."""
+        nothing = np.zeros((len(self.layout.axes), 1))
+        draws = self.layout.locate(self.filled(nothing, nothing == 0))
+        shares = self.layout.scatter(draws, np.full((DRAWS, 1), 1 / DRAWS))[:, 0]
+        return SplitCurves.of(self.layout, self.layout.split(self.curves), shares)
 
     @cached_property
     def _typical(self) -> Floats:

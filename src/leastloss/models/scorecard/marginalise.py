@@ -110,14 +110,14 @@ class Marginaliser:
         while True:
             used, slopes = np.flatnonzero(usable[owners]), np.zeros(cross.shape)
             slopes[used] = np.linalg.solve(self.covariance[used][:, used] + _RIDGE * np.eye(len(used)), cross[used])
-            if not len(wrong := owners[self._rises[owners] * (slopes[:, 0] - slopes[:, 1]) < 0]):
+            if not len(wrong := owners[self.rises[owners] * (slopes[:, 0] - slopes[:, 1]) < 0]):
                 break
             usable[wrong] = False
         variances = _gap_variances(total - slopes.T @ cross)
         # The average's error with nothing known fades with the variance left.
         unexplained = variances.sum() / max(_gap_variances(total).sum(), 1e-300) if len(used) else 1.0
         intercepts = self.means[-states:] - self.means[:-states] @ slopes
-        return Regression(slopes, intercepts, np.sqrt(variances), unexplained * self._average_of_all)
+        return Regression(slopes, intercepts, np.sqrt(variances), unexplained * self.average_of_all)
 
     @cached_property
     def _owners(self) -> Ints:
@@ -125,14 +125,14 @@ class Marginaliser:
         return np.repeat(np.arange(len(self.regressors)), [each.shape[1] for each in self.regressors])
 
     @cached_property
-    def _rises(self) -> Floats:
+    def rises(self) -> Floats:
         """The sign that each monotone table's slope must have, and 0 for the others: (n_tables,)."""
         # A table's last knot comes before its missing and neutral entries.
         tables = zip(self.directions, self.regressors, strict=True)
         return np.array([direction and direction * (each[-3] - each[0]).sum() for direction, each in tables])
 
     @cached_property
-    def _average_of_all(self) -> Floats:
+    def average_of_all(self) -> Floats:
         """The averaged evidence when nothing is known, which would be 0 if the evidence were normal: (n_states,)."""
         states = len(self.log_shares)
         noise = np.sqrt(_gap_variances(self.covariance[-states:, -states:]))

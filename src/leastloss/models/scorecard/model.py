@@ -11,6 +11,7 @@ from leastloss.models.base import Part, Terms
 from leastloss.models.scorecard import kernels
 from leastloss.models.scorecard.layout import Axis, TableLayout
 from leastloss.models.scorecard.marginalise import Marginaliser
+from leastloss.models.scorecard.shapley import ColumnEvidence
 from leastloss.models.scorecard.uncertainty import Uncertainty
 from leastloss.tables import UNSEEN, Column, Features
 from leastloss.utils import Flags, Floats, patterns
@@ -71,10 +72,6 @@ class Scorecard(Part):
         crossed = [j for cross in self.layout.crosses for j in cross.columns]
         return np.isin(np.arange(len(self.layout.axes)), crossed) & ~self._has_no_neutral
 
-    def has_averaged_cell(self, features: Features) -> Flags:
-        own = self._own(features).cells
-        return np.asarray(((own == UNSEEN) & self.unseen_is_unknown[:, None]).any(axis=0))
-
     def _known(self, features: Features) -> Flags:
         """Return which cells are known: (n_columns, n_rows). Neutral entries alone count as nothing known."""
         cells, has_no_neutral = features.cells, self._has_no_neutral[:, None]
@@ -104,15 +101,15 @@ class Scorecard(Part):
             variances[:, rows] = self.uncertainty.variances(layout, positions.take(rows), layout.readable(pattern))
         return variances
 
-    def terms(self, features: Features) -> Terms | None:
-        """Return the evidence of each set of columns' tables. With a column unknown, it is no longer their sum."""
-        if not features.is_known[self.columns].all():
-            return None
-        positions, terms = self.layout.locate(self._own(features).cells), Terms()
-        for t, axes in enumerate(self.layout.members):
-            columns = tuple(self.columns[j] for j in axes)
-            terms[columns] = terms.get(columns, 0) + self.layout.read(t, self.tables[t], positions)
-        return terms
+    def terms(self, features: Features) -> Terms:
+        """Return each known column's own table, with its Shapley value in each table that it shares."""
+        own = self._own(features)
+        by_axis = zip(self.columns, self.by_column(own.cells, self._known(own)), strict=True)
+        return {(j,): each for j, each in by_axis if features.is_known[j]}
+
+    @cached_property
+    def by_column(self) -> ColumnEvidence:
+        return ColumnEvidence(self.layout, self.tables, self.marginaliser, self.shares)
 
     def knots(self, column: int) -> Floats | None:
         return self.layout.axes[self._axis_of[column]].knots if column in self._axis_of else None
