@@ -91,6 +91,8 @@ class CategoryCoder:
     """The bins of the number columns that have any, by the column's index."""
     open_columns: tuple[int, ...] = ()
     """The indices of the columns in which an unseen category is evidence."""
+    code_values: dict[int, tuple[float, ...]] = field(default_factory=dict)
+    """The codes of the number columns that have any, by the column's index."""
 
     @classmethod
     def of(cls, columns: Sequence[Column], bins: dict[int, ValueBins], frequencies: dict[int, Floats]) -> Self:

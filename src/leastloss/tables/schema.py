@@ -48,10 +48,28 @@ class Column:
     """The least and the greatest valid value, if it must be a count or a probability."""
     favoured_state: int | None = None
     """The state that greater values speak for, if the user has said."""
+    adverse_state: int | None = None
+    """The state that a monotone column's blank may speak for more than any value does, if it may for either."""
+    codes: tuple[float, ...] = ()
+    """The numbers that are categories of their own, in rising order. The quantiles leave them out."""
+    code_shares: tuple[float, ...] = ()
+    """The share of the training rows at each code."""
+    unknown_if_blank: bool = False
+    """Whether the user has said that a blank is never evidence, however many training had."""
+    interacts: bool = True
+    """Whether a scorecard may join it with other columns."""
+
+    def is_code(self, cells: Floats) -> Flags:
+        """Return which of the column's cells, (n_rows,), are codes."""
+        return np.isin(cells, self.codes)
+
+    def without_codes(self, cells: Floats) -> Floats:
+        """Return the column's cells, (n_rows,), with a blank for each code."""
+        return np.where(self.is_code(cells), np.nan, cells) if self.codes else cells
 
     def out_of_limits(self, cells: Floats) -> Ints:
         """Return the indices of the cells, (n_rows,), that are not a count or a probability but must be."""
-        low, high = self.limits or (-np.inf, np.inf)
+        (low, high), cells = self.limits or (-np.inf, np.inf), self.without_codes(cells)
         return np.flatnonzero((cells < low) | (cells > high) | ((self.kind == "count") & (cells > np.floor(cells))))
 
     def read(self, table: Table | Row) -> ParsedColumn:

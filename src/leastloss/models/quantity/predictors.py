@@ -1,7 +1,7 @@
 """The predictors that the curves and trees read: a column's own cells, the parts of a date, or a text's score."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -75,6 +75,8 @@ class Predictors:
     texts: tuple[TextScore, ...] = ()
     """The regression of each text column."""
     drift: Drift = Drift()
+    codes: dict[int, tuple[float, ...]] = field(default_factory=dict)
+    """The codes of each column that has any, and last the value at which they read its curve."""
 
     def categories(self, columns: Sequence[Column]) -> list[int]:
         """Return the number of categories of each predictor, or 0 for a number."""

@@ -16,16 +16,18 @@ from leastloss.utils import Flags, Floats, Ints
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """The entries of one column's table: its knots or its categories, then missing, then neutral."""
+    """The entries of one column's table: its knots and codes, or its categories; then missing, then neutral."""
 
     knots: Floats | None
     """The increasing knots, (n_knots,), or None for a category column."""
     coarse: Floats
-    """Each entry's position along the side of a pair table: (n_knots or n_categories + 2,)."""
+    """Each entry's position along the side of a pair table: (n_table_entries,)."""
+    codes: tuple[float, ...] = ()
+    """The numbers that have an entry of their own, off the curve through the knots."""
 
     @property
     def missing(self) -> int:
-        """The index of the missing entry, which is also the number of knots or categories."""
+        """The index of the missing entry, which is also the number of knots and codes, or of categories."""
         return len(self.coarse) - 2
 
     def is_valid(self, categories: int) -> bool:
@@ -34,7 +36,8 @@ class Axis:
         return (
             (self.knots is None) == (categories > 0)
             and knots.size > 0
-            and (knots.shape, self.coarse.shape) == ((knots.size,), (knots.size + 2,))
+            and (knots.shape, self.coarse.shape) == ((knots.size,), (knots.size + len(self.codes) + 2,))
+            and not (categories and self.codes)
             and bool(np.isfinite(knots).all() and (np.diff(knots) > 0).all())
             and bool(((self.coarse >= 0) & (self.coarse <= kernels.SIDE - 1)).all())
         )

@@ -59,6 +59,8 @@ class Marginaliser:
     """The log of each state's share of the training rows: (n_states,)."""
     directions: tuple[int, ...]
     """Each table's direction: 1 or -1 if the first state's evidence must rise or fall, and else 0."""
+    orientations: tuple[int, ...] | None = None
+    """The sign of each monotone table's regressor against the table itself, and else 0. Format 1 has none."""
 
     @classmethod
     def fit(cls, layout: TableLayout, tables: list[Floats], rows: TrainingSet, log_shares: Floats, signs: Ints) -> Self:

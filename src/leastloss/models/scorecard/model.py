@@ -1,7 +1,7 @@
 """A fitted scorecard."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -37,6 +37,8 @@ class Scorecard(Part):
     """The share of the training rows at each entry, (n_entries,), or None if the tables were saved without that."""
     kept: tuple[int, ...] | None = None
     """The columns that have tables, or None if all have. The others were screened out, and give no evidence."""
+    stand_ins: dict[int, float] = field(default_factory=dict)
+    """The value that each monotone column is read as where it is unknown, by its axis."""
 
     def evidence(self, features: Features) -> Floats:
         """Return the sum of the tables; or, for a row with an unknown column, that sum averaged over the column."""

@@ -49,6 +49,10 @@ class ColumnStatistics:
     """A number column's least and greatest values. Statistics from a file of format 1 have none."""
     histogram: Histogram | None = None
     """What the quantiles follow from, if rows may be forgotten."""
+    codes: tuple[float, ...] = ()
+    code_weights: Floats | None = None
+    """The weight of a number column's codes, which count in nothing else: (n_states, n_codes)."""
+    unknown_if_blank: bool = False
 
     def column(self, total: float) -> Column:
         """Return the column as a model sees it, where the rows weigh `total` in all."""
