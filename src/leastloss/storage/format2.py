@@ -11,6 +11,14 @@ ModelKey = Literal["interactions", "codes", "unknown_if_blank"]
 NewKey = Literal["realised", "rules", "require", "risk_tolerance", "choose", "reasons", ModelKey]
 
 
+class Column(format1.Column):
+    adverse_state: int | None
+    codes: tuple[float, ...]
+    code_shares: tuple[float, ...]
+    unknown_if_blank: bool
+    interacts: bool
+
+
 class Gap(Record):
     start: str
     end: str
@@ -49,7 +57,16 @@ class CategoryPairs(Record, tag_field="sort", tag="category pairs"):
     keys: Ints1
 
 
+class Axis(format1.Axis):
+    codes: tuple[float, ...]
+
+
+class Unknowns(format1.Unknowns):
+    orientations: tuple[int, ...] | None
+
+
 class Shape(format1.Shape):
+    axes: tuple[Axis, ...]
     crosses: tuple[Conjunctions | CategoryPairs, ...]
 
 
@@ -74,6 +91,8 @@ class Scorecard(format1.Scorecard, tag="tables"):
     uncertainty: Uncertainty | None
     shares: Floats1 | None
     kept: tuple[int, ...] | None
+    unknowns: Unknowns
+    stand_ins: dict[int, float]
 
 
 class TokenWeights(format1.TokenWeights, tag="token weights"):
@@ -104,6 +123,7 @@ class Bins(Record):
 class Levels(format1.Levels):
     bins: dict[int, Bins]
     open_columns: tuple[int, ...]
+    code_values: dict[int, tuple[float, ...]]
 
 
 class Naive(format1.Naive, tag="naive"):
@@ -165,6 +185,7 @@ class Predictors(Record):
     parts: tuple[str, ...]
     texts: tuple[TextScore, ...]
     drift: Drift
+    codes: dict[int, tuple[float, ...]]
 
 
 class Binner(Record):
@@ -253,6 +274,9 @@ class Histogram(Record):
 class Tally(format1.Tally):
     extremes: Extremes | None
     histogram: Histogram | None
+    codes: tuple[float, ...]
+    code_weights: Floats2 | None
+    unknown_if_blank: bool
 
 
 class Statistics(format1.Statistics):
@@ -350,7 +374,8 @@ class Index(format1.Index):
     weights_are_counts: bool
     seen_rows: SeenRows | None
     notations: dict[str, Notation]
-    formula_columns: tuple[format1.Column, ...]
+    columns: tuple[Column, ...]
+    formula_columns: tuple[Column, ...]
     number_model: QuantityModel | None
     requirements: dict[str, RequirementFigures]
     pathway: Pathway | None

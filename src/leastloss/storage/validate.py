@@ -105,7 +105,9 @@ def _is_sound_column(column: Column) -> bool:
         not column.is_stated
         and bool(column.categories) == is_category == (sum(column.shares) > 0)
         and len(column.shares) == len(column.categories)
-        and _are_within((*column.shares, column.blank_share), 0, _ONE)
+        and len(column.code_shares) == len(column.codes)
+        and not (column.codes and column.kind not in ("number", "count"))
+        and _are_within((*column.shares, *column.code_shares, column.blank_share), 0, _ONE)
         and not (column.quantiles and column.kind in ("category", "text"))
         and _has_sound_quantiles(column)
     )
@@ -134,7 +136,7 @@ def _is_sound_memory(memory: Memory, policy: FittedPolicy) -> bool:
 
 
 def _are_sound_statistics(column: ColumnStatistics) -> bool:
-    weights = (column.blanks, column.frequencies, column.tokens.values if column.tokens else None)
+    weights = (column.blanks, column.frequencies, column.code_weights, column.tokens.values if column.tokens else None)
     return (
         all(each is None or _are_within(each, 0, _MOST_ROWS) for each in weights)
         and (column.sums is None or _are_moments(column.sums))
