@@ -114,18 +114,16 @@ def _evaluation_context(evaluation: Evaluation) -> dict[str, Any]:
 
 def _render(template: str, **context: Any) -> str:
     sign, noun = loss_or_gain(context["rule"].gains)
-    return (
-        _environment().get_template(template).render({"choice": None, "number": None} | context, sign=sign, noun=noun)
-    )
+    return environment().get_template(template).render({"choice": None, "number": None} | context, sign=sign, noun=noun)
 
 
 @cache
-def _environment() -> "Environment":
+def environment() -> "Environment":
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     from leastloss.report.figures import charts
 
-    environment = Environment(
+    jinja = Environment(
         loader=PackageLoader("leastloss.report"),
         autoescape=True,
         undefined=StrictUndefined,
@@ -134,9 +132,9 @@ def _environment() -> "Environment":
         # Markup is a subclass of str, and keeps its line breaks.
         finalize=lambda value: escape_controls(value) if type(value) is str else value,
     )
-    environment.filters.update(counted=counted, number=number, percent=percent, plain=plain)
-    environment.globals.update(draw=charts, words=words, stakes=stakes)
-    environment.globals.update(rule_sentences=rule_sentences, requirement_sentences=requirement_sentences)
-    environment.globals.update(plan_sentences=plan_sentences, step_text=step_text, worst_case=worst_case_sentences)
-    environment.globals.update(SEARCH_FACTOR=SEARCH_FACTOR, MOST_STATES_VARIED=MOST_STATES_VARIED)
-    return environment
+    jinja.filters.update(counted=counted, number=number, percent=percent, plain=plain)
+    jinja.globals.update(draw=charts, words=words, stakes=stakes)
+    jinja.globals.update(rule_sentences=rule_sentences, requirement_sentences=requirement_sentences)
+    jinja.globals.update(plan_sentences=plan_sentences, step_text=step_text, worst_case=worst_case_sentences)
+    jinja.globals.update(SEARCH_FACTOR=SEARCH_FACTOR, MOST_STATES_VARIED=MOST_STATES_VARIED)
+    return jinja

@@ -43,6 +43,7 @@ from leastloss.models.statistics.quantiles import Histogram
 from leastloss.models.statistics.sufficient import ColumnStatistics, Statistics
 from leastloss.models.text.multinomial import TokenCounts
 from leastloss.models.text.table import TokenTable, TokenWeights
+from leastloss.monitoring.dependence import Dependence
 from leastloss.policy.core import RequirementFigures
 from leastloss.storage import format1, format2
 from leastloss.tables import Clock, Column, Gap, Notation
@@ -134,6 +135,7 @@ LIVE_CLASSES: dict[type[format1.Record], type] = {
     format2.PlanNode: PlanNode,
     format2.Pathway: Plan,
     format2.BandTotals: BandTotals,
+    format2.Dependence: Dependence,
 }
 """The class that each record is converted to. A class is saved as its last record, and its defaults fill older ones."""
 

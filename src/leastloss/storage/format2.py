@@ -363,6 +363,12 @@ class BandTotals(Record):
     log_odds: Floats1
 
 
+class Dependence(Record):
+    group: str | None
+    of_state: float
+    of_columns: dict[str, float]
+
+
 class Index(format1.Index):
     problem: dict[Literal[Role, Section, "baseline", "ignore", "model", "calibrate", NewKey], Any]  # type: ignore[assignment]
     model: Model | None
@@ -380,3 +386,4 @@ class Index(format1.Index):
     requirements: dict[str, RequirementFigures]
     pathway: Pathway | None
     bands: BandTotals | None
+    dependence: Dependence | None

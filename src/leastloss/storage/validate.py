@@ -44,6 +44,7 @@ def is_sound(policy: FittedPolicy) -> bool:
         and (policy.memory is None or _is_sound_memory(policy.memory, policy))
         and (policy.evaluation is None or _is_sound_evaluation(policy.evaluation, policy))
         and (policy.pathway is None or _is_sound_pathway(policy.pathway.tree, policy, MOST_LEAVES))
+        and (policy.dependence is None or policy.dependence.is_valid())
         and (policy.bands is None or policy.bands.suit(policy))
     )
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from leastloss.datasets.seen_rows import SeenRows
 from leastloss.evaluation.summary import Evaluation
+from leastloss.monitoring.dependence import Dependence
 from leastloss.policy.core import NumberCore, PolicyCore
 from leastloss.theory.plans.tree import Plan
 from leastloss.training.bands import BandTotals
@@ -22,6 +23,8 @@ class FittedPolicy(PolicyCore):
     """The hashes by which `evaluate` knows the training rows again."""
     pathway: Plan | None = field(default=None, repr=False)
     """The small tree that was fitted to the plan of tests, with its held-out loss."""
+    dependence: Dependence | None = field(default=None, repr=False)
+    """How far weights and groups made the training rows tell less than their number, which `monitor` allows for."""
     bands: BandTotals | None = field(default=None, repr=False)
     """The training rows in each band of a scorecard's columns, for its card."""
 

@@ -33,7 +33,7 @@ _MOST_CATEGORIES, _MOST_STATES = 12, 4
 _LABEL_WIDTH = 22
 # The least of these is wide enough for a weak column to look weak.
 _SCALES = (4, 9, 25, 100, 10_000, 1_000_000)
-_GREY = "#59636e"
+GREY = "#59636e"
 # On a linear scale, chances this near to 0 or 1 are lost in a corner.
 _SMALL_CHANCE, _LEAST_CHANCE = 0.05, 1e-5
 _CHANCE_TICKS = (1e-5, 1e-4, 0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999, 0.9999, 0.99999)
@@ -50,7 +50,7 @@ class Chart(NamedTuple):
     legend: Legend
 
 
-def _chart(draw: Callable[Concatenate[Axes, Arguments], Legend]) -> Callable[Concatenate[str, Arguments], Chart]:
+def as_chart(draw: Callable[Concatenate[Axes, Arguments], Legend]) -> Callable[Concatenate[str, Arguments], Chart]:
     """Turn a function that draws on axes into one that takes the chart's name and returns the `Chart`."""
 
     @wraps(draw)
@@ -76,7 +76,7 @@ def _inline(svg: str, name: str) -> Markup:
     return Markup('<svg role="img" aria-label="{}"').format(escape_controls(name)) + Markup(svg.removeprefix("<svg"))
 
 
-@_chart
+@as_chart
 def reliability(axes: Axes, bins: Sequence[ReliabilityBin]) -> Legend:
     """Draw a reliability diagram: how often the state was so, against the chance that the model gave it."""
     promised, observed = [b.promised for b in bins], [b.observed for b in bins]
@@ -91,11 +91,11 @@ def reliability(axes: Axes, bins: Sequence[ReliabilityBin]) -> Legend:
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     x, y, low, high = np.clip([promised, observed, lows, highs], *ends)
-    axes.plot(ends, ends, color=_GREY, linewidth=1, linestyle="--")
+    axes.plot(ends, ends, color=GREY, linewidth=1, linestyle="--")
     axes.vlines(x, low, high, color=COLOURS[5])
     axes.scatter(x, y, [10 + 160 * b.share for b in bins], color=COLOURS[0], zorder=3, clip_on=False)
     axes.set(xlabel="chance given", ylabel="how often it was so")
-    return [("cases, with a 95% interval", COLOURS[0]), ("perfect", _GREY), *remarks]
+    return [("cases, with a 95% interval", COLOURS[0]), ("perfect", GREY), *remarks]
 
 
 def _log_odds_axes(axes: Axes, chances: Sequence[float]) -> tuple[float, float]:
@@ -111,21 +111,21 @@ def _log_odds_axes(axes: Axes, chances: Sequence[float]) -> tuple[float, float]:
     return low, high
 
 
-@_chart
+@as_chart
 def coverage(axes: Axes, bands: Sequence[Coverage]) -> Legend:
     """Draw how often each range held the truth, against how often it should."""
     levels, (lows, highs) = [band.level for band in bands], zip(*(band.interval for band in bands), strict=True)
-    axes.plot([0, 1], [0, 1], color=_GREY, linewidth=1, linestyle="--")
+    axes.plot([0, 1], [0, 1], color=GREY, linewidth=1, linestyle="--")
     axes.vlines(levels, lows, highs, color=COLOURS[5])
     axes.scatter(levels, [band.observed for band in bands], 30, color=COLOURS[0], zorder=3)
     axes.set(xlim=(0.4, 1), ylim=(min(0.4, min(lows) - 0.03), 1.02), xlabel="range", ylabel="held the truth")
     axes.set_xticks(levels)
     axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
     axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
-    return [("cases, with a 95% interval", COLOURS[0]), ("perfect", _GREY)]
+    return [("cases, with a 95% interval", COLOURS[0]), ("perfect", GREY)]
 
 
-@_chart
+@as_chart
 def effect(axes: Axes, curve: Effect, every: Sequence[Effect]) -> Legend:
     """Draw the mean state along one column, on a scale that holds `every` curve."""
     means = [mean for each in every for mean in (*each.means, each.blank) if mean is not None]
@@ -134,15 +134,15 @@ def effect(axes: Axes, curve: Effect, every: Sequence[Effect]) -> Legend:
     if is_category:
         centre = float(np.mean(curve.means))
         remarks = _draw_categories(axes, curve, {"": line - centre}, centre)
-        axes.axvline(centre, color=_GREY, linewidth=0.8)
+        axes.axvline(centre, color=GREY, linewidth=0.8)
     else:
         remarks = _draw_numbers(axes, curve, {"": line})
     (axes.set_xlim if is_category else axes.set_ylim)(low - margin, high + margin)
-    _plain_numbers(axes.xaxis if is_category else axes.yaxis, 3 if is_category else 4)
+    plain_numbers(axes.xaxis if is_category else axes.yaxis, 3 if is_category else 4)
     return [(remark, "") for remark in [*remarks, *["By day of the year."] * (curve.part == SEASON)]]
 
 
-@_chart
+@as_chart
 def cost_ratio(axes: Axes, curve: LossCurve, gains: bool) -> Legend:
     """Draw the loss against the cost of one error, as a multiple of the stated cost."""
     axes.set_xscale("log")
@@ -152,7 +152,7 @@ def cost_ratio(axes: Axes, curve: LossCurve, gains: bool) -> Legend:
     return _draw_curve(axes, curve, gains)
 
 
-@_chart
+@as_chart
 def share(axes: Axes, curve: LossCurve, gains: bool, label: str) -> Legend:
     """Draw the loss against a share of cases, such as a state's prior or the share reviewed."""
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
@@ -175,12 +175,12 @@ def _draw_curve(axes: Axes, curve: LossCurve, gains: bool) -> Legend:
     if (span := max(seen) - min(seen)) > 0:
         axes.set_ylim(*sorted((sign * (min(seen) - 0.1 * span), sign * (max(seen) + 0.25 * span))))
     axes.set_ylabel(f"{noun} per case")
-    _plain_numbers(axes.yaxis, 5)
+    plain_numbers(axes.yaxis, 5)
     axes.grid(axis="y", color="#e8ebee")
     return legend
 
 
-def _plain_numbers(axis: Axis, count: int) -> None:
+def plain_numbers(axis: Axis, count: int) -> None:
     """Give an axis about `count` ticks at round numbers, with no shared offset or multiplier."""
     axis.set_major_locator(MaxNLocator(count, steps=[1, 2, 5, 10]))
     axis.set_major_formatter(lambda x, _: f"{x + 0.0:g}" if abs(x) < 1e4 else number(x, 5))  # no comma in a year
@@ -203,7 +203,7 @@ def _odds(table: EvidenceTable, state: str | None) -> dict[str, Floats]:
     return {each: line for each, line in centred.items() if each in moving}
 
 
-@_chart
+@as_chart
 def evidence(axes: Axes, table: EvidenceTable, state: str | None) -> Legend:
     """Draw how each value of a column multiplies the odds of `state`, or of the states that move most."""
     lines = _odds(table, state)
@@ -215,7 +215,7 @@ def evidence(axes: Axes, table: EvidenceTable, state: str | None) -> Legend:
     multiples = [1 / scale, 1, scale] if is_category else [scale**p for p in (-1, -0.5, 0, 0.5, 1)]
     (axes.xaxis if is_category else axes.yaxis).set_ticks(np.log(multiples), list(map(_multiple, multiples)))
     (axes.set_xlim if is_category else axes.set_ylim)(-1.08 * end, 1.08 * end)
-    (axes.axvline if is_category else axes.axhline)(0, color=_GREY, linewidth=0.8)
+    (axes.axvline if is_category else axes.axhline)(0, color=GREY, linewidth=0.8)
     return [*(zip(lines, COLOURS, strict=False) if state is None else ()), *((remark, "") for remark in remarks)]
 
 
@@ -230,7 +230,7 @@ def _draw_numbers(axes: Axes, table: EvidenceTable | Effect, lines: dict[str, Fl
         axes.plot(places, line[: len(values)], color=colour, linewidth=2, marker="o" if len(values) < 8 else "")
         if table.blank is not None:
             axes.axhline(line[-1], color=colour, linewidth=1.2, linestyle=":")
-    _plain_numbers(axes.xaxis, 4)
+    plain_numbers(axes.xaxis, 4)
     if is_ranked:
         ticks = np.unique(np.linspace(0, len(values) - 1, 2 if table.kind == "date" else 4).round().astype(int))
         axes.set_xticks(ticks, [day(each) if table.kind == "date" else number(each, 3) for each in values[ticks]])
