@@ -1,5 +1,6 @@
 """Reading the user's rows as a table or in blocks. What a path holds is told by its contents."""
 
+import io
 import os
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -16,28 +17,31 @@ from leastloss.io.folders import table_files
 from leastloss.io.frames import frame_chunk, lazy_pieces
 from leastloss.io.jsonl import JSON_START, JsonReader
 from leastloss.io.mail import mailbox
+from leastloss.io.mail.objects import AnyMessage, messages_in
 from leastloss.io.other_formats import other_format, refuse_other_format
 from leastloss.io.parquet import parquet_pieces
 from leastloss.io.read_ahead import CELL_BYTES, ChunkReader, linked, read_ahead
-from leastloss.io.sources import ByteSource
+from leastloss.io.sources import IN_MEMORY, ByteSource, source_name
 from leastloss.io.statistical import statistical_format, statistical_pieces
 from leastloss.tables import limits
-from leastloss.tables.cells import printable, tidy
+from leastloss.tables.cells import tidy
 from leastloss.tables.chunk import Chunk
 from leastloss.tables.conventions import Reading
 from leastloss.tables.table import Table, TableMetadata
 from leastloss.utils import InputError, Message, key
 
 _NO_OVERRIDES = Reading()
-_IN_MEMORY = "the data"
 _first_pid = cache(os.getpid)
 """A function that gives the id of the first process to call it. A forked process inherits the answer."""
 
 
-class Source(NamedTuple):
-    """A file or folder whose rows all have one state."""
+_File = str | os.PathLike | io.BytesIO
 
-    path: str | os.PathLike[str]
+
+class Source(NamedTuple):
+    """A file, a folder or some messages whose rows all have one state."""
+
+    path: str | os.PathLike[str] | io.BytesIO | list[AnyMessage]
     state: str
 
 
@@ -59,7 +63,7 @@ def read_table(
 
     `expected` holds names that columns are likely to have; they tell the header from titles above it.
     A path may be a folder, may hold mail, and may be a `Source`, whose state then fills the column `state_column`.
-    So does each key of a mapping from states to paths.
+    So does each key of a mapping from states to paths. A file in memory, or messages, may stand for a path.
     """
     (table,) = _tables(data, expected, reading, state_column, sys.maxsize)
     return table
@@ -130,28 +134,36 @@ def _tables(
     if isinstance(data, Table):
         return [data]
     if isinstance(data, pl.LazyFrame) and size < sys.maxsize:
-        return _TableBlocks(linked(partial(lazy_pieces, _IN_MEMORY, data, reading, size)), [_IN_MEMORY], size)
+        return _TableBlocks(linked(partial(lazy_pieces, IN_MEMORY, data, reading, size)), [IN_MEMORY], size)
     if not (items := _paths(data, state_column)):
-        return [Table([frame_chunk(_IN_MEMORY, data, expected, reading)])]
-    paths = [os.fsdecode(item.path if isinstance(item, Source) else item) for item in items]
+        return [Table([frame_chunk(IN_MEMORY, data, expected, reading)])]
+    given = [item.path if isinstance(item, Source) else item for item in items]
+    paths = [os.fsdecode(each) if isinstance(each, os.PathLike) else each for each in given]
     files = [
         (file, item) for path, item in zip(paths, items, strict=True) for file in _open(path, expected, reading, size)
     ]
-    sources = ["standard input" if path == "-" else printable(path) for path in paths]
-    return _TableBlocks(partial(_chunks, files, state_column), sources, size)
+    return _TableBlocks(partial(_chunks, files, state_column), list(map(source_name, paths)), size)
 
 
 def _paths(data: object, state_column: str | None) -> Sequence[Any]:
-    """Return the paths and sources that the data consists of; none if it is anything else."""
-    if state_column and isinstance(data, Mapping) and all(isinstance(v, str | os.PathLike) for v in data.values()):
-        return [Source(path, state) for state, path in data.items()]
+    """Return the paths, lists of messages and sources that the data consists of; none if it is anything else."""
+    if state_column and isinstance(data, Mapping):
+        given: list[Any] = [each if isinstance(each, _File) else messages_in(each) for each in data.values()]
+        return [] if [] in given else [Source(path, state) for state, path in zip(data, given, strict=True)]
+    if messages := messages_in(data):
+        return [messages]
     items = data if isinstance(data, list | tuple) and not isinstance(data, Source) else [data]
-    return items if all(isinstance(item, str | os.PathLike | Source) for item in items) else []
+    return items if all(isinstance(item, _File | Source) for item in items) else []
 
 
-def _open(path: str, expected: Collection[str], reading: Reading, size: int) -> list[_OpenedFile]:
-    """Return the file, or those in the folder, to be read in chunks of about `size` bytes."""
-    if path == "-" or not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a name too long or forbidden)
+def _open(
+    path: str | io.BytesIO | list[AnyMessage], expected: Collection[str], reading: Reading, size: int
+) -> list[_OpenedFile]:
+    """Return the messages, the file, or those in the folder, to be read in chunks of about `size` bytes."""
+    if isinstance(path, list):
+        return [_OpenedFile(linked(partial(mailbox.message_pieces, IN_MEMORY, path, reading, size)))]
+    # Path.is_dir raises on a name that is too long or forbidden.
+    if not isinstance(path, str) or path == "-" or not os.path.isdir(path):  # noqa: PTH112
         return [_open_file(path, expected, reading, size)]
     if mail := mailbox.folder_reader(path, reading, size):
         return [_OpenedFile(linked(mail))]
@@ -159,7 +171,7 @@ def _open(path: str, expected: Collection[str], reading: Reading, size: int) -> 
     return [_open_file(file, expected, reading, size)._replace(partitions=files[file], notes=notes) for file in files]
 
 
-def _open_file(path: str, expected: Collection[str], reading: Reading, size: int) -> _OpenedFile:
+def _open_file(path: str | io.BytesIO, expected: Collection[str], reading: Reading, size: int) -> _OpenedFile:
     file = ByteSource(path)
     start = file.start()
     refuse_other_format(file.source, start)

@@ -21,6 +21,7 @@ from leastloss.utils import InputError
 PIECE_BYTES = 1_000_000
 """The number of bytes that are read from a file at once."""
 
+IN_MEMORY = "the data"
 ZIP_START = b"PK\x03\x04"
 
 _START_BYTES = 100_000
@@ -30,20 +31,19 @@ _BESIDE_A_TABLE = re.compile(r"(?:^|/)(?:\.[^/]*|__MACOSX/.*|(?:readme|licen[cs]
 
 
 class ByteSource:
-    """The bytes of a path, or of standard input if it is "-". `source` is its name in messages.
+    """The bytes of a path, of standard input if it is "-", or of a file in memory. `source` is its name in messages.
 
     A gzip file, and a zip of one file, give the bytes that they hold. What can be read only once is kept: in memory if
     it is small, and else in a temporary file.
     """
 
-    def __init__(self, path: str) -> None:
-        self.is_piped = path == "-"
-        self.source = "standard input" if self.is_piped else printable(path)
-        self._kept: Path | bytes = Path(path)
+    def __init__(self, path: str | io.BytesIO) -> None:
+        self.is_piped, self.source = path == "-", source_name(path)
+        self._kept: Path | bytes = Path(path) if isinstance(path, str) else path.getvalue()
         with _explaining(self.source):
             if self.is_piped:
                 self._keep(_pieces(sys.stdin.buffer, PIECE_BYTES))
-            elif not Path(path).is_file():
+            elif isinstance(path, str) and not Path(path).is_file():
                 with Path(path).open("rb") as pipe:
                     self._keep(_pieces(pipe, PIECE_BYTES))
             with self._open() as file:
@@ -111,6 +111,13 @@ class ByteSource:
                 "Name a folder with more room in TMPDIR, or give the data as a plain file.",
             ).format(source=self.source, folder=gettempdir(), reason=error.strerror) from None
         self._kept, self._folder = path, folder
+
+
+def source_name(given: object) -> str:
+    """Return what messages call a path, or data in memory. A file in memory may have been given a `name`."""
+    if isinstance(given, str):
+        return "standard input" if given == "-" else printable(given)
+    return printable(str(getattr(given, "name", IN_MEMORY))) if isinstance(given, io.BytesIO) else IN_MEMORY
 
 
 def unpacks_too_far(source: str, most_bytes: int) -> InputError:

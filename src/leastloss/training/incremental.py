@@ -17,11 +17,12 @@ from leastloss.models.ensemble import CalibratedEnsemble
 from leastloss.models.naive.from_statistics import log_scales, naive_model
 from leastloss.models.statistics.quantiles import quantiles_without
 from leastloss.policy.core import RequirementFigures
+from leastloss.policy.mail import knows_messages
 from leastloss.policy.reading import preparation
 from leastloss.problem.spec import ProblemSpec
 from leastloss.tables import Column, Notation, Reading, Table
 from leastloss.training.fitted import FittedPolicy
-from leastloss.training.memory import count_shared_ids
+from leastloss.training.memory import count_shared
 from leastloss.training.revise import SET_THE_PRICES, canonical, check_no_refit, with_problem
 from leastloss.training.row_ledger import RowLedger
 from leastloss.utils import InputError, Message, Summary, find, key, listed
@@ -126,7 +127,7 @@ def merge(policies: Sequence[FittedPolicy]) -> _Updated:
     fits = total.memory.fit_digests
     for _, other in others:
         _check_alike(total, other)
-        if shared := count_shared_ids(total.statistics, other.statistics):
+        if shared := count_shared(total.statistics, other.statistics, knows_messages(base.problem)):
             raise InputError(
                 "duplicate",
                 "{source} shares {shared:# row} with another of the policies, and they would count twice. "

@@ -59,10 +59,11 @@ def without_hashes(statistics: Statistics, hashes: Ints) -> Statistics:
     return replace(statistics, digests=tuple((each,) for each in kept))
 
 
-def count_shared_ids(first: Statistics, second: Statistics) -> int:
-    """Return how many of the second's rows have an id that the first knows."""
+def count_shared(first: Statistics, second: Statistics, by_cells: bool) -> int:
+    """Return how many of the second's rows the first knows: by their id alone, or by their cells too."""
+    at = int(by_cells)
     first_ids, second_ids = (
-        np.concatenate([np.empty(0, np.int64), *(piece[:, 0] for pieces in each.digests or () for piece in pieces)])
+        np.concatenate([np.empty(0, np.int64), *(piece[:, at] for pieces in each.digests or () for piece in pieces)])
         for each in (first, second)
     )
     return int(is_in(second_ids[second_ids != 0], first_ids).sum())

@@ -8,6 +8,7 @@ import numpy as np
 from leastloss.datasets.labelled import LabelledRows, Labeller, outcomes
 from leastloss.datasets.seen_rows import SeenRows
 from leastloss.models.statistics.sufficient import ColumnStatistics, Statistics
+from leastloss.policy.mail import knows_messages
 from leastloss.problem.spec import ProblemSpec
 from leastloss.tables import Column, Kind, Table, Texts, case_weights, refuse_cells, row_hashes
 from leastloss.training.memory import Matches, Memory, find_matches, without_hashes
@@ -61,7 +62,9 @@ class RowLedger:
         rows, hashes = _distinct(rows, problem.id, outline)
         matches = find_matches(before, hashes)
         is_new = ~np.isin(np.arange(len(hashes)), matches.rows)
-        refuse_cells(rows.table, problem.id, is_new & (matches.has_known_id | _is_repeat(hashes[:, 0])), _ID_IS_TAKEN)
+        if not knows_messages(problem):  # any sender can reuse a Message-ID, so only equal cells make one message
+            is_taken = matches.has_known_id | _is_repeat(hashes[:, 0])
+            refuse_cells(rows.table, problem.id, is_new & is_taken, _ID_IS_TAKEN)
         differs = _state_keys(before.states, matches.states) != _state_keys(rows.states, rows.truth)[matches.rows]
         is_wrong = np.isin(matches.rows, matches.rows[differs])
         wrong = Matches(matches.rows[is_wrong], matches.states[is_wrong], matches.has_known_id)

@@ -13,6 +13,7 @@ import polars as pl
 from leastloss.io.folders import entries
 from leastloss.io.mail.message import MessageRow, read_message
 from leastloss.io.mail.mime import MOST_BYTES
+from leastloss.io.mail.objects import AnyMessage, as_bytes
 from leastloss.io.read_ahead import Pieces
 from leastloss.io.sources import ByteSource
 from leastloss.tables.cells import Cells, printable
@@ -31,6 +32,8 @@ _KEPT_BYTES = 2 * MOST_BYTES  # of a message: more than is parsed, so that its c
 _DATED_FROM_LINE = re.compile(
     rb"From .{0,300} [A-Z][a-z]{2} [A-Z][a-z]{2} +\d\d? +\d\d?:\d\d(?::\d\d)?(?: +[-+\w]+){0,2} +\d{4}(?: [-+\w]+)?\s*"
 )
+_PATCH_LINE = re.compile(rb"From [0-9a-f]{40,64} Mon Sep 17 00:00:00 2001\s")
+"""The first line of a patch by git, which has this date whenever it was made."""
 _ESCAPED_FROM = re.compile(rb"\n>(>*From )")
 _HEADERS = re.compile(rb"(?:[A-Za-z][\w.-]*:.*(?:\n[ \t].*)*(?:\n|\Z))+")
 # The title lines of a report may say "From:", "Date:" and "Subject:" too, but not this.
@@ -38,6 +41,10 @@ _ONLY_IN_MAIL = re.compile(
     rb"^(?:(?:from|to):.*(?:\n[ \t].*)?@|received:\s*(?:from|by|\()|(?:message-id|return-path|mime-version):)",
     re.IGNORECASE | re.MULTILINE,
 )
+
+
+class WithoutRoute(Reading):
+    """A reading under which mail lacks the headers that servers add on its way."""
 
 
 class _MailBytes(NamedTuple):
@@ -64,6 +71,18 @@ def file_pieces(file: ByteSource, reading: Reading, size: int) -> Pieces:
     return _pieces(file.source, _file_messages(file), reading, size, ())
 
 
+def message_pieces(source: str, messages: Iterable[AnyMessage], reading: Reading, size: int) -> Pieces:
+    """Yield messages that a program holds, in chunks of about `size` bytes."""
+    placed = (_MailBytes(f"{source}, message {n}", lone_message(each)) for n, each in enumerate(messages, 1))
+    return _pieces(source, placed, reading, size, ())
+
+
+def lone_message(message: AnyMessage) -> bytes:
+    """Return what is read of exactly one message. Under a From line, it is read as it would be in an mbox."""
+    data = as_bytes(message).lstrip(_PADDING)[:_KEPT_BYTES]
+    return _unescaped(data) if data.startswith(b"From ") else data
+
+
 def folder_reader(source: str, reading: Reading, size: int) -> Callable[[], Pieces] | None:
     """Return a function that reads a Maildir or a folder of .eml files in order of name; None if it is neither."""
     inside = entries(Path(source))
@@ -85,7 +104,7 @@ def _pieces(source: str, messages: Iterable[_MailBytes], reading: Reading, size:
         if filled > size:
             yield _chunk(source, rows, reading, notes), False
             rows, filled = [], 0
-        row, note = read_message(message.data)
+        row, note = read_message(message.data, isinstance(reading, WithoutRoute))
         rows.append((row, printable(message.place), message.fault or note))
         filled += sum(map(sys.getsizeof, row))
     yield _chunk(source, rows, reading, notes), True
@@ -112,9 +131,10 @@ def _file_messages(file: ByteSource) -> Iterator[_MailBytes]:
     is_one = _EML.search(source) or not start.startswith(b"From ")
     # A mail server pipes one message under a dated line, and escapes nothing in its body.
     dated_only = file.is_piped and _is_dated(message)
-    number = 1
+    number, is_patches = 1, bool(_PATCH_LINE.match(message))
     for stretch in stretches:
-        if not is_one and _starts_message(bytes(stretch), dated_only):
+        is_inline_patch = not is_patches and _PATCH_LINE.match(stretch)
+        if not is_one and not is_inline_patch and _starts_message(bytes(stretch), dated_only):
             yield _in_mbox(source, number, message)
             message, number = stretch, number + 1
         else:
@@ -143,7 +163,12 @@ def _extend(message: bytearray, more: bytes | bytearray) -> bytearray:
 
 
 def _in_mbox(source: str, number: int, message: bytearray) -> _MailBytes:
-    return _MailBytes(f"{source}, message {number}", _ESCAPED_FROM.sub(rb"\n\1", _without_from_line(bytes(message))))
+    return _MailBytes(f"{source}, message {number}", _unescaped(bytes(message)))
+
+
+def _unescaped(message: bytes) -> bytes:
+    """Return a message of an mbox without its From line, and with the mbox's escapes undone."""
+    return _ESCAPED_FROM.sub(rb"\n\1", _without_from_line(message))
 
 
 def _starts_message(text: bytes, dated_only: bool) -> bool:

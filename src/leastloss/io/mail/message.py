@@ -12,6 +12,7 @@ from leastloss.io.encoding import decode
 from leastloss.io.mail.formats import enriched_text, unflowed, without_ciphertext
 from leastloss.io.mail.html import declared_charset, visible_text
 from leastloss.io.mail.mime import MimePart, header_text, parse, with_byte_order
+from leastloss.io.mail.stamp import OURS, without_headers
 from leastloss.tables.cells import printable
 from leastloss.tables.tokens import CIPHERTEXT
 
@@ -27,6 +28,9 @@ _USEFUL = re.compile(
     "|list-(?:id|post|help|subscribe|unsubscribe|archive)|mailing-list|x-mailing-list|x-beenthere"
     "|precedence|auto-submitted|importance|x-priority|x-msmail-priority|message-id|in-reply-to|references"
 )
+_ROUTE = {"received", "received-spf", "authentication-results", "return-path"}
+"""The headers that servers add on the way, in which two copies of one message differ."""
+_QUOTED_FROM = re.compile(rb"\n>+From ")
 _HOLDS_IDS = {"message-id", "in-reply-to", "references"}
 _ENCRYPTED = {"application/pgp-encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime"}
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -60,20 +64,25 @@ class MessageRow(NamedTuple):
     date: str
 
 
-def read_message(data: bytes) -> tuple[MessageRow, str | None]:
-    """Return a message's cells, and a sentence on any damage. Whatever the bytes are, there is a row."""
+def read_message(data: bytes, skips_route: bool = False) -> tuple[MessageRow, str | None]:
+    """Return a message's cells, and a sentence on any damage. Whatever the bytes are, there is a row.
+
+    If it `skips_route`, all the cells but the date are alike in every copy, however that was delivered and stored.
+    """
     faults: list[str] = []
+    data = without_headers(_QUOTED_FROM.sub(b"\nFrom ", data) if skips_route else data, OURS)
     parts = parse(data, faults)
     charsets = [_parameter(part, "charset") for part in parts]
     charset = next(filter(None, charsets), None)
     fields = [(name.lower(), value) for name, value in parts[0].items()]
+    read = [field for field in fields if field[0] not in _ROUTE] if skips_route else fields
 
     def texts(*names: str) -> list[str]:
-        return [header_text(value, charset, faults) for wanted in names for name, value in fields if name == wanted]
+        return [header_text(value, charset, faults) for wanted in names for name, value in read if name == wanted]
 
-    useful = (_header_line(name, header_text(value, charset, [])) for name, value in fields if _USEFUL.fullmatch(name))
+    useful = (_header_line(name, header_text(value, charset, [])) for name, value in read if _USEFUL.fullmatch(name))
     cells = (
-        next(filter(None, texts("message-id")), None) or _digest_id(data),
+        next(filter(None, texts("message-id")), ""),
         "\n".join(texts("from", "reply-to", "return-path")),
         "\n".join(texts("to", "cc")),
         _SUBJECT_TAG.sub("", " ".join(texts("subject"))[:LONGEST_CELL]),
@@ -85,7 +94,10 @@ def read_message(data: bytes) -> tuple[MessageRow, str | None]:
     if not fields:
         faults = ["it has no headers" if data.strip() else "it is empty"]
     note = f"The message was read as far as possible: {'; '.join(dict.fromkeys(faults))}." if faults else None
-    return MessageRow(*(printable(cell[:LONGEST_CELL].strip()) for cell in cells)), note
+    row = MessageRow(*(printable(cell[:LONGEST_CELL].strip()) for cell in cells))
+    if not row.message_id:
+        row = row._replace(message_id=_digest_id("\0".join(row[:-1]).encode() if skips_route else data))
+    return row, note
 
 
 def _arrival(fields: list[tuple[str, str]]) -> str:
