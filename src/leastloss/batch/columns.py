@@ -27,3 +27,10 @@ def rule_column(policy: PolicyBase, applied: Flags) -> pl.Series:
         codes[rows] = len(names)
         names.append(rules_applied(policy, pattern))
     return pl.Series("rule", names, pl.String).gather(codes)
+
+
+def reason_columns(texts: Sequence[Sequence[str]], is_decided: Flags, count: int) -> list[pl.Series]:
+    """Return so many columns of reasons. `texts` has those of each row that `is_decided` marks: (n_rows,)."""
+    places = pl.Series(np.where(is_decided, np.cumsum(is_decided) - 1, len(texts)))
+    by_rank = ([line[rank] if rank < len(line) else None for line in texts] for rank in range(count))
+    return [pl.Series(f"reason_{k}", [*each, None], pl.String).gather(places) for k, each in enumerate(by_rank, 1)]

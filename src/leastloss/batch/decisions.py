@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias, cast
 import numpy as np
 import polars as pl
 
-from leastloss.batch.columns import enum_column, float_column, rule_column
+from leastloss.batch.columns import enum_column, float_column, reason_columns, rule_column
 from leastloss.batch.mismatch import check_sample, check_stream
 from leastloss.batch.summary import BatchSummary, BatchTotals, uses_of
-from leastloss.explain.reasons import find_reasons
+from leastloss.explain.reasons import DecidedRows, check_count, reason_texts
 from leastloss.io.stream import Block, Stream
 from leastloss.io.write import AnyPath, is_atomic, write_tables
 from leastloss.jit import threads
@@ -35,7 +35,6 @@ if TYPE_CHECKING:
 
 Limits: TypeAlias = "BatchLimits | NumberLimits | None"
 """How a batch is held to its totals and to review's capacity."""
-_MOST_REASONS = 100
 _BLOCK_ROWS = 2048
 
 
@@ -55,10 +54,7 @@ def decide_block(policy: PolicyBase, block: Block, extras: Extras, limits: Limit
     """
     check_priced(policy)
     keep, reasons, intervals, _ = extras
-    if not isinstance(reasons, int) or not 0 <= reasons <= _MOST_REASONS:
-        raise InputError("bad_value", "reasons is {reasons!r}. Give a whole number from 0 to {limit}.").format(
-            reasons=reasons, limit=_MOST_REASONS
-        )
+    check_count(reasons)
     table, copied = block.table, _copied_columns(policy, block, keep)
     if policy.problem.has_numbers:
         from leastloss.batch.quantities import number_columns
@@ -186,31 +182,23 @@ def _advice(
 ) -> list[pl.Series]:
     """Return the columns of each row's next test and strongest reasons. They are null where it has no action."""
     accepted, tests = np.flatnonzero(~notes.rejected), policy.problem.tests
-    test_codes, texts = np.full(len(table), -1), np.full((reasons, len(table)), None, object)
+    test_codes, texts = np.full(len(table), -1), list[list[str]]()
     failed = failed_tests(policy, table)
     cases = Cases.of(policy, table, Features.read(table, policy.columns), decided.posterior, losses, failed)
     size = min(max(FLOATS_AT_ONCE // math.prod(losses.shape), 1), _BLOCK_ROWS)
     for block in progress.steps("Explaining", threads.slices(len(accepted), size)):
         rows = accepted[block]
-        _, features, posterior, part, *_ = some = cases.take(rows)
+        some = cases.take(rows)
         best = next_tests(policy, policy.model, some)
         test_codes[rows] = np.where(best < 0, len(tests), best)
         if reasons:
-            by_row = find_reasons(
-                policy, partial(_texts, table.take(rows)), features, posterior, part, decided.actions[rows], reasons
-            )
-            for row, explanation in zip(rows, by_row, strict=True):
-                for rank, reason in enumerate(explanation.reasons if explanation else ()):
-                    texts[rank, row] = f"{reason.text} ({reason.log_odds:+.2f})"
+            explained = DecidedRows(some.table, some.features, some.posterior, some.losses, decided.actions[rows])
+            texts += reason_texts(policy, explained, reasons)
     for index, (name, panel) in enumerate(zip(tests, panels(policy), strict=True)):
         is_repeat = (test_codes == index) & ~np.isnan(cases.features.cells[panel]).all(axis=0) & (not tests[name].once)
         notes.add(np.flatnonzero(is_repeat), f"the next test, {name}, is a repeat")
-    columns = [pl.Series(f"reason_{rank}", each.tolist(), pl.String) for rank, each in enumerate(texts, 1)]
+    columns = reason_columns(texts, ~notes.rejected, reasons)
     return [enum_column("next_test", [*tests, STOP], test_codes), *columns] if tests else columns
-
-
-def _texts(table: Table, name: str) -> list[str]:
-    return table.texts(name).to_list()
 
 
 def _copied_columns(policy: PolicyBase, block: Block, keep: Sequence[str]) -> list[pl.Series]:

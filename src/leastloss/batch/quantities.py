@@ -1,13 +1,11 @@
 """The decisions for a block of rows, where the state or the action is a number."""
 
-from functools import partial
-
 import numpy as np
 import polars as pl
 
-from leastloss.batch.columns import enum_column, float_column, rule_column
+from leastloss.batch.columns import enum_column, float_column, reason_columns, rule_column
 from leastloss.batch.summary import uses_of
-from leastloss.explain.quantity.reasons import find_influences
+from leastloss.explain.quantity.reasons import DecidedNumbers, number_reason_texts
 from leastloss.io.stream import Block, Stream
 from leastloss.jit import threads
 from leastloss.policy.constraints import BatchLimits, batch_margins, row_options
@@ -16,10 +14,10 @@ from leastloss.policy.quantity.decide import ESTIMATES, NumberDecisions, block_r
 from leastloss.policy.quantity.losses import NumberLosses
 from leastloss.policy.quantity.options import NumberRows
 from leastloss.policy.quantity.totals import NumberLimits
-from leastloss.tables import Features, RowNotes, Table
+from leastloss.tables import Features
 from leastloss.theory.constraints.options import RowOptions
 from leastloss.theory.loss_table import LossTable
-from leastloss.utils import Floats, LocalBlocks, progress
+from leastloss.utils import Flags, Floats, Ints, LocalBlocks, progress
 
 
 def number_limits(policy: PolicyBase, stream: Stream) -> BatchLimits | NumberLimits:
@@ -40,12 +38,14 @@ def number_columns(
     """
     table, sign = block.table, policy.losses.sign
     decided, losses, notes = decide_numbers(policy, table)
+    held_by = None
     if isinstance(losses, LossTable):
         assert not isinstance(limits, NumberLimits)
-        uses = _hold_named(policy, block, decided, losses, limits)
+        uses, losses = _hold_named(policy, block, decided, losses, limits)
         action = enum_column("action", policy.actions, np.nan_to_num(decided.actions, nan=-1).astype(int))
     else:
-        uses, action = _hold_numbers(policy, block, decided, losses, limits), float_column("action", decided.actions)
+        uses, held_by = _hold_numbers(policy, block, decided, losses, limits)
+        action = float_column("action", decided.actions)
     columns = [
         action,
         float_column("expected_loss" if sign > 0 else "expected_gain", sign * decided.expected_loss + 0.0),
@@ -53,15 +53,17 @@ def number_columns(
         *map(float_column, [f"p_{state}" for state in policy.states] or ESTIMATES, decided.beliefs),
         *([rule_column(policy, decided.rules)] if policy.problem.rules else ()),
         notes.series(),
-        *(_reason_columns(policy, table, notes, reasons) if reasons else ()),
     ]
+    if reasons:
+        rows = DecidedNumbers(table, Features.read(table, policy.columns), losses, decided.actions, held_by)
+        columns += _reason_columns(policy, rows, ~notes.rejected, reasons)
     return columns, uses
 
 
 def _hold_named(
     policy: PolicyBase, block: Block, decided: NumberDecisions, losses: LossTable, limits: BatchLimits | None
-) -> Floats:
-    """Give a block's rows their named actions in the batch, and return its `BatchTotals.uses`."""
+) -> tuple[Floats, LossTable]:
+    """Give a block's rows their named actions in the batch. Return its `BatchTotals.uses`, and its priced losses."""
     if policy.problem.totals:
         options = _named_options(policy, block, decided, losses)
         limits = limits or BatchLimits.of(policy, LocalBlocks.of(options), block.table.source)
@@ -71,7 +73,7 @@ def _hold_named(
             decided.margins[rows] = batch_margins(options, allocation.mix.prices, actions)[rows]
             losses = losses.at_prices(losses.prices + limits.prices(policy))
     weights = batch_weights(policy, block.table)
-    return uses_of(losses, np.nan_to_num(decided.actions, nan=-1).astype(int), weights[None], weights)
+    return uses_of(losses, np.nan_to_num(decided.actions, nan=-1).astype(int), weights[None], weights), losses
 
 
 def _hold_numbers(
@@ -80,17 +82,20 @@ def _hold_numbers(
     decided: NumberDecisions,
     losses: NumberLosses,
     limits: BatchLimits | NumberLimits | None,
-) -> Floats:
-    """Give a block's rows their numbers in the batch, and return its `BatchTotals.uses`."""
+) -> tuple[Floats, Ints | None]:
+    """Give a block's rows their numbers in the batch. Return its `BatchTotals.uses`, and `DecidedNumbers.held_by`."""
     if not policy.problem.totals or isinstance(limits, BatchLimits):  # those hold no totals
-        return np.zeros((len(policy.problem.totals), 3))
+        return np.zeros((len(policy.problem.totals), 3)), None
     rows = _number_rows(policy, block, decided, losses)
     limits = limits or NumberLimits.of(policy, LocalBlocks.of(rows), block.table.source)
     chosen, at = limits.options(policy, rows), rows.rows - block.first
+    prices, own, held_by = limits.allocation.mix.prices, decided.actions[at], np.full(len(block.table), -1)
     decided.actions[at], decided.expected_loss[at] = chosen[:2]
+    spared = np.vstack([use(0 * own[None], own[None]) + 0 * own for use in rows.losses.uses]) - chosen[2:]
+    is_held = ~np.isclose(own, chosen[0], rtol=1e-6, atol=0)
+    held_by[at] = np.where(is_held, (np.maximum(prices, 1e-200)[:, None] * spared).argmax(axis=0), -1)
     # The use of a floor is negated, so it is measured from a `most` of 0.
-    prices = limits.allocation.mix.prices
-    return np.column_stack([chosen[2:] @ rows.weights, np.zeros(len(prices)), prices * len(block.table)])
+    return np.column_stack([chosen[2:] @ rows.weights, np.zeros(len(prices)), prices * len(block.table)]), held_by
 
 
 def _named_options(
@@ -112,17 +117,9 @@ def _number_rows(
     return rows.take(np.flatnonzero(~np.isnan(decided.actions)))
 
 
-def _reason_columns(policy: PolicyBase, table: Table, notes: RowNotes, count: int) -> list[pl.Series]:
-    """Return the columns of what most moves each row's belief. They are null where it has no action."""
-    accepted, texts = np.flatnonzero(~notes.rejected), np.full((count, len(table)), None, object)
-    features = Features.read(table, policy.columns)
+def _reason_columns(policy: PolicyBase, rows: DecidedNumbers, is_decided: Flags, count: int) -> list[pl.Series]:
+    """Return the columns of each row's reasons. They are null where it has no action."""
+    accepted, texts = np.flatnonzero(is_decided), list[list[str]]()
     for block in progress.steps("Explaining", threads.slices(len(accepted), block_rows(policy))):
-        rows = accepted[block]
-        by_row = find_influences(policy, partial(_texts, table.take(rows)), features.take(rows), count)
-        for row, influences in zip(rows, by_row, strict=True):
-            texts[: len(influences), row] = [f"{each.text} ({each.signed})" for each in influences]
-    return [pl.Series(f"reason_{rank}", each.tolist(), pl.String) for rank, each in enumerate(texts, 1)]
-
-
-def _texts(table: Table, name: str) -> list[str]:
-    return table.texts(name).to_list()
+        texts += number_reason_texts(policy, rows.take(accepted[block]), count)
+    return reason_columns(texts, is_decided, count)

@@ -7,7 +7,7 @@ from itertools import compress, pairwise
 import numpy as np
 
 from leastloss.explain.belief_updates import BeliefUpdate, belief_updates
-from leastloss.explain.quantity.reasons import Influence, find_influences
+from leastloss.explain.quantity.reasons import DecidedNumbers, Influence, case_influences
 from leastloss.explain.quantity.updates import NumberUpdate, stages, update_between
 from leastloss.explain.quantity.working import Working
 from leastloss.policy.case import Case
@@ -17,6 +17,7 @@ from leastloss.policy.quantity.losses import NumberLosses
 from leastloss.policy.rules import rules_applied
 from leastloss.tables import RowNotes, unfamiliar_note
 from leastloss.theory.belief import Belief
+from leastloss.theory.loss_table import LossTable
 from leastloss.theory.quantity.quadrature import Quadrature
 from leastloss.utils import Message, Summary
 
@@ -57,7 +58,9 @@ class NumberAnswer(Summary):
         the `action` at that point.
     reasons : tuple of Influence
         For a learned model, the `text` of each cell and its `effect` on the mean, or on the log odds of a `state`.
-        The largest is first.
+        What most favours the action is first.
+    causes : tuple of str
+        For a learned model, what decided where the evidence did not: a rule, a bound, the loss or the prior.
     unknown : tuple of str
         The columns that were not observed.
     gains : bool
@@ -86,6 +89,7 @@ class NumberAnswer(Summary):
     forbidden: tuple[str, ...]
     steps: tuple[BeliefUpdate, ...] | tuple[NumberUpdate, ...]
     reasons: tuple[Influence, ...]
+    causes: tuple[str, ...]
     unknown: tuple[str, ...]
     gains: bool
     notes: tuple[str, ...]
@@ -97,18 +101,21 @@ def ask_number(policy: PolicyBase, case: Case) -> NumberAnswer:
     problem, working = policy.problem, Working(policy, case)
     decided, nearby, bounds, forbidden = working.decision, list[tuple[float, float]](), None, tuple[str, ...]()
     expected: float | dict[str, float] = decided.expected_loss.item()
+    losses: NumberLosses | LossTable
     if isinstance(working.losses, NumberLosses):
+        losses = working.losses
         pairs = zip(*(each.tolist() for each in working.nearby(2)), strict=True)
         nearby = [(action, loss) for action, loss in pairs if math.isfinite(loss)]
         bounds = _finite(working.losses.feasible.lows.item()), _finite(working.losses.feasible.highs.item())
     else:
-        table = working.loss_table(working.quadrature, RowNotes(1))
+        losses = table = working.loss_table(working.quadrature, RowNotes(1))
         expected = dict(zip(policy.actions, table.acting.ravel().tolist(), strict=True))
         forbidden = tuple(compress(policy.actions, ~table.permissions.actions[:, 0])) if table.permissions else ()
     features = case.features()
     texts = enumerate(zip(policy.columns[len(features.cells) :], features.texts, strict=True))
     unfamiliar = [f"{unfamiliar_note(c.name)}." for j, (c, text) in texts if policy.model.unfamiliar(j, text).item()]
-    reasons = [] if problem.is_stated else find_influences(policy, lambda name: [case.row.cell(name)], features)[0]
+    explained = DecidedNumbers(case.checked_row(), features, losses, decided.actions)
+    causes, reasons = ((), ()) if problem.is_stated else case_influences(policy, explained)
     return NumberAnswer(
         action=working.action_in(decided),
         expected_loss=expected,
@@ -122,7 +129,8 @@ def ask_number(policy: PolicyBase, case: Case) -> NumberAnswer:
         rule=rules_applied(policy, decided.rules[:, 0]),
         forbidden=forbidden,
         steps=_steps(working),
-        reasons=tuple(reasons),
+        reasons=reasons,
+        causes=causes,
         unknown=tuple(column.name for j, column in enumerate(policy.columns) if j not in case.first_cells),
         gains=policy.losses.sign < 0,
         notes=(*case.notes, *unfamiliar),

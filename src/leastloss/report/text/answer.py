@@ -1,7 +1,7 @@
 """The working for one case, as text."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from leastloss.explain.answer import Answer
 from leastloss.explain.belief_updates import BeliefUpdate
@@ -11,7 +11,7 @@ from leastloss.problem.sections import STOP
 from leastloss.report.formatting import loss_or_gain, number, paragraph, percent, sections, table
 from leastloss.report.text.plan import plan_lines
 from leastloss.theory.bayes_rule import TIE
-from leastloss.utils import as_text, listed
+from leastloss.utils import Message, as_text, listed
 
 _MOST_STEPS_IN_FULL = 12
 _MOST_STATES_IN_WORDS = 6
@@ -29,7 +29,12 @@ def answer_text(answer: Answer) -> str:
         working = [_brief_steps(answer)]
     else:
         working = [step_lines(index, step) for index, step in enumerate(answer.steps, 1)] or [_belief(answer)]
-    decision = [_estimates(answer.estimates), _actions(answer), _reasons(answer)]
+    decision = [
+        _estimates(answer.estimates),
+        _actions(answer),
+        cause_lines(answer.reasons.causes if answer.reasons else ()),
+        _reasons(answer),
+    ]
     plan = plan_lines(answer.plan, answer.gains) if answer.plan and answer.plan.tree.test else []
     return sections(
         *working,
@@ -211,6 +216,11 @@ def _change(turn: SwitchPoint, now: float) -> str:
     if goal == percent(now):
         return f"to {turn.action} if the chance of {turn.state} rose by {number(100 * (turn.chance - now), 2)} points"
     return f"to {turn.action} if the chance of {turn.state} rose to {goal}"
+
+
+def cause_lines(causes: Sequence[str]) -> list[str]:
+    """Return a line for each thing that decided the action where the evidence did not."""
+    return [line for cause in causes for line in paragraph(str(Message("Reason: {cause}.", cause=cause)), "")]
 
 
 def _reasons(answer: Answer) -> list[str]:
