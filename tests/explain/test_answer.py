@@ -8,9 +8,11 @@ from dataclasses import fields, replace
 from datetime import date, datetime
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import leastloss as ll
+from leastloss.policy.quick import QuickReader
 from leastloss.report.formatting import as_json
 
 CASE = {"debt": 0.25, "purpose": "car", "income": 3000, "amount": 1200.0, "opened": date(2024, 6, 1)}
@@ -19,6 +21,7 @@ VALUES = [
     *(0, 1, 2.0, 2.5, -0.0, -1, 1e-7, 1200, 2**53 + 1, 10**400, 1e200, np.inf, np.nan, np.float64(3), np.int64(2)),
     *(True, None, "", "1", "1,200", "car", " Car", "boat", np.str_("car")),
     *(date(2024, 6, 1), date(1, 1, 1), datetime(2024, 6, 1, 12), "2024-06-01", "2024-02-30", "2024-W10-1"),
+    *("2", "2.5", "2.0", "-1", "1.200", "1e-3", "1e999", "٣", "1_0", "CAR", "2024-06-01T09:30:00+09:00", pd.NaT),
 ]
 
 
@@ -39,7 +42,7 @@ def outcome(policy, case):
 @pytest.mark.parametrize("name", ["debt", "purpose", "opened", "visits", "grade"])
 def test_a_value_means_what_it_would_in_a_row(naive, name, monkeypatch):
     quick = [outcome(naive, {name: value}) for value in VALUES]
-    monkeypatch.setattr("leastloss.policy.case._quick_reader", lambda *_: (1, 0, lambda _: None))
+    monkeypatch.setattr("leastloss.policy.quick.QuickReader.of", lambda *_: QuickReader(1, 0, lambda *_: None))
     by_row = replace(naive)
     assert quick == [outcome(by_row, {name: value}) for value in VALUES]
 

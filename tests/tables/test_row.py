@@ -17,7 +17,7 @@ def joined(*parts):
     return st.tuples(*(st.sampled_from(each.split("|")) for each in parts)).map("".join)
 
 
-DIGITS = "0|7|007|12|1.5|1,5|1.200|1,200|1,234.5|1.234,5|1 234|.5|5.|1e3|１２|inf"
+DIGITS = "0|7|007|12|1.5|1,5|1.200|1,200|1,234.5|1.234,5|1 234|.5|5.|1e3|1.200e-2|1,5e2|0.125|１２|inf"
 NUMBERS = joined(
     "|||-|+|(|−|$|₩|-$|€ |USD | ", DIGITS, "||| kg|g|%| %|원|만원|억 2,000만|억 2천|k|m|M|)| ft 3 in|:30|개월|x1|€|²"
 )

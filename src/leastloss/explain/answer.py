@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import compress
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 import numpy as np
 
 from leastloss.explain.belief_updates import BeliefUpdate, belief_updates, final_belief, final_uncertainty
@@ -34,8 +35,23 @@ from leastloss.theory.uncertainty import (
 from leastloss.utils import Floats, InputError, Message, Summary, listed
 
 
+class CaseSummary(Summary):
+    """The answer for one case, of either kind."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return every field as `ask --json` gives it, ready for `json.dumps`. A number that is not finite is None.
+
+        Examples
+        --------
+        >>> fields = ll.Policy.load("credit.policy").ask({"age": 21, "duration_months": 48}).to_dict()
+        >>> fields["action"], sorted(fields["posterior"])
+        ('decline', ['bad', 'good'])
+        """
+        return msgspec.json.decode(msgspec.json.encode(self, enc_hook=dict), type=dict[str, Any])
+
+
 @dataclass(frozen=True)
-class Answer(TestValues, Summary):
+class Answer(TestValues, CaseSummary):
     """The decision for one case, with its working. Get one from `Policy.ask`. It prints as a report.
 
     `action`, `posterior`, `expected_loss` and `margin` are worked out at once, and each other field when first read.

@@ -1,13 +1,15 @@
 """The values given for one case, read as a table's cells would be.
 
-Most values are plain numbers or known categories, and need no note, so each column has a quick reader for those.
-For any other value it gives None, and a `Row` reads it.
+Most values are plain numbers, dates or known categories, and need no note, so each column has a `QuickReader` for
+those. For any other value it gives None, and a `Row` reads it.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import date
-from functools import cached_property, lru_cache, partial
+from datetime import date, datetime
+from functools import cached_property
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +17,10 @@ import numpy as np
 from leastloss.policy.core import PolicyBase, PolicyCore
 from leastloss.policy.losses import check_priced, loss_table
 from leastloss.policy.plans.cases import Cases, named_tests
+from leastloss.policy.quick import CATEGORY_TYPES, NUMBER_TYPES, QuickLosses, QuickReader
 from leastloss.problem.sections import NO_RESULT
 from leastloss.tables import (
+    UNSEEN,
     Column,
     Features,
     FewTexts,
@@ -36,12 +40,9 @@ from leastloss.utils import Flags, Floats, InputError, Message, find, key, sugge
 Given = Mapping[str, object] | Iterable[tuple[str, object]]
 """Values by name, where a list is repeats; or pairs of a name and a value, in the order observed."""
 
-_NUMBER_TYPES = frozenset({float, int, np.float64, np.int64})
-_CATEGORY_TYPES = frozenset({str, int, bool})
-_SCALAR_TYPES = _NUMBER_TYPES | _CATEGORY_TYPES | {date}
+_SCALAR_TYPES = NUMBER_TYPES | CATEGORY_TYPES | {date, datetime, type(None)}
 """The types that are never a list of repeats."""
 _NO_OVERRIDES = Reading()
-_key = lru_cache(maxsize=4096, typed=True)(key)
 
 
 class Observation(NamedTuple):
@@ -57,8 +58,8 @@ class CaseParser:
 
     def __init__(self, policy: PolicyBase) -> None:
         check_priced(policy)
-        self.by_name = {column.name: (j, *_quick_reader(policy, column)) for j, column in enumerate(policy.columns)}
-        """Each column's index, followed by its `_quick_reader`."""
+        self.by_name = {column.name: (j, *QuickReader.of(policy, column)) for j, column in enumerate(policy.columns)}
+        """Each column's index, followed by its `QuickReader`."""
         self.by_key = {key(name): field for name, field in self.by_name.items()}
         self.other_keys = {*(key(name) for name, _ in policy.problem.named_columns()), *map(key, policy.left_out)}
         """The keys of the other names that the policy knows, such as its id."""
@@ -69,7 +70,10 @@ class CaseParser:
         read = (name for formula in policy.problem.conditions for name in formula.columns)
         self.condition_inputs = {name: key(name) for name in read if not find(name, policy.problem.tested)}
         """The same for the rules and the requirements, but for tests' results, which may be yet to come."""
-        self.formula_columns = {key(column.name): column for column in policy.formula_columns}
+        self.formula_columns = {key(each.name): (each, QuickReader.of(policy, each)) for each in policy.formula_columns}
+        self.blanks: dict[int, tuple[Observation | None, list[str]]] = {}
+        """What a blank is in each column that has had one, and the notes on it."""
+        self.quick_losses = QuickLosses(policy) if isinstance(policy, PolicyCore) else None
         self.losses = None if policy.formulas or policy.problem.has_numbers else _row_losses(policy, Row({}), True)
         """The losses of every case, or None if they differ by case."""
 
@@ -95,9 +99,11 @@ class Case:
     def observations(self) -> tuple[Observation, ...]:
         """All the observations, in the order given."""
         by_key, slowly_read = self.parser.by_key, self.slowly_read
-        places = {at: by_key[_key(name)][0] for at, (name, _) in enumerate(self.pairs) if _key(name) in by_key}
+        places = {at: by_key[key(name)][0] for at, (name, _) in enumerate(self.pairs) if key(name) in by_key}
         observations = (
-            slowly_read[at] if at in slowly_read else Observation(j, self.first_cells[j], to_text(self.pairs[at][1]))
+            slowly_read[at]
+            if at in slowly_read
+            else Observation(j, self.first_cells[j], to_text(self.pairs[at][1]).strip())
             for at, j in places.items()
         )
         return tuple(filter(None, observations))
@@ -110,17 +116,27 @@ class Case:
     def features(self) -> Features:
         """Return the first observation of each column, as one row for a model."""
         count = len(self.policy.columns)
-        if self.slowly_read or len(self.first_cells) < count:
+        if not count or self.policy.columns[-1].kind == "text":
             # Only a text column needs its value as text, and a `Row` reads every such value.
             texts = {each.column: each.text for each in reversed(self.slowly_read.values()) if each}
             return as_features(self.policy, [Observation(j, x, texts.get(j, "")) for j, x in self.first_cells.items()])
-        cells = np.fromiter(map(self.first_cells.__getitem__, range(count)), float, count)
-        return Features(cells.reshape(-1, 1), is_complete=True)
+        cells = np.fromiter(map(self.first_cells.get, range(count), repeat(math.nan)), float, count).reshape(-1, 1)
+        if len(self.first_cells) < count:
+            return Features(cells, known=np.fromiter(map(self.first_cells.__contains__, range(count)), bool, count))
+        return Features(cells, is_complete=self.is_ordinary)
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether no value that was given is blank, unseen or a text."""
+        columns = self.policy.columns
+        return not self.slowly_read or all(
+            each and not math.isnan(each.cell) and (each.cell != UNSEEN or columns[each.column].kind != "category")
+            for each in self.slowly_read.values()
+        )
 
     def missing_loss_inputs(self) -> list[str]:
         """Return the names of the columns that a loss formula needs, and that were not given."""
-        given = {_key(name) for name, _ in self.pairs}
-        return [name for name, name_key in self.parser.loss_inputs.items() if name_key not in given]
+        return [name for name, name_key in self.parser.loss_inputs.items() if name_key not in self.row.values]
 
     def losses(self, needs_conditions: bool = True) -> LossTable:
         """Return the case's losses, and refuse a case that lacks a value which they depend on.
@@ -129,7 +145,10 @@ class Case:
         """
         if self.parser.losses is not None:
             return self.parser.losses
-        return _row_losses(self.policy, self.checked_row(needs_conditions), needs_conditions)
+        row = self.checked_row(needs_conditions)
+        if self.parser.quick_losses and (quick := self.parser.quick_losses(row)):
+            return quick.table()
+        return _row_losses(self.policy, row, needs_conditions)
 
     def checked_row(self, needs_conditions: bool = True) -> Row:
         """Return the row for formulas to read, and refuse a case that lacks a value which `losses` needs."""
@@ -137,8 +156,7 @@ class Case:
             raise InputError("missing", "The losses depend on {names:list}. Give it too, as {first}=VALUE.").format(
                 names=missing, first=missing[0]
             )
-        given = {_key(name) for name, _ in self.pairs}
-        missing = [name for name, name_key in self.parser.condition_inputs.items() if name_key not in given]
+        missing = [name for name, name_key in self.parser.condition_inputs.items() if name_key not in self.row.values]
         if missing and needs_conditions:
             raise InputError(
                 "missing", "A rule, a requirement or a bound depends on {names:list}. Give it too, as {first}=VALUE."
@@ -158,13 +176,15 @@ class Case:
     def history(self) -> dict[int, list[float]]:
         """Return all the cells that were observed, by column and in order."""
         history = {j: [cell] for j, cell in self.first_cells.items()}
-        for repeat in self.repeats:
-            history[repeat.column].append(repeat.cell)
+        for each in self.repeats:
+            history[each.column].append(each.cell)
         return history
 
     @property
     def _formula_row(self) -> Row:
         """The case's row, with a blank for each column that a formula reads and that was not given."""
+        if self.policy.formula_kinds.keys() <= self.row.values.keys():
+            return self.row
         return replace(self.row, values=dict.fromkeys(self.policy.formula_kinds) | dict(self.row.values))
 
 
@@ -173,27 +193,32 @@ def read_case(policy: PolicyBase, parser: CaseParser, given: Given, reading: Rea
     by_name, by_key, pairs, repeats, notes = parser.by_name, parser.by_key, _pairs(given), [], list[str]()
     if policy.gaps:
         pairs, notes = _with_gaps(policy, pairs, reading)
+    decimal = reading and reading.decimal
     first_cells: dict[int, float] = {}
     slowly_read: dict[int, Observation | None] = {}
     for place, (name, value) in enumerate(pairs):
-        if field := by_name.get(name) or by_key.get(_key(name)):
+        if field := by_name.get(name) or by_key.get(key(name)):
             index, low, high, read = field
-            cell = value if type(value) is float and low <= value <= high else read(value)
+            cell = value if type(value) is float and low <= value <= high else read(value, decimal)
             if cell is not None and index not in first_cells:
                 first_cells[index] = cell
                 continue
-            observation, noted = _observed(policy, index, _row(policy, [(name, value), *pairs], reading))
+            if value is None or (type(value) is str and not value):
+                observation, noted = parser.blanks.get(index) or _blank(policy, parser, index)
+            else:
+                observation, noted = _observed(policy, index, _row(policy, [(name, value), *pairs], reading))
             slowly_read[place] = observation
             if observation and index in first_cells:
                 repeats.append(observation)
             elif observation:
                 first_cells[index] = observation.cell
             notes += noted
-        elif column := parser.formula_columns.get(_key(name)):
-            notes += _formula_notes(policy, column, _row(policy, pairs, reading))
-        elif _key(name) == NO_RESULT and policy.problem.tests:
+        elif measured := parser.formula_columns.get(key(name)):
+            if measured[1].read(value, decimal) is None:
+                notes += _formula_notes(policy, measured[0], _row(policy, pairs, reading))
+        elif key(name) == NO_RESULT and policy.problem.tests:
             _failed_tests(policy, pairs)
-        elif _key(name) not in policy.formula_kinds and _key(name) not in parser.gap_keys:
+        elif key(name) not in policy.formula_kinds and key(name) not in parser.gap_keys:
             _check_is_known(policy, parser, name)
             notes.append(f"{name} gives no evidence in this policy.")
     return Case(policy, parser, reading, pairs, first_cells, slowly_read, repeats, tuple(notes))
@@ -225,7 +250,7 @@ def _with_gaps(
     policy: PolicyBase, pairs: list[tuple[str, object]], reading: Reading | None
 ) -> tuple[list[tuple[str, object]], list[str]]:
     """Return the pairs with each gap whose dates are both given, and a note for each that lacks only its end."""
-    given = {_key(name) for name, _ in pairs}
+    given = {key(name) for name, _ in pairs}
     wanted = [gap for gap in policy.gaps if key(gap.start) in given and key(gap.name) not in given]
     gaps = [gap for gap in wanted if key(gap.end) in given]
     row = _row(policy, pairs, reading)
@@ -240,13 +265,13 @@ def _repeats(value: Any) -> Any:
 
 def _row(policy: PolicyBase, pairs: list[tuple[str, object]], reading: Reading | None) -> Row:
     """Return the row of the first value given for each name."""
-    values = {_key(name): value for name, value in reversed(pairs)}
+    values = {key(name): value for name, value in reversed(pairs)}
     return Row(values, reading or _NO_OVERRIDES, policy.input_notations, not policy.decimal_comma)
 
 
 def _failed_tests(policy: PolicyBase, pairs: list[tuple[str, object]]) -> Flags:
     """Return which tests are said to have given no result, (n_tests,), and refuse any other name."""
-    cells = (Row({NO_RESULT: value}).cell(NO_RESULT) for name, value in pairs if _key(name) == NO_RESULT)
+    cells = (Row({NO_RESULT: value}).cell(NO_RESULT) for name, value in pairs if key(name) == NO_RESULT)
     return named_tests(policy, cells if policy.problem.tests else (), NO_RESULT)
 
 
@@ -275,15 +300,23 @@ def _observed(policy: PolicyBase, index: int, row: Row) -> tuple[Observation | N
     if column.kind == "text":
         return Observation(index, np.nan, text if text.strip() else ""), []
     cells = column.read(row).values
-    notes.note_unusual(row, column, cells, policy.model.unseen_is_evidence(index))
+    (low, high), cell = usual_range(column), cells.item()
+    if not low <= cell <= high or ((column.limits or column.kind == "count") and len(column.out_of_limits(cells))):
+        notes.note_unusual(row, column, cells, policy.model.unseen_is_evidence(index))
     if notes.rejected.any():
         remedy = suggestion(text, column.categories) if column.categories else Message("Correct it.")
         raise InputError("bad_cell", "{source}: {reason}. {remedy}").format(
             source=policy.problem.source, reason=notes.first_rejection[1], remedy=remedy
         )
     _check_scale(policy, column, row, cells)
-    is_unknown = (column.is_stated or column.is_tested) and np.isnan(cells[0])
-    return None if is_unknown else Observation(index, float(cells[0]), text.strip()), _sentences(notes)
+    is_unknown = (column.is_stated or column.is_tested) and math.isnan(cell)
+    return None if is_unknown else Observation(index, cell, text.strip()), _sentences(notes)
+
+
+def _blank(policy: PolicyBase, parser: CaseParser, index: int) -> tuple[Observation | None, list[str]]:
+    """Return what `_observed` makes of a blank in one column, and remember it."""
+    row = _row(policy, [(policy.columns[index].name, None)], None)
+    return parser.blanks.setdefault(index, _observed(policy, index, row))
 
 
 def _formula_notes(policy: PolicyBase, column: Column, row: Row) -> list[str]:
@@ -315,39 +348,9 @@ def _check_scale(policy: PolicyBase, column: Column, row: Row, cells: Floats) ->
 
 def _check_is_known(policy: PolicyBase, parser: CaseParser, name: str) -> None:
     """Refuse a name that the policy has never met. A misspelt one would otherwise pass for an unknown column."""
-    if _key(name) not in parser.other_keys:
+    if key(name) not in parser.other_keys:
         valid = dict.fromkeys([*parser.by_name, *(date for gap in policy.gaps for date in gap), *policy.formula_kinds])
         remedy = suggestion(name, valid) if valid else Message("It has none: ask without any.")
         raise InputError("unknown_name", "{source} has no observation {name!r}. {remedy}").format(
             source=policy.problem.source, name=name, remedy=remedy
         )
-
-
-def _quick_reader(policy: PolicyBase, column: Column) -> tuple[float, float, Callable[[Any], float | None]]:
-    """Return the range in which a float is its own cell, and a function from any value to its cell or None.
-
-    Most values are such floats, and are spared the call. The range is empty unless the column is of numbers.
-    """
-    if column.kind not in ("number", "count"):
-        codes = {name: float(code) for code, name in enumerate(column.categories) if key(name)}
-        return np.inf, -np.inf, partial(_read_category, codes)
-    (low, high), (least, most) = usual_range(column), column.limits or (-np.inf, np.inf)
-    low, high = max(low, least), min(high, most)
-    if policy.notation(column.name).is_scaled and (scale := Scale.of(column)):
-        low, high = max(low, scale.low), min(high, scale.high)
-    if column.kind == "number":
-        return low, high, partial(_read_number, low, high)
-    return np.inf, -np.inf, partial(_read_count, low, high)
-
-
-def _read_category(codes: dict[str, float], value: object) -> float | None:
-    return codes.get(to_text(value)) if type(value) in _CATEGORY_TYPES else None
-
-
-def _read_number(low: float, high: float, value: Any) -> float | None:
-    return float(value) if type(value) in _NUMBER_TYPES and low <= value <= high else None
-
-
-def _read_count(low: float, high: float, value: object) -> float | None:
-    cell = _read_number(low, high, value)
-    return cell if cell is not None and cell.is_integer() else None

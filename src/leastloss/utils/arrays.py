@@ -23,6 +23,9 @@ def signed_sum(first: NDArray[Any], second: NDArray[Any], sign: int) -> Floats:
 
 def patterns(flags: Flags) -> Iterator[tuple[Flags, Ints]]:
     """Yield each distinct pattern, (n_columns,), in flags of shape (n_columns, n_rows), with the rows that have it."""
+    if flags.shape[1] == 1:
+        yield flags[:, 0], np.zeros(1, np.intp)
+        return
     order = np.lexsort(np.packbits(flags, axis=0)) if len(flags) else np.arange(flags.shape[1])
     ordered = flags[:, order]
     for rows in np.split(order, 1 + np.flatnonzero((ordered[:, 1:] != ordered[:, :-1]).any(axis=0))):

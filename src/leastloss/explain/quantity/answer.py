@@ -6,6 +6,7 @@ from itertools import compress, pairwise
 
 import numpy as np
 
+from leastloss.explain.answer import CaseSummary
 from leastloss.explain.belief_updates import BeliefUpdate, belief_updates
 from leastloss.explain.quantity.reasons import DecidedNumbers, Influence, case_influences
 from leastloss.explain.quantity.updates import NumberUpdate, stages, update_between
@@ -19,13 +20,13 @@ from leastloss.tables import RowNotes, unfamiliar_note
 from leastloss.theory.belief import Belief
 from leastloss.theory.loss_table import LossTable
 from leastloss.theory.quantity.quadrature import Quadrature
-from leastloss.utils import Message, Summary
+from leastloss.utils import Message
 
 _LEVELS = {"q10": 0.1, "q50": 0.5, "q90": 0.9, "median": 0.5, "low": 0.025, "high": 0.975}
 
 
 @dataclass(frozen=True)
-class NumberAnswer(Summary):
+class NumberAnswer(CaseSummary):
     """The decision for one case where the state or the action is a number, from `Policy.ask`. It prints as a report.
 
     Attributes
