@@ -9,9 +9,15 @@ from leastloss.api import Policy
 from leastloss.cli.console import SOME_ROWS_UNDECIDED, echo, echo_err, echo_notes
 from leastloss.cli.options import AcceptShift, Data, Json, Keep, PolicyFile, output_option, sources
 from leastloss.io.write import check_output
-from leastloss.report.formatting import as_json, escape_controls
+from leastloss.policy.score import ScoreScale, scale_in_words
+from leastloss.report.formatting import as_json, escape_controls, paragraph
 from leastloss.report.text.batch import batch_text
 from leastloss.tables import Reading
+from leastloss.utils import InputError, Message
+
+Points = Annotated[float | None, Option(metavar="N", help="The score at the odds of --odds; 600 by default.")]
+Odds = Annotated[float | None, Option(metavar="N", help="Those odds, to 1 against the rarer state; 50 by default.")]
+Pdo = Annotated[float | None, Option(metavar="N", help="The points that double the odds; 20 by default.")]
 
 _NO_TRIM = (
     "The query reviews each case that gains more than the price. Unlike decide, it does not trim to the capacity."
@@ -56,15 +62,53 @@ def decide(
 
 def export(
     policy: PolicyFile,
-    sql: Annotated[str, Option(metavar="DIALECT", help="duckdb, postgres, spark or sqlite.")],
-    table: Annotated[str, Option(metavar="NAME", help="The table or view to decide, or SCHEMA.NAME.")],
+    sql: Annotated[str | None, Option(metavar="DIALECT", help="duckdb, postgres, spark or sqlite.")] = None,
+    table: Annotated[str | None, Option(metavar="NAME", help="The table or view to decide, or SCHEMA.NAME.")] = None,
     keep: Keep = None,
+    card: Annotated[str | None, Option(metavar="FILE.csv", help="Write the scorecard as a table of points.")] = None,
+    points: Points = None,
+    odds: Odds = None,
+    pdo: Pdo = None,
 ) -> None:
-    """Print the whole decision as one SELECT."""
+    """Print the whole decision as one SELECT, or write it as a card of points."""
+    scale = _scale(card is not None, "--card", points=points, odds=odds, pdo=pdo)
+    if card is not None and scale:
+        for option, value in {"--sql": sql, "--table": table, "--keep": keep}.items():
+            if value:
+                raise InputError("conflict", "{option} is for SQL, and not for --card. Export one at a time.").format(
+                    option=option
+                )
+        _export_card(policy, card, scale)
+    elif sql is None or table is None:
+        raise InputError("missing", "Say what to export: --sql DIALECT with --table NAME, or --card FILE.csv.")
+    else:
+        _export_sql(Policy.load(policy), sql, table, keep or [])
+
+
+def _export_sql(policy: Policy, dialect: str, table: str, keep: list[str]) -> None:
     from leastloss.export.sql.select import to_sql
 
-    loaded = Policy.load(policy)
-    query = to_sql(loaded, sql, table, keep or ())
+    query = to_sql(policy, dialect, table, keep)
     # A column's name has no escapes in SQL, so it may hold what a terminal would obey.
     echo("\n".join(map(escape_controls, query.split("\n"))) if sys.stdout.isatty() else query)
-    echo_notes([_NO_TRIM] * (loaded.problem.capacity is not None) + [_NO_ID] * (not loaded.problem.id and not keep))
+    echo_notes([_NO_TRIM] * (policy.problem.capacity is not None) + [_NO_ID] * (not policy.problem.id and not keep))
+
+
+def _export_card(source: str, path: str, scale: ScoreScale) -> None:
+    from leastloss.export.card.write import write_card
+
+    check_output(path, [source])
+    notes = write_card(policy := Policy.load(source), path, scale)
+    written = Message("The card of version {version} is in {path}.", version=policy.version, path=path)
+    echo("\n".join(paragraph(f"{written} {scale_in_words(policy, scale)}", "")))
+    echo_notes(notes)
+
+
+def _scale(is_wanted: bool, option: str, **settings: float | None) -> ScoreScale | None:
+    """Return the scale of these settings if an option asks for a score, and refuse any that would have no effect."""
+    given = {name: value for name, value in settings.items() if value is not None}
+    if given and not is_wanted:
+        raise InputError("conflict", "--{name} sets the scale of a score. Add {option}, or leave it out.").format(
+            name=next(iter(given)), option=option
+        )
+    return ScoreScale(**given) if is_wanted else None

@@ -13,6 +13,7 @@ from leastloss.explain.first_steps import first_steps
 from leastloss.explain.model_summary import Conjunction, EvidenceTable, conjunctions, evidence_tables
 from leastloss.explain.rule_comparison import ActionRegion, RocCurve, RuleComparison, RulePerformance
 from leastloss.explain.thresholds import DecisionRule, decision_rule
+from leastloss.explain.whole.model import WholeModel, whole_model
 from leastloss.models.base import Component
 from leastloss.policy.case import Case
 from leastloss.policy.core import PolicyCore, RequirementFigures, column_index
@@ -100,8 +101,14 @@ class Overview(Summary):
         For a "gaussian" or "mixture" model, the normal components of each state's density.
     evidence_tables : tuple of EvidenceTable
         For a learned model, each column's `evidence` at some of its `values`, with the strongest column first.
+        Like `components` and `conjunctions`, they are a summary.
     conjunctions : tuple of Conjunction
         For a scorecard, the further `evidence` where some `conditions` meet, and the `share` of rows in which they do.
+    whole_model : WholeModel or None
+        For a learned model, every number that turns a row into a posterior: its `parts`, the calibration's `stages`
+        and the `prior`. `not_listed` names whatever else decides, such as trees.
+    version : str or None
+        The policy's version.
     notes : tuple of str
         Remarks on the figures, such as why some are left out.
 
@@ -139,6 +146,8 @@ class Overview(Summary):
     equations: tuple[Equation, ...] = ()
     roc: RocCurve | None = None
     worst_case: WorstCase | None = None
+    version: str | None = None
+    whole_model: WholeModel | None = field(default=None, repr=False)
 
 
 def show(
@@ -176,6 +185,7 @@ def show(
         components=tuple(policy.model.main_part.components(policy.columns, policy.states)),
         evidence_tables=evidence_tables(policy),
         conjunctions=conjunctions(policy),
+        whole_model=whole_model(policy),
         requirements={
             name: policy.requirements.get(name) or RequirementFigures(each.written, None, None)
             for name, each in policy.problem.requirements.items()

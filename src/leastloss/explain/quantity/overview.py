@@ -1,16 +1,22 @@
 """The overview of a policy whose state or action is a number."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from leastloss.explain.model_summary import EvidenceTable, evidence_tables
 from leastloss.explain.quantity.answer import estimates_of
 from leastloss.explain.quantity.effects import Effect, effects
 from leastloss.explain.quantity.working import Working
+from leastloss.explain.whole.model import WholeModel, whole_model
 from leastloss.policy.case import Case
 from leastloss.policy.core import PolicyBase, PolicyCore
 from leastloss.theory.belief import Belief
-from leastloss.utils import InputError, Summary, find
+from leastloss.utils import InputError, Message, Summary, find
+
+_ONLY_A_SUMMARY = Message(
+    "The curves are averages over the other columns, and are not the whole model. Its pairs of columns, any trees or "
+    "words, and the spread about the mean decide too, and are not listed."
+)
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,10 @@ class NumberOverview(Summary):
         Whether the problem was written in gains, so that the report shows losses negated.
     notes : tuple of str
         Remarks, such as why there is no action.
+    version : str or None
+        The policy's version.
+    whole_model : WholeModel or None
+        For a learned model of classes, as in `Overview`. A learned model of a number is not listed in full.
 
     Examples
     --------
@@ -63,6 +73,8 @@ class NumberOverview(Summary):
     effects: tuple[Effect, ...]
     gains: bool
     notes: tuple[str, ...]
+    version: str | None = None
+    whole_model: WholeModel | None = field(default=None, repr=False)
 
 
 def show_number(policy: PolicyBase, case: Case) -> NumberOverview:
@@ -77,6 +89,8 @@ def show_number(policy: PolicyBase, case: Case) -> NumberOverview:
     notes += [
         f"{name} is not used here: ask takes observations." for name in observed if not find(name, policy.formula_kinds)
     ]
+    if problem.number and not problem.is_stated:
+        notes.append(str(_ONLY_A_SUMMARY))
     sections = ("prior", "likelihood", "choose", "loss", "gain", "rules", "require", "risk_tolerance")
     classes = policy if policy.states and isinstance(policy, PolicyCore) else None
     return NumberOverview(
@@ -92,4 +106,5 @@ def show_number(policy: PolicyBase, case: Case) -> NumberOverview:
         effects=effects(policy),
         gains=policy.losses.sign < 0,
         notes=tuple(notes),
+        whole_model=whole_model(policy),
     )

@@ -1,24 +1,20 @@
 """The overview of a policy, as text."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
-from leastloss.explain.model_summary import EvidenceTable
 from leastloss.explain.overview import Boundary, Overview
 from leastloss.explain.rule_comparison import ActionRegion, RulePerformance
 from leastloss.models.registry import spec_named
 from leastloss.policy.minimax import WorstCase
-from leastloss.report.formatting import day, loss_or_gain, number, paragraph, percent, sections, table
+from leastloss.report.formatting import loss_or_gain, number, paragraph, percent, sections, table
 from leastloss.report.text.answer import test_value_lines
-from leastloss.report.text.evaluation import MOST_STATES_ACROSS
+from leastloss.report.text.model import model_sections
 from leastloss.report.text.plan import first_step_lines, plan_lines
 from leastloss.report.text.requirements import requirement_lines
 from leastloss.report.text.rule import rule_lines
-from leastloss.utils import as_text, counted
+from leastloss.utils import Message, as_text, counted
 
-_COMPONENTS_ACROSS, _NUMBERS_SHOWN = 4, 6
-_CONJUNCTIONS_SHOWN = 6
 RULE_NAMES = {
     "maximum_likelihood": "maximum likelihood",
     "most_probable": "most probable state",
@@ -33,8 +29,7 @@ def overview_text(overview: Overview) -> str:
     boundaries = [line for each in overview.boundaries for line in paragraph(_boundary(each))]
     return sections(
         _model(overview),
-        *_components(overview),
-        _evidence(overview),
+        *model_sections(overview),
         [*rule_lines(overview.rule), *boundaries],
         requirement_lines(overview.requirements, overview.rule.review is not None),
         _regions(overview),
@@ -48,6 +43,7 @@ def overview_text(overview: Overview) -> str:
         else [],
         plan_lines(overview.plan, overview.rule.gains) if overview.plan else [],
         first_step_lines(overview.plan, overview.rule.state) if overview.plan else [],
+        [str(Message("Version {version}", version=overview.version))] if overview.version else [],
     )
 
 
@@ -65,71 +61,6 @@ def _model(overview: Overview) -> list[str]:
         sign, noun = loss_or_gain(overview.rule.gains)
         lines += paragraph(f"held-out {noun}: {number(sign * overview.held_out_loss, 3)} per row")
     return lines
-
-
-def _components(overview: Overview) -> list[list[str]]:
-    """Return tables of a mixture's components, a few to a table.
-
-    Each component is a column, with mean ± sd for numbers, and the commonest category.
-    """
-    tables = []
-    for first in range(0, len(overview.components), _COMPONENTS_ACROSS):
-        group = overview.components[first : first + _COMPONENTS_ACROSS]
-        rows = [["Components", *(f"{each.state}, {percent(each.share)}" for each in group)]]
-        for name in group[0].means:
-            shown = day if overview.columns[name] == "date" else partial(number, digits=4)
-            rows.append([name, *(f"{shown(c.means[name])} ± {number(c.sds[name], 3)}" for c in group)])
-        for name in group[0].chances:
-            commonest = (max(each.chances[name].items(), key=lambda item: item[1]) for each in group)
-            rows.append([name, *(f"{category} {chance:.0%}" for category, chance in commonest)])
-        tables.append(table(rows))
-    return tables
-
-
-def _evidence(overview: Overview) -> list[str]:
-    """Return a table of each column's evidence at a few values. With two states it is the rule's state's log odds."""
-    states, sought = list(overview.prior), overview.rule.state
-    if not overview.evidence_tables or overview.components or len(states) > MOST_STATES_ACROSS:
-        return []
-    shown, base = ([sought], next(s for s in states if s != sought)) if sought else (states[1:], states[0])
-
-    def odds(logs: Mapping[str, float]) -> list[str]:
-        return [f"{round(logs[state] - logs[base], 2) + 0.0:+.2f}" for state in shown]
-
-    rows = [["Evidence", "", *(f"{state} : {base}" for state in shown)]]
-    for each in overview.evidence_tables:
-        entries = [(_value(each, at), {s: each.evidence[s][at] for s in states}) for at in _indices_to_show(each)]
-        entries += [(name, logs) for name, logs in (("blank", each.blank), ("unseen", each.unseen)) if logs]
-        for place, (value, logs) in enumerate(entries):
-            rows.append([each.column * (not place), value, *odds(logs)])
-    what = "The scorecard's tables" if spec_named(overview.model).has_tables else "What each column says alone"
-    lines = table(rows, left=(0, 1))
-    if overview.conjunctions:
-        rows = [["Together", "rows", *rows[0][2:]]]
-        for joint in overview.conjunctions[:_CONJUNCTIONS_SHOWN]:
-            first, *others = joint.conditions
-            rows += [[first, percent(joint.share), *odds(joint.evidence)]]
-            rows += [[f"  and {condition}", *[""] * (len(shown) + 1)] for condition in others]
-        lines += ["", *table(rows)]
-        what += f", and the strongest of {len(overview.conjunctions):,} entries of cross tables that add to them"
-    return [*lines, *paragraph(f"{what}, in log odds. --json has every entry.")]
-
-
-def _indices_to_show(evidence: EvidenceTable) -> list[int]:
-    """Return the indices of the values to show of an evidence table.
-
-    They are evenly spaced numbers; or the categories in order of their evidence, less the middle of a long list.
-    """
-    count = len(evidence.values)
-    if evidence.kind != "category":
-        return sorted({round(step * (count - 1) / (_NUMBERS_SHOWN - 1)) for step in range(_NUMBERS_SHOWN)})
-    ranked = sorted(range(count), key=list(evidence.evidence.values())[-1].__getitem__)
-    return ranked if count <= 2 * _NUMBERS_SHOWN else ranked[:_NUMBERS_SHOWN] + ranked[-_NUMBERS_SHOWN:]
-
-
-def _value(evidence: EvidenceTable, at: int) -> str:
-    value = evidence.values[at]
-    return value if isinstance(value, str) else day(value) if evidence.kind == "date" else number(value)
 
 
 def _entry(entry: Mapping[str, Any]) -> str:

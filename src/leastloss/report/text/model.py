@@ -1,0 +1,166 @@
+"""A learned model as text: a summary that can be read in a terminal, and what that leaves out."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from leastloss.explain.model_summary import EvidenceTable
+from leastloss.explain.overview import Overview
+from leastloss.explain.whole.model import WholeModel
+from leastloss.explain.whole.tables import ScoreTable
+from leastloss.models.base import Component
+from leastloss.models.registry import spec_named
+from leastloss.report.formatting import day, number, paragraph, percent, table
+from leastloss.report.text.evaluation import MOST_STATES_ACROSS
+from leastloss.utils import Message
+
+_COMPONENTS_ACROSS, _NUMBERS_SHOWN, _CONJUNCTIONS_SHOWN, _INTERACTIONS_SHOWN = 4, 6, 4, 8
+_TABLE_KINDS = {
+    "pair": Message("smooth pair"),
+    "conjunction": Message("conjunction"),
+    "category pair": Message("pairs of categories"),
+}
+
+
+def model_sections(overview: Overview) -> list[list[str]]:
+    """Return the tables that summarise a learned model, and last the sentences that say where the rest is."""
+    if (whole := overview.whole_model) is None:
+        return []
+    tables = _components(overview, whole)
+    if overview.evidence_tables and not tables and len(whole.states) <= MOST_STATES_ACROSS:
+        tables = [_evidence(overview), _interactions(overview, whole), _conjunctions(overview)]
+        if spec_named(overview.model).has_tables:
+            what = Message("These are the scorecard's tables in log odds, at some of their entries.")
+        else:
+            what = Message("This is what each column says alone, in log odds.")
+        sentences = [what, *model_sentences(whole)]
+    else:
+        sentences = model_sentences(whole)
+    if whole.not_listed:
+        where = Message("--json has every number of the rest, under whole_model.")
+    else:
+        where = Message("--json has every number of the model, under whole_model.")
+    is_listed = any(part.tables or part.densities or part.given_scores for part in whole.parts)
+    return [*tables, paragraph(" ".join(map(str, [*sentences, *whole.not_listed, *[where] * is_listed])), "")]
+
+
+def model_sentences(whole: WholeModel) -> list[Message]:
+    """Return the sentences that say how a model's parts come to a row's log odds."""
+    if len(whole.parts) > 1:
+        return [
+            Message("A calibration pools the model's {count:,} parts, and the prior is added.", count=len(whole.parts))
+        ]
+    if not whole.parts:
+        return []
+    (part,), (stage, *_) = whole.parts, whole.stages
+    if part.tables and stage.changes_nothing:
+        return [Message("A row's log odds are the prior's plus one from each table, as these are calibrated already.")]
+    if part.given_scores and part.given_scores.knots and stage.changes_nothing:
+        return [Message("A rising curve for each state calibrates the given scores, and the prior is added.")]
+    if stage.changes_nothing:
+        return [Message("The evidence is not calibrated, and the prior is added to it.")]
+    return [
+        Message(
+            "The calibration turns the evidence e into {slope:.3g} e + {bend:.3g} asinh(e / 2) and a shift, and the "
+            "prior is added.",
+            slope=stage.slopes[0],
+            bend=2 * stage.asinh_slopes[0],
+        )
+    ]
+
+
+def compared_states(states: Sequence[str], sought: str | None) -> tuple[list[str], str]:
+    """Return the states whose log odds are shown, and the one that they are against."""
+    return ([sought], next(s for s in states if s != sought)) if sought else (list(states[1:]), states[0])
+
+
+def _odds(overview: Overview, logs: Mapping[str, float]) -> list[str]:
+    shown, base = compared_states(list(overview.prior), overview.rule.state)
+    return [f"{round(logs[state] - logs[base], 2) + 0.0:+.2f}" for state in shown]
+
+
+def _headings(overview: Overview) -> list[str]:
+    shown, base = compared_states(list(overview.prior), overview.rule.state)
+    return [f"{state} : {base}" for state in shown]
+
+
+def _components(overview: Overview, whole: WholeModel) -> list[list[str]]:
+    """Return tables of a mixture's components, a few to a table. Each is a column, and each column has one line."""
+    if not overview.components:
+        return []
+    mains = {each.column: each.labels[each.main] for each in whole.parts[0].levels if each.main is not None}
+    tables = []
+    for first in range(0, len(overview.components), _COMPONENTS_ACROSS):
+        group = overview.components[first : first + _COMPONENTS_ACROSS]
+        rows = [["Components", *(f"{each.state}, {percent(each.share)}" for each in group)]]
+        for name in group[0].means | group[0].chances:
+            rows.append([name, *(_spread(each, name, overview.columns[name], mains.get(name)) for each in group)])
+        tables.append(table(rows))
+    return tables
+
+
+def _spread(component: Component, name: str, kind: str, main: str | None) -> str:
+    """Return a column's mean ± sd, or its commonest category. If some values are binned, the mean is of the `main`."""
+    if name not in component.means:
+        return "{} {:.0%}".format(*max(component.chances[name].items(), key=lambda item: item[1]))
+    shown = day if kind == "date" else partial(number, digits=4)
+    text = f"{shown(component.means[name])} ± {number(component.sds[name], 3)}"
+    if name not in component.chances or main is None:
+        return text
+    return str(Message("{spread} in {share:.0%}", spread=text, share=component.chances[name][main]))
+
+
+def _evidence(overview: Overview) -> list[str]:
+    """Return a table of each column's evidence at a few values. With two states it is the rule's state's log odds."""
+    rows = [["Evidence", "", *_headings(overview)]]
+    for each in overview.evidence_tables:
+        entries = [(_value(each, at), {s: x[at] for s, x in each.evidence.items()}) for at in _indices_to_show(each)]
+        entries += [(name, logs) for name, logs in (("blank", each.blank), ("unseen", each.unseen)) if logs]
+        for place, (value, logs) in enumerate(entries):
+            rows.append([each.column * (not place), value, *_odds(overview, logs)])
+    return table(rows, left=(0, 1))
+
+
+def _interactions(overview: Overview, whole: WholeModel) -> list[str]:
+    """Return the range of the entries in the widest tables of several columns, and how many others there are."""
+    shown, base = compared_states(whole.states, overview.rule.state)
+    joint = [each for each in whole.parts[0].tables if each.kind in _TABLE_KINDS]
+    spans = [[_span(each, whole.states.index(s), whole.states.index(base)) for s in shown] for each in joint]
+    widest = sorted(range(len(joint)), key=lambda t: min(low - high for low, high in spans[t]))
+    rows = [["Interactions", "", *_headings(overview)]]
+    for t in widest[:_INTERACTIONS_SHOWN]:
+        ranges = (Message("{low:+.2f} to {high:+.2f}", low=low, high=high) for low, high in spans[t])
+        rows.append([" × ".join(dict.fromkeys(joint[t].columns)), *map(str, (_TABLE_KINDS[joint[t].kind], *ranges))])
+    rest = Message("Tables with a narrower range: {count:,} more.", count=len(joint) - _INTERACTIONS_SHOWN)
+    return table(rows, left=(0, 1)) + paragraph(str(rest)) * (len(joint) > _INTERACTIONS_SHOWN) if joint else []
+
+
+def _span(joint: ScoreTable, state: int, base: int) -> tuple[float, float]:
+    values = [entry.evidence[state] - entry.evidence[base] for entry in joint.entries if entry.evidence]
+    return min(values), max(values)
+
+
+def _conjunctions(overview: Overview) -> list[str]:
+    """Return the strongest entries of the cross tables, in words."""
+    rows, headings = [], _headings(overview)
+    for joint in overview.conjunctions[:_CONJUNCTIONS_SHOWN]:
+        first, *others = joint.conditions
+        rows += [[first, percent(joint.share), *_odds(overview, joint.evidence)]]
+        rows += [[f"  and {condition}", *[""] * (len(headings) + 1)] for condition in others]
+    return table([["Strongest entries", "rows", *headings], *rows]) if rows else []
+
+
+def _indices_to_show(evidence: EvidenceTable) -> list[int]:
+    """Return the indices of the values to show of an evidence table.
+
+    They are evenly spaced numbers; or the categories in order of their evidence, less the middle of a long list.
+    """
+    count = len(evidence.values)
+    if evidence.kind != "category":
+        return sorted({round(step * (count - 1) / (_NUMBERS_SHOWN - 1)) for step in range(_NUMBERS_SHOWN)})
+    ranked = sorted(range(count), key=list(evidence.evidence.values())[-1].__getitem__)
+    return ranked if count <= 2 * _NUMBERS_SHOWN else ranked[:_NUMBERS_SHOWN] + ranked[-_NUMBERS_SHOWN:]
+
+
+def _value(evidence: EvidenceTable, at: int) -> str:
+    value = evidence.values[at]
+    return value if isinstance(value, str) else day(value) if evidence.kind == "date" else number(value)
