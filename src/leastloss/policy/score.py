@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, fields
-from typing import cast
 
 import numpy as np
 
@@ -75,7 +74,7 @@ def requested_scale(policy: PolicyBase, score: object) -> ScoreScale | None:
             "unsupported",
             "{source}: a score gives the odds of two states, and this policy has {count:,}. Use the chances instead.",
         ).format(source=policy.problem.source, count=len(policy.states))
-    return ScoreScale() if score is True else cast(ScoreScale, score)
+    return ScoreScale() if score is True else score
 
 
 def scale_in_words(policy: PolicyCore, scale: ScoreScale) -> Message:

@@ -117,7 +117,9 @@ def _body(policy: Policy, card: Scorecard, scale: ScoreScale) -> Iterator[CardLi
     for j, column in enumerate(policy.columns[index] for index in card.columns):
         figures, own = None, slice(*card.layout.starts[j : j + 2])
         if bands := policy.bands:
-            figures = BandFigures.of(*bands.counts[own].T[[rare, 1 - rare]], writer.factor * bands.log_odds[own])
+            figures = BandFigures.of(
+                bands.counts[own, rare], bands.counts[own, 1 - rare], writer.factor * bands.log_odds[own]
+            )
         yield from writer.column(tables[j], column, gaps.get(column.name), figures)
     for table, name in list(zip(tables, names, strict=True))[len(card.columns) :]:
         yield from writer.interaction(table, name)
