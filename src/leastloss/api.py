@@ -19,9 +19,11 @@ from leastloss.evaluation.summary import Evaluation
 from leastloss.explain.answer import Answer, ask
 from leastloss.explain.overview import Overview, show
 from leastloss.io.frames import to_callers_frame
+from leastloss.io.mail.objects import AnyMessage
 from leastloss.io.stream import Stream, paths_in
 from leastloss.io.write import AnyPath, check_output, table_format
 from leastloss.policy.case import CaseParser, Given, read_case
+from leastloss.policy.mail import message_case
 from leastloss.policy.reading import read_rows, stream_rows
 from leastloss.problem import entries
 from leastloss.problem.spec import ProblemSpec
@@ -231,6 +233,7 @@ class Policy(FittedPolicy):
         Parameters
         ----------
         data : frame, path, list of paths, or mapping of column to values
+            Or one mail message, as bytes or `email.message.Message`, or a list of them.
         keep : sequence of str
             Columns to copy to the decisions.
         reasons : int
@@ -313,12 +316,12 @@ class Policy(FittedPolicy):
             data = spark.pinned(self, cast(Any, data))
         return decisions.summarise(self, stream_rows(self, *_rows(data, reading)))
 
-    def ask(self, values: Given = (), *, reading: Reading | None = None) -> Answer:
+    def ask(self, values: Given | AnyMessage = (), *, reading: Reading | None = None) -> Answer:
         """Return the decision for one case, with its working. With numbers, it is a `NumberAnswer`.
 
         Parameters
         ----------
-        values : mapping, or sequence of (name, value)
+        values : mapping, sequence of (name, value), or a mail message as bytes or `email.message.Message`
             What has been observed. A list of values is repeats. A column that is left out is unknown, and is
             averaged over. None is a blank cell, which is evidence if training had blanks there.
         reading : Reading, optional
@@ -329,7 +332,10 @@ class Policy(FittedPolicy):
         >>> ll.Policy.load("credit.policy").ask({"age": 21, "duration_months": 48}).action
         'decline'
         """
-        case = read_case(self, self._case_parser, values, _checked(reading, "reading", Reading))
+        if type(values) is not dict and isinstance(values, AnyMessage):
+            case = message_case(self, self._case_parser, values)
+        else:
+            case = read_case(self, self._case_parser, values, _checked(reading, "reading", Reading))
         if self.problem.has_numbers:
             from leastloss.explain.quantity.answer import ask_number
 

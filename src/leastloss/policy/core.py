@@ -67,6 +67,8 @@ class PolicyBase:
     """The gaps between dates that are among the columns."""
     clock: Clock | None = field(default=None, repr=False)
     """The column that dated the training rows."""
+    keeps_route: bool = field(default=False, repr=False)
+    """Whether mail is read with its route even by a policy that corrects and forgets, as it was in format 1."""
     weights_are_counts: bool = field(default=True, repr=False)
     """Whether a row's weight is a number of independent cases."""
 

@@ -16,6 +16,7 @@ import numpy as np
 from leastloss.io.write import AnyPath, atomic_write
 from leastloss.models.ensemble import CalibratedEnsemble
 from leastloss.models.quantity.model import QuantityModel
+from leastloss.policy.mail import knows_messages
 from leastloss.problem.spec import ProblemSpec
 from leastloss.problem.toml import read_keys
 from leastloss.storage import format1, format2
@@ -193,6 +194,7 @@ def _from_index(index: format1.Index, reader: Reader, problem: ProblemSpec) -> F
     """Return the policy that a record of `policy.json` describes. It is not yet validated."""
     keys = attributes(type(index)).items()
     live = {name: reader.live(getattr(index, key)) for key, name in keys if key not in ("format", "problem", "model")}
+    live.setdefault("keeps_route", knows_messages(problem))
     if (evaluation := live["evaluation"]) and not evaluation.withheld:  # format 1 has the giveaways' names alone
         withheld = tuple(
             f"Check column {quoted(name)}: it alone gives the state away." for name in evaluation.giveaways

@@ -378,6 +378,7 @@ class Index(format1.Index):
     gaps: tuple[Gap, ...]
     clock: Clock | None
     weights_are_counts: bool
+    keeps_route: bool
     seen_rows: SeenRows | None
     notations: dict[str, Notation]
     columns: tuple[Column, ...]
