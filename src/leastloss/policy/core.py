@@ -201,7 +201,10 @@ class NumberModel(ReadsColumns, Protocol):
         """Return each row's belief. Unknown columns are averaged over."""
 
     def terms(self, features: Features) -> dict[tuple[int, ...], Floats]:
-        """Return what each column or set of columns adds to each row's mean: (n_rows,). The key () is the rest."""
+        """Return what each column adds to each row's mean: (n_rows,). The key () is the rest."""
+
+    def reads_weekday(self, column: int) -> bool:
+        """Return whether the model reads the day of the week of a column of dates."""
 
 
 @dataclass(frozen=True, eq=False)

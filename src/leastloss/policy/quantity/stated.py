@@ -84,6 +84,9 @@ class StatedNumberModel:
         read = {key(name) for formula in likelihood.formulas for name in formula.columns}
         return [j for j, column in enumerate(self.columns) if key(column.name) in read]
 
+    def reads_weekday(self, column: int) -> bool:
+        return False
+
     def unseen_is_evidence(self, column: int) -> bool:
         return False
 
