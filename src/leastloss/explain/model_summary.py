@@ -1,6 +1,6 @@
 """What a learned model holds, in the columns' own names and units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -24,6 +24,8 @@ class EvidenceTable:
     """The standard deviation of the evidence over the training rows."""
     unseen: dict[str, float] | None = None
     """The log odds of an unseen category by state, or None if that is no evidence."""
+    codes: dict[str, dict[str, float]] = field(default_factory=dict)
+    """The log odds by state of each number that is a category of its own."""
 
 
 @dataclass(frozen=True)
@@ -64,10 +66,12 @@ def _evidence_table(policy: PolicyCore, j: int) -> EvidenceTable:
     column, part = policy.columns[j], policy.model.main_part
     usual = np.arange(len(column.categories), dtype=float) if column.categories else np.array(column.quantiles)
     points = np.unique(usual) if (knots := part.knots(j)) is None else knots
-    cells = np.concatenate([points, usual, [np.nan, UNSEEN if column.categories else np.nan]])
+    cells = np.concatenate([points, usual, column.codes, [np.nan, UNSEEN if column.categories else np.nan]])
     features = Features.of(policy.columns, {j: cells}, len(cells))
     logs = policy.model.evidence(features) if (table := part.table(j, features)) is None else table
-    at_points, at_usual, (blank, unseen) = np.split((logs - logs[0]).T, [len(points), -2])
+    at_points, at_usual, at_codes, (blank, unseen) = np.split(
+        (logs - logs[0]).T, [len(points), len(points) + len(usual), -2]
+    )
     centred = at_usual - at_usual.mean(axis=1, keepdims=True)
     variance = np.cov(centred.T, aweights=column.shares or None, ddof=0).trace() * 2 / (len(logs) - 1)
     return EvidenceTable(
@@ -78,4 +82,8 @@ def _evidence_table(policy: PolicyCore, j: int) -> EvidenceTable:
         blank=dict(zip(policy.states, blank.tolist(), strict=True)) if column.blank_is_evidence else None,
         strength=float(np.sqrt(variance)),
         unseen=dict(zip(policy.states, unseen.tolist(), strict=True)) if part.unseen_is_evidence(j) else None,
+        codes={
+            column.format_value(code): dict(zip(policy.states, line, strict=True))
+            for code, line in zip(column.codes, at_codes.tolist(), strict=True)
+        },
     )

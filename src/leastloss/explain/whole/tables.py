@@ -37,7 +37,10 @@ class TableEntry:
 
 @dataclass(frozen=True)
 class TableCondition:
-    """A condition: that a column is some `category`; or else is above `low` and at most `high`, and so is not blank."""
+    """A condition: that a column is some `category`; or else is above `low` and at most `high`, and so is not blank.
+
+    A code meets no condition.
+    """
 
     column: str
     category: str | None = None
@@ -55,6 +58,8 @@ class ScoreTable:
     entries: tuple[TableEntry, ...]
     sign: int
     """The sign that its curves' slopes must have in the regression of the second state's log odds, or 0 for any."""
+    stand_in: float | None
+    """For a monotone column, the value that every table reads in its place where it is unknown."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +110,8 @@ def score_tables(card: Scorecard, columns: Sequence[Column]) -> tuple[ScoreTable
             tuple(own[j].name for j in layout.members[t]),
             conditions,
             _entries(places, card.tables[t], marginaliser.regressors[t] - means[t]),
-            -int(np.sign(marginaliser._rises[t])),
+            -int(np.sign(marginaliser.rises[t])),
+            card.stand_ins.get(t),
         )
         for t, (kind, conditions, places) in enumerate(laid_out)
     )
@@ -117,7 +123,7 @@ def averaging(marginaliser: Marginaliser) -> Averaging:
     for lines in (covariance, covariance.T):
         lines[-states:] -= lines[-states].copy()
     means, corrections = (
-        (each - each[0]).tolist() for each in (marginaliser.means[-states:], marginaliser._average_of_all)
+        (each - each[0]).tolist() for each in (marginaliser.means[-states:], marginaliser.average_of_all)
     )
     return Averaging(
         covariance.tolist(), means, marginaliser.log_shares.tolist(), corrections, NODES.tolist(), WEIGHTS.tolist()
@@ -143,6 +149,9 @@ def _column_places(card: Scorecard, j: int, column: Column) -> list[_Place]:
         places = [_Place(e, "category", (name,), (name,)) for e, name in enumerate(column.categories)]
     else:
         places = [_Place(e, "knot", (x,), (column.format_value(x),)) for e, x in enumerate(axis.knots.tolist())]
+        places += [
+            _Place(e, "code", (x,), (f"({column.format_value(x)})",)) for e, x in enumerate(axis.codes, len(places))
+        ]
     places.append(_Place(axis.missing, "blank", (), ("(blank)",), None, bool(card.blank_is_unknown[j])))
     if axis.knots is None:
         places.append(_Place(axis.missing + 1, "unseen", (), ("(unseen)",), None, bool(card.unseen_is_unknown[j])))
@@ -170,7 +179,7 @@ def _side(column: Column, places: Sequence[_Place]) -> dict[int, str]:
 
 
 def _joined(names: list[str]) -> str:
-    return ", ".join(names) if len(names) <= 2 else str(Message("({count:,} others)", count=len(names)))
+    return ", ".join(names) if len(names) <= 3 else str(Message("({count:,} others)", count=len(names)))
 
 
 def _condition(column: Column, bounds: Floats) -> TableCondition:

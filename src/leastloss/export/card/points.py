@@ -14,6 +14,7 @@ from leastloss.tables import Column, Gap
 from leastloss.utils import Message
 
 _UNKNOWN = Message("The column is then unknown, and is averaged over.")
+_STAND_IN = Message("Every table reads a blank in this column as this value.")
 _NOTES = {
     "pair": Message("Points are bilinear between the corners, by the positions that the two columns' lines give."),
     "conjunction": Message("A row gets the points of the pattern that says which conditions hold, as y or n in order."),
@@ -41,6 +42,10 @@ class PointsWriter:
         lines, bands = [heading], _bands(table, figures) if figures else {}
         for index, entry in enumerate(table.entries):
             line = self._line(column.name, entry)._replace(value=next(iter(entry.at), None), position=entry.position)
+            if entry.evidence is None and table.stand_in is not None:
+                knots = [(each.value, each.points) for each in lines if each.kind == "knot"]
+                points = float(np.interp(table.stand_in, *np.array(knots, float).T))
+                line = line._replace(value=table.stand_in, points=points, note=_STAND_IN)
             if entry.kind == "knot":
                 lines += [bands[index], line] if index in bands else [line]
             else:

@@ -114,6 +114,7 @@ def _evidence(overview: Overview) -> list[str]:
     rows = [["Evidence", "", *_headings(overview)]]
     for each in overview.evidence_tables:
         entries = [(_value(each, at), {s: x[at] for s, x in each.evidence.items()}) for at in _indices_to_show(each)]
+        entries += [(str(Message("code {code}", code=code)), logs) for code, logs in each.codes.items()]
         entries += [(name, logs) for name, logs in (("blank", each.blank), ("unseen", each.unseen)) if logs]
         for place, (value, logs) in enumerate(entries):
             rows.append([each.column * (not place), value, *_odds(overview, logs)])

@@ -1,0 +1,228 @@
+"""The whole model as small tables of text, for the end of the report."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from leastloss.explain.whole.densities import Density
+from leastloss.explain.whole.model import GivenScores, ModelPart, WholeModel, whole_model
+from leastloss.explain.whole.tables import ScoreTable, TableEntry
+from leastloss.policy.core import PolicyBase
+from leastloss.report.formatting import number, percent
+from leastloss.report.text.model import compared_states, model_sentences
+from leastloss.utils import Message
+
+MOST_CELLS, MOST_JSON = 20_000, 2_000_000
+"""The most cells in the tables of one page, and the most bytes of JSON in it."""
+
+_LEADS = {
+    "column": (
+        Message("Single columns"),
+        Message(
+            "Between two values the log odds are linear, and beyond the ends they are flat. The position says where "
+            "a value lies along the side of a pair's table."
+        ),
+    ),
+    "pair": (
+        Message("Pairs"),
+        Message(
+            "Each side is marked with its positions, and with what lies there. Between them the log odds are bilinear."
+        ),
+    ),
+    "conjunction": (
+        Message("Conjunctions"),
+        Message(
+            "A row takes the cell that says which conditions hold (✓) and which fail (✗). A blank or a code meets none."
+        ),
+    ),
+    "category pair": (Message("Pairs of categories"), Message("A row takes the line of its two categories.")),
+}
+_AVERAGING = Message(
+    "A row with an unknown column gets the average over that column, from a regression on the known ones. Its "
+    "coefficients are in the JSON alone."
+)
+
+
+class Sheet(NamedTuple):
+    """One small table. Its first row is its heading."""
+
+    title: str
+    rows: Sequence[Sequence[object]]
+    remarks: Sequence[str] = ()
+
+
+class Chapter(NamedTuple):
+    """Some tables of one sort, under a heading and a sentence."""
+
+    title: Message
+    lead: Message
+    sheets: list[Sheet]
+    is_wide: bool = False
+
+
+class Appendix(NamedTuple):
+    """The whole model, ready to be laid out."""
+
+    sentences: list[Message | str]
+    chapters: list[Chapter]
+    omitted: int
+    """The number of tables for which there is no room."""
+    json: str | None
+
+
+class _Compared(NamedTuple):
+    """The indices of the states whose log odds are shown, and of the one that they are against."""
+
+    states: Sequence[str]
+    shown: list[int]
+    base: int
+
+    def heading(self, state: int) -> str:
+        return f"{self.states[state]} : {self.states[self.base]}"
+
+    def odds(self, logs: Sequence[float] | None, state: int) -> Message | str:
+        return Message("unknown") if logs is None else f"{round(logs[state] - logs[self.base], 3) + 0.0:+.3f}"
+
+
+def appendix(policy: PolicyBase, sought: str | None) -> Appendix | None:
+    """Return the appendix of a learned model of classes. With two states, its log odds are of the one `sought`."""
+    if (whole := whole_model(policy)) is None:
+        return None
+    shown, base = compared_states(whole.states, sought)
+    compared = _Compared(whole.states, list(map(whole.states.index, shown)), whole.states.index(base))
+    chapters, room, omitted = [], MOST_CELLS, 0
+    for chapter in (_constants(whole, compared), *(c for part in whole.parts for c in _chapters(part, compared))):
+        fitting = []
+        for sheet in chapter.sheets:
+            if (size := sum(map(len, sheet.rows))) <= room:
+                room -= size
+                fitting.append(sheet)
+        omitted += len(chapter.sheets) - len(fitting)
+        chapters += [chapter._replace(sheets=fitting)] * bool(fitting)
+    sentences: list[Message | str] = [*model_sentences(whole), *whole.not_listed]
+    sentences += [_AVERAGING] * any(part.averaging for part in whole.parts)
+    json = msgspec.json.encode(whole)
+    return Appendix(sentences, chapters, omitted, json.decode() if len(json) <= MOST_JSON else None)
+
+
+def _constants(whole: WholeModel, compared: _Compared) -> Chapter:
+    """Return the prior, and each calibration that changes anything."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        logs = np.log(whole.prior) - np.log(whole.prior[compared.base])
+    rows = [
+        [state, percent(p), f"{x:+.3f}" if np.isfinite(x) else ""]
+        for state, p, x in zip(whole.states, whole.prior, logs, strict=True)
+    ]
+    sheets = [Sheet(str(Message("Prior")), [[Message("state"), Message("chance"), Message("log odds")], *rows])]
+    for index, stage in enumerate(whole.stages, 1):
+        if not stage.changes_nothing:
+            slopes = zip(whole.parts, stage.slopes, stage.asinh_slopes, strict=True)
+            lines: list[Sequence[object]] = [[Message("part"), Message("slope"), Message("asinh slope")]]
+            lines += [[part.kind, number(slope, 4), number(bend, 4)] for part, slope, bend in slopes if slope]
+            shifts = ", ".join(f"{state} {x:+.3f}" for state, x in zip(whole.states, stage.shifts, strict=True))
+            remarks = [Message("Shifts: {shifts}.", shifts=shifts)]
+            remarks += [Message("For rows that have: {needs}.", needs=", ".join(stage.needs))] * bool(stage.needs)
+            sheets.append(Sheet(str(Message("Calibration {index}", index=index)), lines, list(map(str, remarks))))
+    return Chapter(
+        Message("Prior and calibration"), Message("The prior's log odds are the model's only constant."), sheets
+    )
+
+
+def _chapters(part: ModelPart, compared: _Compared) -> Iterator[Chapter]:
+    for kind, (title, lead) in _LEADS.items():
+        lay_out = {"pair": _pair, "conjunction": _conjunction}.get(kind, _listed)
+        sheets = [sheet for table in part.tables if table.kind == kind for sheet in lay_out(table, compared)]
+        yield Chapter(title, lead, sheets, is_wide=kind == "pair" or len(compared.shown) > 2)
+    if part.densities:
+        lead = Message("Each state's distribution of the columns, or the components of that with their shares.")
+        yield Chapter(Message("Distributions"), lead, list(_distributions(part)), len(part.densities) > 2)
+    if part.given_scores:
+        lead = Message("Each curve is linear between its knots, and flat beyond its ends.")
+        yield Chapter(Message("Given scores"), lead, list(_curves(part.given_scores, compared.states)))
+
+
+def _listed(table: ScoreTable, compared: _Compared) -> Iterator[Sheet]:
+    """Yield a table with a line for each entry."""
+    is_paired = any(entry.position is not None for entry in table.entries)
+    rows: list[Sequence[object]] = [["", *map(compared.heading, compared.shown), *[Message("position")] * is_paired]]
+    for entry in table.entries:
+        position = "" if entry.position is None else f"{entry.position:.2f}"
+        odds = (compared.odds(entry.evidence, s) for s in compared.shown)
+        rows.append([" & ".join(entry.labels), *odds, *[position] * is_paired])
+    remarks = (
+        [] if table.stand_in is None else [Message("If unknown, it counts as {value}.", value=number(table.stand_in))]
+    )
+    yield Sheet(" × ".join(table.columns), rows, list(map(str, remarks)))
+
+
+def _pair(table: ScoreTable, compared: _Compared) -> Iterator[Sheet]:
+    down, across = table.columns
+    remark = Message("{down} runs down, and {across} across.", down=down, across=across)
+    return _grids(
+        table,
+        compared,
+        lambda entry: [f"{at}: {label}" for at, label in zip(entry.at, entry.labels, strict=True)],
+        [str(remark)],
+    )
+
+
+def _conjunction(table: ScoreTable, compared: _Compared) -> Iterator[Sheet]:
+    def sides(entry: TableEntry) -> list[str]:
+        marks = [f"{letter}{'✓' if holds else '✗'}" for letter, holds in zip("ABCD", entry.at, strict=False)]
+        return [" ".join(marks[:-1]), marks[-1]] if len(marks) < 4 else [" ".join(marks[:2]), " ".join(marks[2:])]
+
+    conditions = [f"{letter}: {words}" for letter, words in zip("ABCD", table.entries[-1].labels, strict=False)]
+    return _grids(table, compared, sides, conditions)
+
+
+def _grids(
+    table: ScoreTable, compared: _Compared, sides: Callable[[TableEntry], list[str]], remarks: Sequence[str]
+) -> Iterator[Sheet]:
+    """Yield a grid for each state that is shown. `sides` names an entry's line and its column."""
+    lines = [(name, list(entries)) for name, entries in groupby(table.entries, lambda entry: sides(entry)[0])]
+    for s in compared.shown:
+        heading = [compared.heading(s), *(sides(entry)[1] for entry in lines[0][1])]
+        rows = [[name, *(compared.odds(entry.evidence, s) for entry in entries)] for name, entries in lines]
+        yield Sheet(" × ".join(dict.fromkeys(table.columns)), [heading, *rows], remarks)
+
+
+def _distributions(part: ModelPart) -> Iterator[Sheet]:
+    names = [each.state if each.share == 1 else f"{each.state}, {percent(each.share)}" for each in part.densities]
+    parameters = list(map(_parameters, part.densities))
+    for column, (family, first) in parameters[0].items():
+        rows = [[name, *(number(each[column][1][name]) for each in parameters)] for name in first]
+        yield Sheet(column, [[family, *names], *rows])
+    for levels in part.levels:
+        pairs = [
+            *zip(levels.labels, levels.log_chances, strict=True),
+            ("(blank)", levels.blank),
+            ("(unseen)", levels.unseen),
+        ]
+        rows = [[label, *(number(np.exp(x), 4) for x in logs)] for label, logs in pairs if logs and any(logs)]
+        yield Sheet(levels.column, [[Message("chance"), *names], *rows])
+    for name, each in zip(names, part.densities, strict=True):
+        columns, (down, across) = list(each.means), np.nonzero(np.triu(each.correlations or [[0]], 1))
+        rows = [
+            [f"{columns[a]}, {columns[b]}", f"{each.correlations[a][b]:+.3f}"]
+            for a, b in zip(down, across, strict=True)
+        ]
+        if rows:
+            yield Sheet(name, [["", Message("correlation")], *rows])
+
+
+def _parameters(density: Density) -> dict[str, tuple[Message, dict[str, float]]]:
+    """Return the family and the parameters of each number."""
+    return (
+        {name: (Message("Student's t"), each) for name, each in density.student_t.items()}
+        | {name: (Message("negative binomial"), each) for name, each in density.negative_binomial.items()}
+        | {name: (Message("normal"), {"mean": mean, "sd": density.sds[name]}) for name, mean in density.means.items()}
+    )
+
+
+def _curves(scores: GivenScores, states: Iterable[str]) -> Iterator[Sheet]:
+    for state, knots, values in zip(states, scores.knots or (), scores.values or (), strict=False):
+        rows = [[number(np.exp(knot), 4), f"{value:+.3f}"] for knot, value in zip(knots, values, strict=True)]
+        yield Sheet(state, [[Message("given chance"), Message("log odds")], *rows])
