@@ -16,7 +16,10 @@ import numpy as np
 from leastloss.models.training_set import Clusters
 from leastloss.utils import Floats, Ints
 
-_TAIL = 0.025
+TAIL = 0.025
+Interval = tuple[float, float]
+Bounds = tuple[Floats, Floats]
+"""The least and the most that a figure might be in each state and row: each (n_states or 1, n_rows or 1)."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ class PowerSums:
 
     def _upper(self, case_shares: Floats, stratified: bool, most: Floats) -> float:
         """Return the upper end of the interval."""
-        from scipy import stats
+        from scipy import special, stats
 
         mean, weights = float(case_shares @ self.totals), self.weights
         sizes = weights if stratified else np.full(len(weights), weights.sum())
@@ -83,8 +86,8 @@ class PowerSums:
         if not spread > 0:
             return mean
         # The bootstrap's weights are exponential, with a third cumulant of 2.
-        quantile = stats.pearson3.isf(_TAIL, 2 * (third + extra**3) / spread**3)
-        small_sample = stats.t.isf(_TAIL, max(self._cases - 1, 1)) / stats.norm.isf(_TAIL)
+        quantile = stats.pearson3.isf(TAIL, 2 * (third + extra**3) / spread**3)
+        small_sample = special.stdtrit(max(self._cases - 1, 1), TAIL) / special.ndtri(TAIL)
         return float(max(min(mean + extra + spread * quantile * small_sample, most.max()), mean))
 
     @cached_property

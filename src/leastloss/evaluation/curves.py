@@ -15,7 +15,7 @@ from leastloss.utils import Floats, Ints
 MOST_STATES_VARIED = 8
 """The most states for which the curves by cost ratio and by prior are worked out."""
 _MULTIPLES = 2.0 ** np.linspace(-3, 3, 13)
-_EDGES = np.array([0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
+_EDGES = np.array([1e-4, 3e-4, 0.001, 0.003, 0.01, 0.02, 0.05, *np.arange(1, 10) / 10, 0.95, 0.98, 0.99, 0.999])
 _MOST_LOSSES, _LEAST_ROWS = 100_000, 1_000
 _MOST_CONSTANTS = 3
 _REVIEW_STEPS = 20

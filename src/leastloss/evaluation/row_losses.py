@@ -80,6 +80,12 @@ class RowLosses:
         """The losses of acting at once, by which every rule is judged: (n_actions, n_states, n_rows or 1)."""
         return self.losses.acting if self.realised is None else self.realised
 
+    @property
+    def mean_losses(self) -> Floats:
+        """The mean over the cases of each action's stated loss in each state: (n_actions but review, n_states)."""
+        acting = self.losses.acting
+        return acting[:, :, 0] if acting.shape[2] == 1 else acting @ self.sample.shares
+
     @cached_property
     def choices(self) -> Choices:
         """The policy's action for each row, with its expected loss."""

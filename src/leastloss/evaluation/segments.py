@@ -75,11 +75,11 @@ class Segmenter:
             raise InputError("bad_value", "period: {period!r} is not a period. {hint}").format(
                 period=period, hint=suggestion(period, PERIODS)
             )
-        if period is not None and kind != "date":
+        if period is not None and kind != "date" and len(sample.dates(name).unreadable):
             raise InputError(
                 "conflict", "period: column {name!r} does not hold dates. Leave the period out, or go by a date."
             ).format(name=name)
-        if kind == "date":
+        if kind == "date" or period is not None:
             found = cls(name, "date", period=next((each for each in PERIODS if each == period), "month"))
         elif kind in ("number", "count"):
             found = cls(name, "number", _edges(cls(name, "number")._values(sample), weights, few_values))

@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leastloss.datasets.sampling import Dataset
+from leastloss.evaluation.by_segment.figures import SegmentFigures
+from leastloss.evaluation.champion.swaps import ChampionFigures
 from leastloss.evaluation.coverage import Coverage
 from leastloss.evaluation.curves import Charts, charts
 from leastloss.evaluation.forward import Measurement
 from leastloss.evaluation.leakage import giveaways
+from leastloss.evaluation.measures.grades import Grade
 from leastloss.evaluation.requirements import RequiredRows, required_baselines
 from leastloss.evaluation.row_losses import Method, RowLosses
 from leastloss.evaluation.totals import Figures, Overall, Totals, baseline_actions, baseline_losses, figures, mean_loss
@@ -89,6 +92,23 @@ class Evaluation(Figures, Summary):
         If the state is a number: for each band's `level`, the share of cases `observed` in it, and its 95% `interval`.
     choice : ChoiceFigures or None
         If the action is a number: its `name`, its section as `written`, and its `mean`, `q10`, `q50` and `q90`.
+    measures : dict of str to float or None
+        With two states: "auc", "gini", "ks" and "brier". With just two actions too: "sensitivity", "specificity",
+        "ppv", "npv" and "net_benefit". One that the rows cannot show is None.
+    measure_intervals : dict of str to tuple of float
+        The 95% interval of each measure that has a value.
+    positive_state, positive_action : str or None
+        The rarer of two states, and the one of two actions that is taken to meet it.
+    grades : tuple of Grade
+        The cases in fixed bands of the positive state's chance, from `low` to `high`. Each has its `rows`, its `share`
+        of cases, the rate `promised`, the rate `observed` with its `interval`, and the share of positives `captured`.
+    by : str or None
+        The column by which the rows were parted into `segments`. A policy file keeps neither.
+    segments : dict of str to SegmentFigures
+        Each segment's `rows`, `share`, `loss`, `interval`, `promised`, `action_shares`, `action_ratios`,
+        `calibration`, `error_rates` and `measures`.
+    against : ChampionFigures or None
+        The comparison with another policy: its `loss` by this one's losses, the paired `saving`, and the `swaps`.
     best_simple_rule : str
         "constant" or "baseline", whichever loses less.
     rule : DecisionRule
@@ -168,6 +188,14 @@ class Evaluation(Figures, Summary):
     rule_shares: dict[str, float] = field(default_factory=dict)
     coverage: tuple[Coverage, ...] = ()
     choice: ChoiceFigures | None = None
+    positive_state: str | None = None
+    positive_action: str | None = None
+    measures: dict[str, float | None] = field(default_factory=dict)
+    measure_intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
+    grades: tuple[Grade, ...] = field(default=(), repr=False)
+    by: str | None = None
+    segments: dict[str, SegmentFigures] = field(default_factory=dict, repr=False)
+    against: ChampionFigures | None = field(default=None, repr=False)
 
     @property
     def best_simple_rule(self) -> str:

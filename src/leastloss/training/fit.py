@@ -11,6 +11,8 @@ from leastloss.datasets.problem_columns import checked_formula_kinds, column_opt
 from leastloss.datasets.quantities import read_quantities
 from leastloss.datasets.sampling import Dataset, read_dataset
 from leastloss.datasets.seen_rows import SeenRows
+from leastloss.evaluation.breakdown import with_breakdown
+from leastloss.evaluation.by_segment.sums import By
 from leastloss.evaluation.later_rows import evaluate
 from leastloss.evaluation.summary import Evaluation
 from leastloss.explain.thresholds import decision_rule
@@ -22,6 +24,7 @@ from leastloss.policy.reading import read_rows, stream_rows
 from leastloss.problem.spec import ProblemSpec
 from leastloss.tables import Kind, Notation, Reading
 from leastloss.theory.loss_table import LossTable
+from leastloss.training.bands import band_totals
 from leastloss.training.fit_model import BaseTrainer, Trainer
 from leastloss.training.fit_quantity import QuantityTrainer, check_gives_quantities
 from leastloss.training.fitted import FittedNumberPolicy, FittedPolicy
@@ -30,7 +33,7 @@ from leastloss.training.memory import Memory
 from leastloss.training.pathway import measured_pathway
 from leastloss.training.pricing import priced_on_table
 from leastloss.training.stated import stated_policy
-from leastloss.utils import counted, key, progress, quoted
+from leastloss.utils import InputError, counted, key, progress, quoted
 
 _REMEDIES = {
     LOOKS_LIKE_AN_ID: " To use it, make sure that it holds plain numbers or categories, and name it under [columns].",
@@ -38,21 +41,24 @@ _REMEDIES = {
 }
 
 
-def fit(problem: ProblemSpec, data: object, reading: Reading, evaluates: bool) -> FittedPolicy:
+def fit(problem: ProblemSpec, data: object, reading: Reading, evaluates: bool, by: By | None = None) -> FittedPolicy:
     """Return the policy that is learned from the data, or that the problem states, with its evaluation if asked."""
+    if by and (data is None or not evaluates):
+        raise InputError("conflict", "by parts the rows of an evaluation. Give data, and leave evaluate on.")
     if problem.is_stated or data is None:
         policy = stated_policy(problem)
         if data is not None and policy.lacks_prices:
             policy = priced_on_table(policy, read_rows(policy, data, reading))
         if not evaluates or data is None:
             return policy
-        return replace(policy, evaluation=evaluate(policy, stream_rows(policy, data, reading)))
+        return replace(policy, evaluation=evaluate(policy, stream_rows(policy, data, reading), by=by))
     (spec := problem.model_spec).check_installed()
     trainer, given = _trainer(problem, data, reading, spec)
+    segmenter = by.segmenter(trainer.dataset, problem, [*trainer.chosen.columns, trainer.clock]) if by else None
     # Held-out rows also set the prices.
     folds = first_folds(trainer, problem.roles) if evaluates or problem.has_prices else None
     (policy,) = (trainer.policy(each.fit()) for each in progress.steps("Fitting", [trainer]))
-    policy = replace(policy, seen_rows=trainer.seen_rows(given))
+    policy = replace(policy, seen_rows=trainer.seen_rows(given), bands=band_totals(policy, trainer.dataset))
     if folds is None:
         return policy
     holdout = holdout_of(trainer, policy)
@@ -62,7 +68,7 @@ def fit(problem: ProblemSpec, data: object, reading: Reading, evaluates: bool) -
         policy = policy.priced_as(measured.leading.losses.at_prices(prices).review, {})
     else:
         policy = policy.priced_as(holdout.review(measured.leading), {})
-    evaluation = holdout.summary(policy, measured)
+    evaluation = with_breakdown(holdout.summary(policy, measured), policy, trainer.dataset.sample, measured, segmenter)
     if is_priced:
         policy, evaluation = _with_prices(
             policy, evaluation, measured.leading.losses.at_prices(prices + measured.leading.batch_prices)

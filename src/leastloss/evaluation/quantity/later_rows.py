@@ -22,10 +22,15 @@ _SELECTED = (
 )
 
 
-def evaluate_numbers(policy: PolicyCore, dataset: Dataset, training: TrainingSet, reason: str | None) -> Evaluation:
-    """Return the evaluation of the dataset's sample, which is `training`. `reason` says which rows are one case."""
-    is_selected = _is_selected(policy, dataset)
-    dataset, prior = (dataset.doubting(_SELECTED), None) if is_selected else (dataset, policy.stated_prior)
+def evaluate_numbers(
+    policy: PolicyCore, dataset: Dataset, training: TrainingSet, reason: str | None, selection: str | None
+) -> tuple[Evaluation, RowLosses]:
+    """Return the evaluation of the dataset's sample, which is `training`, and its rows' losses.
+
+    `reason` says which rows are one case, and `selection` why they are no fair sample, if that is known already.
+    """
+    doubt = _SELECTED if has_selected_outcomes(policy, dataset) else selection
+    dataset, prior = (dataset.doubting(doubt), None) if doubt else (dataset, policy.stated_prior)
     rows = NumberSet.of(policy, dataset, training, prior)
     held_out: RowLosses = rows.held_out_losses([(policy.core, training.weights)], "given")
     if policy.problem.totals and not policy.problem.choice:
@@ -33,10 +38,10 @@ def evaluate_numbers(policy: PolicyCore, dataset: Dataset, training: TrainingSet
         held_out = required.in_batches(held_out, required.limits)
     evaluation = summarise_numbers(policy, dataset, training, Measurement(held_out), [reason, *rows.method_notes])
     sampling = f"They are a sample of the {dataset.row_count:,} rows." if dataset.is_sampled else None
-    return replace(evaluation, folds_loss=None, sampling=sampling)
+    return replace(evaluation, sampling=sampling), held_out
 
 
-def _is_selected(policy: PolicyCore, dataset: Dataset) -> bool:
+def has_selected_outcomes(policy: PolicyCore, dataset: Dataset) -> bool:
     """Return whether the rows of some action mostly lack their outcomes. A chosen number goes by its quintiles."""
     if (blanks := dataset.unlabelled) is None:
         return False

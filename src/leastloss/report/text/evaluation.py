@@ -6,6 +6,7 @@ from leastloss.evaluation.coverage import Coverage
 from leastloss.evaluation.summary import ChoiceFigures, Evaluation
 from leastloss.evaluation.totals import Saving
 from leastloss.report.formatting import amount_format, loss_or_gain, number, paragraph, percent, sections, table
+from leastloss.report.text import champion, measures, segments
 from leastloss.report.text.requirements import requirement_lines
 from leastloss.report.text.rule import rule_lines
 from leastloss.utils import as_text, counted, quoted
@@ -26,18 +27,21 @@ _METHODS = {
 
 @as_text.register
 def evaluation_text(summary: Evaluation) -> str:
-    """Return the text of `fit` and `evaluate`: the rule, the loss, the savings and the counts of actions."""
+    """Return the text of `fit` and `evaluate`: the rule, the loss, the savings, the actions and the measures."""
     shown = amounts(summary)
     return sections(
         [line for note in summary.reading for line in paragraph(note, "")],
         rule_lines(summary.rule, summary.choice),
         _loss(summary, shown),
         _savings(summary, shown),
+        *champion.champion_lines(summary, shown),
         requirement_lines(summary.requirements, summary.rule.review is not None, summary.choice is not None),
         _coverage(summary),
         _what_was_done(summary),
         _tests(summary, shown),
         _rules(summary),
+        measures.measure_lines(summary),
+        *segments.segment_lines(summary, shown),
         *(paragraph(reason, "") for reason in summary.withheld),
     )
 

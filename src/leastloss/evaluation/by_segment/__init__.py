@@ -1,0 +1,1 @@
+"""An evaluation for each segment of a column."""

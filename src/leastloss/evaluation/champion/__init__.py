@@ -1,0 +1,1 @@
+"""Comparing a policy with the one that it would replace."""

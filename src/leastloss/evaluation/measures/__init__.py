@@ -1,0 +1,1 @@
+"""The measures that credit and medicine expect, and rates with their intervals."""
