@@ -28,9 +28,14 @@ def knows_messages(problem: ProblemSpec) -> bool:
     return problem.id is not None and key(problem.id) == key(ID)
 
 
-def mail_reading(problem: ProblemSpec, reading: Reading, keeps_route: bool = False) -> Reading:
-    """Return the reading of files for this problem. It differs from the one given only for mail."""
-    return WithoutRoute(**vars(reading)) if not keeps_route and skips_route(problem) else reading
+def mail_reading(problem: ProblemSpec, reading: Reading) -> Reading:
+    """Return the reading by which to fit this problem. It differs from the one given only for mail."""
+    return WithoutRoute(**vars(reading)) if skips_route(problem) else reading
+
+
+def policy_reading(policy: PolicyBase, reading: Reading) -> Reading:
+    """Return the reading that gives a policy its mail as it was fitted."""
+    return reading if policy.keeps_route else mail_reading(policy.problem, reading)
 
 
 def mail_columns(policy: PolicyBase) -> list[str]:

@@ -7,20 +7,21 @@ from functools import partial
 from leastloss.io.read import read_table
 from leastloss.io.stream import Stream
 from leastloss.policy.core import PolicyBase
+from leastloss.policy.mail import policy_reading
 from leastloss.tables import Gap, Notation, Reading, Table
 from leastloss.utils import InputError, key
 
 
 def read_rows(policy: PolicyBase, data: object, reading: Reading) -> Table:
     """Return the data as one table that is ready to be decided."""
-    table = read_table(data, policy.input_names, reading, policy.problem.state)
+    table = read_table(data, policy.input_names, policy_reading(policy, reading), policy.problem.state)
     _check_absent_results(policy, table)
     return preparation(policy)(table)
 
 
 def stream_rows(policy: PolicyBase, data: object, reading: Reading) -> Stream:
     """Return the data as blocks that are ready to be decided, and whose losses fit in memory."""
-    stream = Stream.of(data, policy.input_names, reading, policy.problem.state)
+    stream = Stream.of(data, policy.input_names, policy_reading(policy, reading), policy.problem.state)
     _check_absent_results(policy, stream.head)
     return stream.map(preparation(policy)).split(policy.rows_at_once)
 

@@ -17,7 +17,7 @@ from leastloss.models.ensemble import CalibratedEnsemble
 from leastloss.models.naive.from_statistics import log_scales, naive_model
 from leastloss.models.statistics.quantiles import quantiles_without
 from leastloss.policy.core import RequirementFigures
-from leastloss.policy.mail import knows_messages
+from leastloss.policy.mail import knows_messages, policy_reading, skips_route
 from leastloss.policy.reading import preparation
 from leastloss.problem.spec import ProblemSpec
 from leastloss.tables import Column, Notation, Reading, Table
@@ -124,6 +124,10 @@ def merge(policies: Sequence[FittedPolicy]) -> _Updated:
     ledgers = [(policy, _ledger(policy, Message("merge"))) for policy in policies]
     (base, total), *others = sorted(ledgers, key=lambda pair: -pair[1].memory.fitted_weight)
     _check_units(policies)
+    if skips_route(base.problem) and len({policy.keeps_route for policy in policies}) > 1:
+        raise InputError(
+            "needs_refit", "{source} was fitted by an earlier leastloss, which read other headers. Fit it again."
+        ).format(source=next(policy.problem.source for policy in policies if policy.keeps_route))
     fits = total.memory.fit_digests
     for _, other in others:
         _check_alike(total, other)
@@ -164,7 +168,7 @@ def _ledger(policy: FittedPolicy, verb: Message) -> RowLedger:
 def _stream(policy: FittedPolicy, ledger: RowLedger, data: object, reading: Reading) -> Stream:
     """Return the data as blocks that are readied as the policy's own rows are."""
     names = [*policy.input_names, *(column.name for column in ledger.statistics.by_column)]
-    return Stream.of(data, names, reading, policy.problem.state).map(preparation(policy))
+    return Stream.of(data, names, policy_reading(policy, reading), policy.problem.state).map(preparation(policy))
 
 
 def _check_alike(first: RowLedger, other: RowLedger) -> None:

@@ -114,8 +114,13 @@ def outline_of(statistics: Statistics, table: Table, stated: Mapping[str, Kind])
 
     A column that has only been blank takes the kind that it shows in the table, unless its kind is `stated`.
     """
+
+    def kind(column: ColumnStatistics) -> Kind:
+        is_open = column.is_blank and not column.codes and not find(column.name, stated)
+        return table.kind(column.name) if is_open else column.kind
+
     return [
-        Column(each.name, table.kind(each.name) if each.is_blank and not find(each.name, stated) else each.kind)
+        Column(each.name, kind(each), codes=each.codes, unknown_if_blank=each.unknown_if_blank)
         for each in statistics.by_column
     ]
 
@@ -146,7 +151,7 @@ def _contribution(statistics: Statistics, rows: LabelledRows, outline: list[Colu
     def as_counted(column: ColumnStatistics) -> ColumnStatistics:
         if not (column.tokens and (table := statistics.of_column(column.name).tokens)):
             return column
-        texts = Texts(rows.table.texts(column.name), blank_is_token=True)
+        texts = Texts(rows.table.texts(column.name), blank_is_token=not column.unknown_if_blank)
         return replace(column, tokens=table.counted_again(texts, rows.truth, rows.weights, len(rows.states)))
 
     own = rows.statistics(outline, id_column)
