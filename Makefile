@@ -7,7 +7,7 @@ PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest -q -rs
 SCALE ?= 1
 SIMULATED := default_decide naive_dense gaussian_dense mixture_step ask totals command_line first_run scale growth
 
-.PHONY: demo test test-slow test-spark lint bench clean
+.PHONY: demo test test-slow test-spark lint messages bench clean
 
 demo: .venv/.product
 	$(BIN)/leastloss demo
@@ -26,6 +26,10 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Brings each catalogue of translations up to date with the source, and lists what is still to translate.
+messages: .venv/.product
+	$(BIN)/python tools/catalogues.py
 
 # DATA is the folder of the league's data sets. Every script runs, and any wrong answer fails the whole.
 bench: .venv/.bench

@@ -12,6 +12,8 @@ from leastloss.cli import main
 from leastloss.cli.console import COMPILING
 from leastloss.io.read import read_table
 
+os.environ["LEASTLOSS_LANG"] = "en"  # the tests read English, whatever the locale
+
 
 def pytest_addoption(parser):
     parser.addoption("--spark", action="store_true", help="run the tests that start a Spark cluster, and only those")

@@ -15,6 +15,8 @@ from leastloss.utils.errors import Code
 from leastloss.utils.messages import Message, suggestion
 
 CODES = {code for group in get_args(Code) for code in get_args(group)}
+MECHANISM = ("errors.py", "messages.py", "conversion.py", "html.py")
+"""The modules that make a message from a template that is given to them."""
 
 
 def written_messages():
@@ -22,11 +24,11 @@ def written_messages():
     for path in Path(ll.__file__).parent.rglob("*.py"):
         calls = [node for node in ast.walk(ast.parse(path.read_text("utf-8"))) if isinstance(node, ast.Call)]
         filled = {call.func.value: call.keywords for call in calls if getattr(call.func, "attr", "") == "format"}
-        for call in calls if path.name != "errors.py" else ():
+        for call in calls if path.name not in MECHANISM else ():
             place, name = f"{path.name}:{call.lineno}", getattr(call.func, "id", "")
             if name == "InputError":
                 yield place, call.args[1], filled.get(call, [])
-            elif name == "Message":
+            elif name in ("Message", "tr"):
                 yield place, call.args[0], call.keywords
 
 
@@ -66,9 +68,7 @@ def test_an_error_keeps_its_parts_through_pickling_and_can_be_translated():
         "a model": "모델",
         "Did you mean {name!r}?": "{name!r}입니까?",
     }
-    assert (
-        error.message.translated(korean.get) == "내 문제.toml, model: 'niave'은(는) 모델이(가) 아닙니다. 'naive'입니까?"
-    )
+    assert error.message.translated(korean.get) == "내 문제.toml, model: 'niave'는 모델이 아닙니다. 'naive'입니까?"
 
 
 def test_braces_in_a_users_text_stay_text():

@@ -31,8 +31,11 @@ def reworded(text: str) -> str:
 class _Reworded(Message):
     """A message that is reworded once it is filled, so that its template stays one that has translations."""
 
-    def translated(self, gettext: Callable[[str], str | None]) -> str:
-        return reworded(super().translated(gettext))
+    def translated(self, gettext: Callable[[str], str | None], escape: Callable[[str], str] = str) -> str:
+        return reworded(super().translated(gettext, escape))
+
+    def __str__(self) -> str:
+        return self.translated(str)
 
 
 @contextmanager

@@ -2,26 +2,33 @@
 
 import math
 import re
-import textwrap
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import msgspec
 import numpy as np
 from rich.cells import cell_len
+
+from leastloss.utils import Message, localised
 
 WIDTH = 100
 _CONTROL_CHARACTER = re.compile("[\0-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def escape_controls(text: str) -> str:
-    """Return a text on one line, with whatever a terminal would obey spelled out."""
-    return _CONTROL_CHARACTER.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    """Return a text on one line, with whatever a terminal would obey spelled out. A message is translated."""
+    return _CONTROL_CHARACTER.sub(lambda match: match[0].encode("unicode_escape").decode(), localised(text))
 
 
 def paragraph(text: str, indent: str = "  ") -> list[str]:
-    """Return a text as wrapped and indented lines, with its control characters escaped."""
-    wrapper = textwrap.TextWrapper(WIDTH, indent, indent, break_long_words=False, break_on_hyphens=False)
-    return wrapper.wrap(escape_controls(text))
+    """Return a text as indented lines, wrapped by display width, with its control characters escaped."""
+    lines: list[str] = []
+    for gap, word in re.findall("( *)([^ ]+)", escape_controls(text)):
+        if lines and cell_len(lines[-1] + gap + word) <= WIDTH:
+            lines[-1] += gap + word
+        else:
+            lines.append(indent + gap * (not lines) + word)
+    return lines
 
 
 def table(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> list[str]:
@@ -87,8 +94,13 @@ def as_json(summary: object) -> str:
 
     JSON allows some characters that a terminal obeys. They are escaped too, which a reader of JSON undoes.
     """
-    text = msgspec.json.format(msgspec.json.encode(summary, enc_hook=dict), indent=2).decode()
+    text = msgspec.json.format(msgspec.json.encode(summary, enc_hook=as_plain), indent=2).decode()
     return _CONTROL_CHARACTER.sub(lambda match: "\n" if match[0] == "\n" else f"\\u{ord(match[0]):04x}", text)
+
+
+def as_plain(value: Any) -> Any:
+    """Return a message as its English text, and a mapping as a dict, for an encoder of JSON."""
+    return str(value) if isinstance(value, Message) else dict(value)
 
 
 def loss_or_gain(gains: bool) -> tuple[int, str]:

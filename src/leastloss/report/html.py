@@ -22,7 +22,8 @@ from leastloss.report.text.overview import worst_case_sentences
 from leastloss.report.text.plan import plan_sentences, step_text
 from leastloss.report.text.requirements import requirement_sentences
 from leastloss.report.text.rule import rule_sentences, stakes
-from leastloss.utils import InputError, as_html, counted
+from leastloss.utils import InputError, Message, as_html, counted, current_language
+from leastloss.utils.language import catalogue
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -117,6 +118,14 @@ def _render(template: str, **context: Any) -> str:
     return environment().get_template(template).render({"choice": None, "number": None} | context, sign=sign, noun=noun)
 
 
+def _html_message(template: str, /, **arguments: Any) -> str:
+    """Return a page's sentence in the current language. Its template may hold tags, and its arguments stay text."""
+    from markupsafe import Markup, escape
+
+    message = Message(template, **arguments)
+    return Markup(message.translated(catalogue(current_language()).get, lambda text: escape(escape_controls(text))))
+
+
 @cache
 def environment() -> "Environment":
     from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -130,9 +139,10 @@ def environment() -> "Environment":
         trim_blocks=True,
         lstrip_blocks=True,
         # Markup is a subclass of str, and keeps its line breaks.
-        finalize=lambda value: escape_controls(value) if type(value) is str else value,
+        finalize=lambda value: escape_controls(value) if type(value) in (str, Message) else value,
     )
     jinja.filters.update(counted=counted, number=number, percent=percent, plain=plain)
+    jinja.globals.update(tr=_html_message, language=current_language)
     jinja.globals.update(draw=charts, words=words, stakes=stakes)
     jinja.globals.update(rule_sentences=rule_sentences, requirement_sentences=requirement_sentences)
     jinja.globals.update(plan_sentences=plan_sentences, step_text=step_text, worst_case=worst_case_sentences)

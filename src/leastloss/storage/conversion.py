@@ -1,8 +1,11 @@
 """The conversion between live objects and the records of the policy file's schema."""
 
 import math
+import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from string import Formatter
 from typing import Any
 
 import numpy as np
@@ -51,6 +54,9 @@ from leastloss.theory.plans.tree import Plan, PlanNode
 from leastloss.theory.review import Review
 from leastloss.training.bands import BandTotals
 from leastloss.training.memory import Memory
+from leastloss.utils import Message
+
+_MOST_FIELDS, _LONGEST_NOTE = 10_000, 10**7
 
 LIVE_CLASSES: dict[type[format1.Record], type] = {
     format1.Column: Column,
@@ -176,6 +182,9 @@ class Writer:
         """Return the record of a live object, or a container with records in place of its live objects."""
         if record := _RECORDS.get(type(live)):
             return record(*(self.record(getattr(live, name)) for name in attributes(record).values()))
+        if isinstance(live, Message):
+            is_finite = all(math.isfinite(each) for each in live.arguments.values() if isinstance(each, float))
+            return format2.Note(live.template, self.record(live.arguments)) if is_finite else str(live)
         if not isinstance(live, np.ndarray):
             return _map_items(self.record, live)
         if live.dtype == object:
@@ -195,9 +204,25 @@ class Reader:
         """Return the live object of a record, or a container with live objects in place of its records."""
         if live := LIVE_CLASSES.get(type(record)):
             return live(**{name: self.live(getattr(record, key)) for key, name in attributes(type(record)).items()})
+        if isinstance(record, format2.Note):
+            return self._message(record)
         if isinstance(record, format1.BigIntegers):
             return _shaped(np.array([int(digits, 16) for digits in record.hex], object), record.shape)
         return self._array(record) if isinstance(record, format1.Array) else _map_items(self.live, record)
+
+    def _message(self, note: format2.Note) -> Message:
+        """Return a note's message. A file is not trusted with a field that is repeated or padded to any size."""
+        try:
+            fields = [(name, spec) for _, name, spec, _ in Formatter().parse(note.template if note.arguments else "")]
+            if len(fields) > _MOST_FIELDS or any(re.search(r"\d{3}", spec or "") for _, spec in fields):
+                raise DamageError
+            uses = Counter(name for name, _ in fields)
+            arguments = self.live(note.arguments)
+            if sum(uses[name] * len(str(value)) for name, value in arguments.items()) > _LONGEST_NOTE:
+                raise DamageError
+            return Message(note.template, **arguments)
+        except (LookupError, ValueError, TypeError, OverflowError):
+            raise DamageError from None
 
     def _array(self, record: format1.Array[str, tuple[int, ...]]) -> Any:
         """Return a member's array. It is made once, so that an array that was shared is still shared."""
@@ -222,5 +247,5 @@ def _map_items(convert: Callable[[Any], Any], value: Any) -> Any:
     """Return a tuple, list or dict with each item converted, and anything else as it is."""
     if isinstance(value, dict):
         return {key: convert(item) for key, item in value.items()}
-    is_nested = isinstance(value, tuple | list) and value and not isinstance(value[0], str | float | int)
+    is_nested = isinstance(value, tuple | list) and value and not isinstance(value[0], float | int)
     return type(value)(map(convert, value)) if is_nested else value

@@ -19,6 +19,16 @@ class Column(format1.Column):
     interacts: bool
 
 
+class Note(Record):
+    """A sentence as its template and arguments, so that it can be shown in any language."""
+
+    template: str
+    arguments: "dict[str, Note | str | bool | int | float | list[str]]"
+
+
+Notes = tuple[str | Note, ...]
+
+
 class Gap(Record):
     start: str
     end: str
@@ -328,8 +338,11 @@ class Evaluation(format1.Evaluation):
     dated_by: str | None
     drifts: bool
     trained_on: int
-    method_notes: tuple[str, ...]
-    withheld: tuple[str, ...]
+    method_notes: Notes
+    withheld: Notes
+    reading: Notes  # type: ignore[assignment]
+    sampling: str | Note | None  # type: ignore[assignment]
+    notes: Notes  # type: ignore[assignment]
     requirements: dict[str, RequirementFigures]
     constant_shares: dict[str, float] | None
     baseline_meets: bool
@@ -372,6 +385,7 @@ class Dependence(Record):
 class Index(format1.Index):
     problem: dict[Literal[Role, Section, "baseline", "ignore", "model", "calibrate", NewKey], Any]  # type: ignore[assignment]
     model: Model | None
+    notes: Notes  # type: ignore[assignment]
     evaluation: Evaluation | None
     memory: Memory | None
     tie_share: float

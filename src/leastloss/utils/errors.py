@@ -3,7 +3,7 @@
 import errno
 from typing import Any, Literal, Self
 
-from leastloss.utils.messages import Message
+from leastloss.utils.messages import Message, localised
 
 Code = (
     Literal["unreadable_file", "malformed_file", "unwritable", "ambiguous", "over_limit", "needs_upgrade"]
@@ -16,7 +16,7 @@ _WRITE_FAILURES = ("ENOSPC", "EDQUOT", "EFBIG", "EIO", "EBADF", "EPIPE")
 
 
 class InputError(ValueError):
-    """The input cannot be used. `str` gives an English message that names the place and the remedy.
+    """The input cannot be used. `str` gives a message, in the user's language, that names the place and the remedy.
 
     Parameters
     ----------
@@ -55,8 +55,11 @@ class InputError(ValueError):
         self.args = (str(self.message),)
         return self
 
+    def __str__(self) -> str:
+        return localised(self.message)
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return InputError, (self.code, str(self)), vars(self)
+        return InputError, (self.code, str(self.message)), vars(self)
 
 
 def is_failed_write(error: OSError) -> bool:

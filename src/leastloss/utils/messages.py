@@ -1,19 +1,24 @@
-"""Text for people, kept as a gettext template and its arguments so that it can be translated later."""
+"""Text for people, kept as a gettext template and its arguments so that it can be translated when shown."""
 
 import math
+import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from difflib import get_close_matches
 from numbers import Real
 from string import Formatter
-from typing import Any
+from typing import Any, Self
+
+from leastloss.utils.language import catalogue, current_language
+from leastloss.utils.particles import with_particle
 
 _LONGEST_QUOTE = 60
 _LONGEST_LIST = 8
+_CLOSING = re.compile(r"""(?:</\w+>|['"’”\]`])*""")
 
 
-class Message:
-    """An English template with its arguments. `str` gives the English text.
+class Message(str):
+    """English text that remembers its template and arguments, so that it can be shown in another language.
 
     A template is filled as by `str.format`, with three additions: `{x!r}` shortens and quotes a user's text,
     `{x:list}` quotes the first few of a list, and `{x:# row}` counts in English. With no arguments it stays as it is.
@@ -31,20 +36,30 @@ class Message:
     "'age' has 1,200 rows."
     """
 
-    def __init__(self, template: str, /, **arguments: Any) -> None:
-        self.template = template
-        self.arguments: dict[str, Any] = {
+    template: str
+    arguments: dict[str, Any]
+
+    def __new__(cls, template: str, /, **arguments: Any) -> Self:
+        arguments = {
             name: list(map(str, value)) if f"{{{name}:list}}" in template else _plain(value)
             for name, value in arguments.items()
         }
+        self = super().__new__(cls, _Filler(str).fill(template, arguments))
+        self.template, self.arguments = template, arguments
+        return self
 
-    def translated(self, gettext: Callable[[str], str | None]) -> str:
+    def __getnewargs_ex__(self) -> tuple[tuple[str], dict[str, Any]]:
+        return (self.template,), self.arguments
+
+    def translated(self, gettext: Callable[[str], str | None], escape: Callable[[str], str] = str) -> str:
         """Return the text in another language. A template with no translation, or with a faulty one, stays English.
 
         Parameters
         ----------
         gettext : callable
             Gives the translation of a template, or None. It is asked for those of nested messages too.
+        escape : callable, optional
+            Is applied to each argument as it is filled in, as for a template that is HTML.
 
         Examples
         --------
@@ -52,10 +67,10 @@ class Message:
         >>> ll.Message("{name!r} has {rows:# row}.", name="age", rows=1200).translated(korean.get)
         "'age': 1,200행"
         """
-        template, filler = gettext(self.template) or self.template, _Filler(gettext)
+        template, filler = gettext(self.template) or self.template, _Filler(gettext, escape)
         with suppress(LookupError, ValueError):
-            return filler.format(template, **self.arguments) if self.arguments else template
-        return filler.format(self.template, **self.arguments)
+            return filler.fill(template, self.arguments)
+        return filler.fill(self.template, self.arguments)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the template and the arguments as data for strict JSON. A nested message becomes such a dict too.
@@ -67,17 +82,49 @@ class Message:
         """
         return {"template": self.template, "arguments": {name: _as_data(each) for name, each in self.arguments.items()}}
 
-    def __str__(self) -> str:
-        return self.translated(str)
+
+def tr(template: str, /, **arguments: Any) -> str:
+    """Return a literal template, filled, in the current language. Text that is kept for later is a `Message`."""
+    return localised(Message(template, **arguments))
+
+
+def localised(text: str) -> str:
+    """Return a message in the current language, and any other text as it is."""
+    if not isinstance(text, Message):
+        return text
+    return text.translated(translations.get) if (translations := catalogue(current_language())) else str(text)
+
+
+def joined(parts: Iterable[str | None], separator: str = " ") -> Message:
+    """Return the parts that are not empty as one message, in which each can still be translated."""
+    kept = {f"part{index}": part for index, part in enumerate(filter(None, parts))}
+    return Message(separator.join(f"{{{name}}}" for name in kept), **kept)
 
 
 class _Filler(Formatter):
-    """The formatter that adds `!r`, `:list`, `:# noun` and nested messages to `str.format`."""
+    """The formatter that adds `!r`, `:list`, `:# noun`, nested messages and Korean particles to `str.format`."""
 
-    def __init__(self, gettext: Callable[[str], str | None]) -> None:
-        self._gettext = gettext
+    def __init__(self, gettext: Callable[[str], str | None], escape: Callable[[str], str] = str) -> None:
+        self._gettext, self._escape = gettext, escape
+
+    def fill(self, template: str, arguments: dict[str, Any]) -> str:
+        """Return a template with its fields filled. A template with no arguments has no fields."""
+        if not arguments:
+            return template
+        text, last = "", ""
+        for literal, name, format_spec, conversion in self.parse(template):
+            # A translation may close quotes or a tag between a field and its particle.
+            closing = _CLOSING.match(literal)[0]  # type: ignore[index]
+            text += literal if not last or literal.isascii() else closing + with_particle(last, literal[len(closing) :])
+            last = ""
+            if name is not None:
+                last = self.format_field(self.convert_field(arguments[name], conversion), format_spec or "")
+                text += str(self._escape(last))
+        return text
 
     def convert_field(self, value: Any, conversion: str | None) -> Any:
+        if conversion and isinstance(value, Message):
+            value = value.translated(self._gettext)
         return quoted(value) if conversion else value
 
     def format_field(self, value: Any, format_spec: str) -> str:
@@ -115,8 +162,8 @@ def listed(names: Iterable[object], gettext: Callable[[str], str | None] = str) 
 
 
 def counted(count: float, noun: str) -> str:
-    """Return a count with its English noun, such as "1 row" or "1,200 rows"."""
-    return f"{count:,.0f} {noun}" + "s" * bool(round(count) != 1)
+    """Return a count with its English noun, such as "1 row" or "1,200 rows", or with its Korean counter: "3행"."""
+    return f"{count:,.0f} {noun}" + "s" * bool(round(count) != 1) if noun.isascii() else f"{count:,.0f}{noun}"
 
 
 def suggestion(name: object, valid: Iterable[str]) -> Message:
