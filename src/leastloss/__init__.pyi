@@ -7,7 +7,9 @@ from .explain.answer import Answer as Answer
 from .explain.overview import Overview as Overview
 from .explain.quantity.answer import NumberAnswer as NumberAnswer
 from .explain.quantity.overview import NumberOverview as NumberOverview
+from .export.card.write import write_card as write_card
 from .export.sql.select import to_sql as to_sql
+from .policy.score import ScoreScale as ScoreScale
 from .report.html import write_report as write_report
 from .report.plot import plot as plot
 from .tables.conventions import Reading as Reading

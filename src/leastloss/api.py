@@ -7,7 +7,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
@@ -25,6 +25,7 @@ from leastloss.io.write import AnyPath, check_output, table_format
 from leastloss.policy.case import CaseParser, Given, read_case
 from leastloss.policy.mail import message_case
 from leastloss.policy.reading import read_rows, stream_rows
+from leastloss.policy.score import ScoreScale, requested_scale
 from leastloss.problem import entries
 from leastloss.problem.spec import ProblemSpec
 from leastloss.problem.toml import read_keys
@@ -222,6 +223,7 @@ class Policy(FittedPolicy):
         keep: Sequence[str] | str = (),
         reasons: int = 0,
         intervals: bool = False,
+        score: bool | ScoreScale = False,
         reading: Reading | None = None,
         accept_shift: Sequence[str] | str = (),
     ) -> Any:
@@ -240,6 +242,8 @@ class Policy(FittedPolicy):
             How many of each row's strongest reasons to add.
         intervals : bool
             Whether to add the 95% interval of each chance, as `p_<state>_low` and `p_<state>_high`.
+        score : bool or ScoreScale
+            Whether to add `score`, the odds against the rarer of two states in points, and on which scale.
         reading : Reading, optional
             How to read files that are ambiguous.
         accept_shift : sequence of str
@@ -250,7 +254,7 @@ class Policy(FittedPolicy):
         >>> ll.Policy.load("credit.policy").decide("applicants.csv", keep="age").columns
         ['row', 'age', 'action', 'expected_loss', 'margin', 'p_bad', 'p_good', 'note']
         """
-        extras = decisions.Extras(entries.names(keep, "keep"), reasons, intervals)
+        extras = decisions.Extras(entries.names(keep, "keep"), reasons, intervals, requested_scale(self, score))
         reading = _checked(reading, "reading", Reading) or Reading()
         accepted = entries.names(accept_shift, "accept_shift")
         if _is_spark(data):
@@ -270,6 +274,7 @@ class Policy(FittedPolicy):
         keep: Sequence[str] | str = (),
         reasons: int = 0,
         intervals: bool = False,
+        score: bool | ScoreScale = False,
         reading: Reading | None = None,
         accept_shift: Sequence[str] | str = (),
     ) -> BatchSummary:
@@ -277,7 +282,7 @@ class Policy(FittedPolicy):
 
         Parameters
         ----------
-        data, keep, reasons, intervals, reading, accept_shift
+        data, keep, reasons, intervals, score, reading, accept_shift
             As for `decide`.
         output : path or None
             A .csv, .tsv or .parquet file, or None for standard output.
@@ -291,7 +296,7 @@ class Policy(FittedPolicy):
             check_output(output, paths_in(data))
             table_format(output)
         stream = stream_rows(self, *_rows(data, reading))
-        extras = decisions.Extras(entries.names(keep, "keep"), reasons, intervals)
+        extras = decisions.Extras(entries.names(keep, "keep"), reasons, intervals, requested_scale(self, score))
         return decisions.write(self, stream, extras, output, entries.names(accept_shift, "accept_shift"))
 
     def summarise(self, data: object, *, reading: Reading | None = None) -> BatchSummary:
@@ -366,9 +371,11 @@ class Policy(FittedPolicy):
 
             if by or cut is not None:
                 self.problem.check_has_no_numbers("--by" if by else "--cut")
-            return cast(Overview, show_number(self, read_case(self, self._case_parser, values)))
+            of_numbers = show_number(self, read_case(self, self._case_parser, values))
+            return cast(Overview, replace(of_numbers, version=self.version))
         held_out = (self.evaluation.rule, self.evaluation.loss) if self.evaluation else None
-        return show(self, read_case(self, self._case_parser, values), by, cut, held_out, self.pathway)
+        overview = show(self, read_case(self, self._case_parser, values), by, cut, held_out, self.pathway)
+        return replace(overview, version=self.version)
 
     def evaluate(
         self, data: object, *, reading: Reading | None = None, accept_shift: Sequence[str] | str = ()
