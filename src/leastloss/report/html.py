@@ -15,6 +15,7 @@ from leastloss.explain.quantity.effects import effects
 from leastloss.explain.thresholds import decision_rule
 from leastloss.io.write import AnyPath, atomic_write
 from leastloss.policy.core import RequirementFigures
+from leastloss.report.appendix import appendix
 from leastloss.report.formatting import escape_controls, loss_or_gain, number, percent, plain
 from leastloss.report.sign_off import sign_off
 from leastloss.report.text import evaluation as words
@@ -143,7 +144,7 @@ def environment() -> "Environment":
     )
     jinja.filters.update(counted=counted, number=number, percent=percent, plain=plain)
     jinja.globals.update(tr=_html_message, language=current_language)
-    jinja.globals.update(draw=charts, words=words, stakes=stakes)
+    jinja.globals.update(appendix=appendix, draw=charts, words=words, stakes=stakes)
     jinja.globals.update(rule_sentences=rule_sentences, requirement_sentences=requirement_sentences)
     jinja.globals.update(plan_sentences=plan_sentences, step_text=step_text, worst_case=worst_case_sentences)
     jinja.globals.update(SEARCH_FACTOR=SEARCH_FACTOR, MOST_STATES_VARIED=MOST_STATES_VARIED)
