@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from leastloss.cli import decide, demo, explain, fit, update
+from leastloss.cli import decide, demo, explain, filter, fit, update
 from leastloss.cli.console import BAD_INPUT, announcing_compilation, echo_err, progress_bars
 from leastloss.cli.options import with_reading_options
 from leastloss.cli.signals import stopping_cleanly
@@ -24,7 +24,7 @@ app = typer.Typer(
 )
 _MAIN_COMMANDS = (demo.demo, fit.init, fit.fit, decide.decide, fit.evaluate, explain.ask, explain.show, fit.compare)
 _UPDATE_COMMANDS = (update.revise, update.learn, update.forget, update.merge)
-for _command in (*_MAIN_COMMANDS, *_UPDATE_COMMANDS, decide.export):  # in the order of --help
+for _command in (*_MAIN_COMMANDS, *_UPDATE_COMMANDS, decide.export, filter.filter):  # in the order of --help
     app.command()(with_reading_options(_command))
 
 
