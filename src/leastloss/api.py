@@ -9,12 +9,15 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from os import PathLike
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from leastloss.batch import decisions
 from leastloss.batch.mismatch import check_stream
 from leastloss.batch.summary import BatchSummary
-from leastloss.evaluation.later_rows import evaluate
+from leastloss.evaluation.by_segment.sums import By
+from leastloss.evaluation.champion.comparable import Contender
+from leastloss.evaluation.later_rows import evaluate_data
 from leastloss.evaluation.summary import Evaluation
 from leastloss.explain.answer import Answer, ask
 from leastloss.explain.overview import Overview, show
@@ -137,7 +140,15 @@ class Problem(ProblemSpec):
         """
         return cls.from_keys(read_keys(os.fspath(path)), os.fspath(path))
 
-    def fit(self, data: object = None, *, reading: Reading | None = None, evaluate: bool = True) -> "Policy":
+    def fit(
+        self,
+        data: object = None,
+        *,
+        reading: Reading | None = None,
+        evaluate: bool = True,
+        by: str | None = None,
+        period: str | None = None,
+    ) -> "Policy":
         """Learn a policy from labelled rows, and measure its loss on held-out ones.
 
         Parameters
@@ -148,6 +159,8 @@ class Problem(ProblemSpec):
             How to read files that are ambiguous.
         evaluate : bool
             Whether to fill the policy's `evaluation`, which takes up to six more fits.
+        by, period
+            As for `Policy.evaluate`. They add `segments` to the evaluation, and change nothing that is saved.
 
         Examples
         --------
@@ -157,7 +170,7 @@ class Problem(ProblemSpec):
         """
         from leastloss.training.fit import fit
 
-        return _public(fit(self, *_rows(data, reading), evaluate))
+        return _public(fit(self, *_rows(data, reading), evaluate, By.of(by, period)))
 
     def compare(self, data: object, *, reading: Reading | None = None) -> "Comparison":
         """Return each model's held-out loss on the same rows, under this problem's losses.
@@ -378,7 +391,14 @@ class Policy(FittedPolicy):
         return replace(overview, version=self.version)
 
     def evaluate(
-        self, data: object, *, reading: Reading | None = None, accept_shift: Sequence[str] | str = ()
+        self,
+        data: object,
+        *,
+        reading: Reading | None = None,
+        accept_shift: Sequence[str] | str = (),
+        by: str | None = None,
+        period: str | None = None,
+        against: "Policy | AnyPath | None" = None,
     ) -> Evaluation:
         """Return the policy's loss, and its saving over simpler rules, on labelled rows given later.
 
@@ -390,6 +410,13 @@ class Policy(FittedPolicy):
             Labelled rows, as for `Problem.fit`.
         accept_shift
             As for `decide`.
+        by : str, optional
+            Any column, an ignored one too, for each of whose `segments` to give the figures. Numbers go by bands.
+        period : {"day", "week", "month", "quarter", "year"}, optional
+            How to part that column if it holds dates. By default, by month.
+        against : Policy or path, optional
+            The champion: a policy to compare with on the same rows, by this one's losses. Rows that it was fitted on
+            are left out too.
 
         Examples
         --------
@@ -398,9 +425,10 @@ class Policy(FittedPolicy):
         >>> policy.evaluate(loans[800:]).rows
         200.0
         """
-        stream = stream_rows(self, *_rows(data, reading))
-        check_stream(self, stream, entries.names(accept_shift, "accept_shift"))
-        return evaluate(self, stream, self.seen_rows)
+        old = Policy.load(against) if isinstance(against, str | PathLike) else _checked(against, "against", Policy)
+        ours, theirs = Contender(self, self.seen_rows), None if old is None else Contender(old, old.seen_rows)
+        accepted = entries.names(accept_shift, "accept_shift")
+        return evaluate_data(ours, *_rows(data, reading), accepted, By.of(by, period), theirs)
 
     def revise(
         self,

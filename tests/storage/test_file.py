@@ -95,7 +95,9 @@ def test_the_keys_of_format_1_have_not_changed():
 
 @pytest.mark.parametrize(("live", "record"), {b: a for a, b in LIVE_CLASSES.items()}.items(), ids=lambda c: c.__name__)
 def test_every_live_field_is_saved(live, record):
-    assert set(attributes(record).values()) == set(inspect.signature(live).parameters)
+    # A small segment would show a row, and only `evaluate` has a champion.
+    unsaved = {"by", "segments", "against"} if live is ll.Evaluation else set()
+    assert set(attributes(record).values()) == set(inspect.signature(live).parameters) - unsaved
 
 
 def test_a_newer_file_is_called_newer_whatever_it_holds(path):

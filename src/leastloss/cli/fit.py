@@ -16,6 +16,11 @@ from leastloss.tables import Reading
 from leastloss.utils import InputError
 
 Report = Annotated[str | None, Option(metavar="FILE.html", help="Also write the report as a web page.")]
+By = Annotated[str | None, Option(metavar="COLUMN", help="Also give the figures for each segment of this column.")]
+Period = Annotated[
+    str | None,
+    Option(metavar="day|week|month|quarter|year", help="How to part the dates of --by. By default, by month."),
+]
 
 
 def init(
@@ -42,6 +47,8 @@ def fit(
     reading: Reading,
     output: Annotated[str | None, output_option("POLICY", "Where to save the policy.")] = None,
     report: Report = None,
+    by: By = None,
+    period: Period = None,
     json: Json = False,
 ) -> None:
     """Learn a policy and report its held-out loss."""
@@ -49,11 +56,11 @@ def fit(
         check_output(output, [problem, *paths(data)])
     if report is not None:
         _check_report(report, [problem, *paths(data)], output)
-    policy = Problem.load(problem).fit(sources(data), reading=reading)
+    policy = Problem.load(problem).fit(sources(data), reading=reading, by=by, period=period)
     with ExitStack() as unfinished:
         # The report takes its place last, so that if either file cannot be written, neither is.
         if report is not None:
-            contents = page(policy)
+            contents = page(policy, data=paths(data))
             unfinished.enter_context(atomic_write(report)).write(contents)
         if output is not None:
             policy.save(output)
@@ -68,16 +75,23 @@ def evaluate(
     data: Data,
     reading: Reading,
     report: Report = None,
+    by: By = None,
+    period: Period = None,
+    against: Annotated[
+        str | None, Option(metavar="OLD.policy", help="Also compare with this policy, the champion, on the same rows.")
+    ] = None,
     accept_shift: AcceptShift = None,
     json: Json = False,
 ) -> None:
     """Report a policy's loss on new labelled rows."""
     if report is not None:
-        _check_report(report, [policy, *paths(data)])
+        _check_report(report, [policy, *filter(None, [against]), *paths(data)])
     loaded = Policy.load(policy)
-    summary = loaded.evaluate(sources(data), reading=reading, accept_shift=accept_shift or ())
+    summary = loaded.evaluate(
+        sources(data), reading=reading, accept_shift=accept_shift or (), by=by, period=period, against=against
+    )
     if report is not None:
-        write_report(loaded, report, summary)
+        write_report(loaded, report, summary, paths(data))
     print_summary(summary, json, evaluation_text)
     if summary.undecided:
         raise Exit(SOME_ROWS_UNDECIDED)

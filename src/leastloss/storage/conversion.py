@@ -13,6 +13,7 @@ import numpy as np
 from leastloss.datasets.seen_rows import RowKey, SeenRows
 from leastloss.evaluation.coverage import Coverage
 from leastloss.evaluation.curves import Charts, LossCurve, ReliabilityBin
+from leastloss.evaluation.measures.grades import Grade
 from leastloss.evaluation.sensitivity import BreakEven, Sensitivity
 from leastloss.evaluation.summary import ChoiceFigures, Evaluation
 from leastloss.evaluation.totals import Saving
@@ -133,6 +134,7 @@ LIVE_CLASSES: dict[type[format1.Record], type] = {
     format2.ScoreLimits: ScoreLimits,
     format2.Copula: Copula,
     format2.Coverage: Coverage,
+    format2.Grade: Grade,
     format2.ChoiceFigures: ChoiceFigures,
     format2.Review: Review,
     format2.RequirementFigures: RequirementFigures,

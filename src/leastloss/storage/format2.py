@@ -330,6 +330,21 @@ class ChoiceFigures(Record):
     q90: float
 
 
+class Grade(Record):
+    grade: int
+    low: float
+    high: float
+    rows: float
+    share: float
+    promised: float
+    observed: float
+    interval: tuple[float, float]
+    captured: float | None
+
+
+Measure = Literal["auc", "gini", "ks", "brier", "sensitivity", "specificity", "ppv", "npv", "net_benefit"]
+
+
 class Evaluation(format1.Evaluation):
     constant_action: str | float  # type: ignore[assignment]
     rule: Rule
@@ -349,6 +364,11 @@ class Evaluation(format1.Evaluation):
     rule_shares: dict[str, float]
     coverage: tuple[Coverage, ...]
     choice: ChoiceFigures | None
+    positive_state: str | None
+    positive_action: str | None
+    measures: dict[Measure, float | None]
+    measure_intervals: dict[Measure, tuple[float, float]]
+    grades: tuple[Grade, ...]
 
 
 class PlanNode(Record):

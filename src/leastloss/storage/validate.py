@@ -183,6 +183,9 @@ def _is_sound_evaluation(evaluation: Evaluation, policy: FittedPolicy) -> bool:
         and rule.state in (None, *states)
         and _are_within((end for span in rule.spans for end in (span.low, span.high)), 0, _ONE)
         and _are_sound_charts(evaluation.charts)
+        and evaluation.positive_state in (None, *states)
+        and len(evaluation.measures) == (9 if evaluation.positive_action else 4) * bool(evaluation.positive_state)
+        and (not evaluation.measures or {"auc", "gini", "ks", "brier"} <= evaluation.measures.keys())
     )
 
 
