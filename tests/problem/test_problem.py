@@ -101,4 +101,4 @@ def test_a_fault_in_a_likelihood_is_told_wholly_in_templates(entries, message):
     with pytest.raises(ll.InputError, match=message) as raised:
         ll.Problem(prior={"a": 0.5, "b": 0.25, "c": 0.25}, likelihood={"x": dict(zip("abc", entries, strict=True))})
     phrases = [value for name, value in raised.value.message.arguments.items() if name not in ("place", "value")]
-    assert phrases and not any(isinstance(value, str) for value in phrases)
+    assert phrases and not any(type(value) is str for value in phrases)
