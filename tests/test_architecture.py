@@ -15,7 +15,7 @@ ROOT = Path(leastloss.__file__).parent
 LAYERS = (
     *("utils", "jit", "theory", "tables", "io", "models", "formulas", "problem", "policy", "explain", "batch"),
     *("datasets", "evaluation", "monitoring", "training", "storage", "backends", "api", "report", "export"),
-    *("estimator", "server", "cli", "__main__"),
+    *("estimator", "server", "web", "cli", "__main__"),
 )
 PRINTING = ("leastloss.utils.summary", "leastloss.report.registry")
 """The one upward import: a summary loads its renderer when it is first printed, even one that was unpickled."""
