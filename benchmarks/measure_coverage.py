@@ -44,13 +44,19 @@ def draw(case, rng, count):
     weights = rng.lognormal(0, 0.7, count) if case.has_weights else np.ones(count)
     noise = (rng.normal(size=group[-1] + 1)[group] + rng.normal(size=count)) / np.sqrt(2)
     x = noise + is_bad * case.gap * np.where(weights > 1.5, 0.7, 1)
-    columns = {"x": x, "rough": x + rng.normal(size=count), "side": np.where(x + 2 * rng.normal(size=count) > 1, "a", "b")}
+    columns = {
+        "x": x,
+        "rough": x + rng.normal(size=count),
+        "side": np.where(x + 2 * rng.normal(size=count) > 1, "a", "b"),
+    }
     return pl.DataFrame(columns | {"group": group, "w": weights, "y": np.where(is_bad, "bad", "good")})
 
 
 def policy(case, column, spread):
     rate = case.prior or case.rate
-    likelihood = {state: {"family": "normal", "mean": mean, "sd": spread} for state, mean in (("bad", case.gap), ("good", 0))}
+    likelihood = {
+        state: {"family": "normal", "mean": mean, "sd": spread} for state, mean in (("bad", case.gap), ("good", 0))
+    }
     loss = {"approve": {"good": 0, "bad": 1 / rate}, "decline": {"good": 1, "bad": 0}}
     keys = {"group": "group"} if case.group_size > 1 else {"weight": "w"} if case.has_weights else {}
     prior = {"bad": rate, "good": 1 - rate}
@@ -62,7 +68,9 @@ def policy(case, column, spread):
 
 def estimates(evaluation):
     """Each figure with its interval, by name."""
-    found = {name: (evaluation.measures[name], ends) for name, ends in evaluation.measure_intervals.items() if name != "gini"}
+    found = {
+        name: (evaluation.measures[name], ends) for name, ends in evaluation.measure_intervals.items() if name != "gini"
+    }
     first, against = evaluation.segments["a"], evaluation.against
     found["segment loss"] = first.loss, first.interval
     if first.measures["auc"] is not None:
@@ -76,7 +84,9 @@ def coverages(case, trials):
     new, old, rng = policy(case, "x", 1), policy(case, "rough", np.sqrt(2)), np.random.default_rng(0)
     truth, held = estimates(new.evaluate(draw(case, rng, MANY_CASES), by="side", against=old)), defaultdict(list)
     for _ in range(trials):
-        for name, (_, (low, high)) in estimates(new.evaluate(draw(case, rng, case.rows), by="side", against=old)).items():
+        for name, (_, (low, high)) in estimates(
+            new.evaluate(draw(case, rng, case.rows), by="side", against=old)
+        ).items():
             held[name].append(low <= truth[name][0] <= high)
     return {name: np.mean(each) for name, each in held.items()}
 
@@ -85,4 +95,8 @@ if __name__ == "__main__":
     trials, part = int(sys.argv[1]) if sys.argv[1:] else 400, "".join(sys.argv[2:])
     for name, case in CASES.items():
         if part in name:
-            print(f"{name}:", ", ".join(f"{figure} {share:.1%}" for figure, share in coverages(case, trials).items()), flush=True)
+            print(
+                f"{name}:",
+                ", ".join(f"{figure} {share:.1%}" for figure, share in coverages(case, trials).items()),
+                flush=True,
+            )

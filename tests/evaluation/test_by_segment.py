@@ -23,15 +23,25 @@ def policy(lending):
     return lending.fit(in_regions(lending.rows(300)), False, model="naive", ignore=["region", "w"])
 
 
-@pytest.mark.parametrize("keys", [{"ignore": ["region", "w"]}, {"ignore": ["region"], "weight": "w", "prior": {"bad": 0.2, "good": 0.8}}])
+@pytest.mark.parametrize(
+    "keys", [{"ignore": ["region", "w"]}, {"ignore": ["region"], "weight": "w", "prior": {"bad": 0.2, "good": 0.8}}]
+)
 def test_each_segment_has_the_figures_of_its_own_rows(lending, keys):
-    policy, rows = lending.fit(in_regions(lending.rows(300)), False, model="naive", **keys), in_regions(lending.rows(700, 1))
+    policy, rows = (
+        lending.fit(in_regions(lending.rows(300)), False, model="naive", **keys),
+        in_regions(lending.rows(700, 1)),
+    )
     found, rows = policy.evaluate(rows, by="Region").segments, rows.join(policy.decide(rows)[["action", "p_bad"]])
     rows["w"] = rows.w * rows.y.map(keys["prior"]) / rows.groupby("y").w.transform("sum") if "prior" in keys else 1
     assert list(found) == ["<b>x</b>", "tiny", "서울", "(blank)"]
     for label, part in rows.fillna("(blank)").groupby("region"):
         each, bad, approved = found[label], part.y == "bad", part.action == "approve"
-        figures = [each.loss, each.action_shares["approve"], each.calibration["bad"].promised, each.calibration["bad"].observed]
+        figures = [
+            each.loss,
+            each.action_shares["approve"],
+            each.calibration["bad"].promised,
+            each.calibration["bad"].observed,
+        ]
         values = [np.where(approved, 5 * bad, ~bad), approved, part.p_bad, bad]
         assert figures == pytest.approx([np.average(column, weights=part.w) for column in values])
         assert each.interval[0] <= each.loss < each.interval[1]
@@ -40,8 +50,14 @@ def test_each_segment_has_the_figures_of_its_own_rows(lending, keys):
             assert each.measures["auc"] == pytest.approx(roc_auc_score(bad, part.p_bad, sample_weight=part.w))
     # The tiny segment is always approved, and yet is not the one that the others are held to.
     ratio = found["서울"].action_ratios["approve"]
-    assert (found["tiny"].action_shares["approve"], found["tiny"].measures["auc"], ratio.reference) == (1, None, "(blank)")
-    assert ratio.ratio == pytest.approx(found["서울"].action_shares["approve"] / found["(blank)"].action_shares["approve"])
+    assert (found["tiny"].action_shares["approve"], found["tiny"].measures["auc"], ratio.reference) == (
+        1,
+        None,
+        "(blank)",
+    )
+    assert ratio.ratio == pytest.approx(
+        found["서울"].action_shares["approve"] / found["(blank)"].action_shares["approve"]
+    )
 
 
 def test_the_intervals_are_the_textbook_ones(lending, policy):
@@ -70,14 +86,20 @@ def test_too_many_segments_are_refused_though_the_sample_missed_them(lending, po
 
 
 def test_fit_saves_the_same_policy_and_reports_the_segments(lending, run, tmp_path):
-    rows = lending.rows(200).assign(day=pd.date_range("2024-01-01", periods=200), fee=[f"{k % 40},5" for k in range(200)])
-    in_regions(rows).to_csv("rows.csv", index=False)
-    (tmp_path / "p.toml").write_text('state = "y"\nmodel = "naive"\nignore = ["day", "fee", "region"]')
+    rows = lending.rows(200).assign(
+        day=pd.date_range("2024-01-01", periods=200), fee=[f"{k % 40},5" for k in range(200)]
+    )
+    rows.assign(x0=(9 * rows.x0).astype(int))[["x0", "day", "fee", "y"]].to_csv("rows.csv", index=False, sep=";")
+    (tmp_path / "p.toml").write_text('state = "y"\nmodel = "naive"\nignore = ["day", "fee"]')
     fit = ("fit", "p.toml", "rows.csv")
-    run(*fit, "-o", "plain"), run(*fit, "-o", "parted", "--by", "fee")
+    assert run(*fit, "-o", "plain").err == run(*fit, "-o", "parted", "--by", "fee").err
     assert (tmp_path / "plain").read_bytes() == (tmp_path / "parted").read_bytes()
     found = json.loads(run(*fit, "--by", "day", "--period", "quarter", "--json").out)
-    assert {label: each["rows"] for label, each in found["segments"].items()} == {"2024-Q1": 91, "2024-Q2": 91, "2024-Q3": 18}
+    assert {label: each["rows"] for label, each in found["segments"].items()} == {
+        "2024-Q1": 91,
+        "2024-Q2": 91,
+        "2024-Q3": 18,
+    }
     assert sum(each["share"] * each["loss"] for each in found["segments"].values()) == pytest.approx(found["loss"])
     assert "2024-07 *" in run(*fit, "--by", "day").out
 
@@ -117,7 +139,11 @@ def test_with_three_states_an_error_is_another_states_action(lending):
 
 @pytest.mark.parametrize(
     ("options", "words"),
-    [({"by": "regoin"}, "Did you mean 'region'"), ({"period": "day"}, "Name one with by"), ({"by": ["a"]}, "one column")],
+    [
+        ({"by": "regoin"}, "Did you mean 'region'"),
+        ({"period": "day"}, "Name one with by"),
+        ({"by": ["a"]}, "one column"),
+    ],
 )
 def test_refusals(lending, policy, options, words):
     with pytest.raises(InputError, match=words):

@@ -120,8 +120,13 @@ def test_the_champion_loses_what_its_own_evaluation_says(lending, new, rows, key
 @pytest.mark.slow
 def test_numbers_are_swapped_up_or_down(rows):
     rows = rows.assign(y=50 + 5 * rows.x0 + 3 * rows.x1 + 2 * rows.x2).drop(columns="x2")
-    old = ll.Problem("y", choose={"n": {"too_low": 1, "too_high": 1}}).fit(rows[:300].drop(columns="x1"), evaluate=False)
-    new, later = ll.Problem("y", choose={"n": {"too_low": 3, "too_high": 1}}).fit(rows[:300], evaluate=False), rows[300:]
+    old = ll.Problem("y", choose={"n": {"too_low": 1, "too_high": 1}}).fit(
+        rows[:300].drop(columns="x1"), evaluate=False
+    )
+    new, later = (
+        ll.Problem("y", choose={"n": {"too_low": 3, "too_high": 1}}).fit(rows[:300], evaluate=False),
+        rows[300:],
+    )
     evaluation, was, now = new.evaluate(later, against=old), old.decide(later).action, new.decide(later).action
     raised = evaluation.against.swaps[0]
     assert evaluation.against.loss == pytest.approx(np.maximum(3 * (later.y - was), was - later.y).mean())
@@ -136,7 +141,9 @@ def test_what_cannot_be_compared_is_refused_by_name(lending, old, new, rows):
     with pytest.raises(InputError, match="may choose 'refer'"):
         new.evaluate(rows, against=lending.fit(rows[:99], False, model="naive", loss=OLD_LOSS | {"refer": 0.5}))
     with pytest.raises(InputError, match="has the states 'False', 'True'"):
-        new.evaluate(rows, against=ll.Problem("y", model="naive").fit(rows.assign(y=(rows.x0 > 0).astype(str)), evaluate=False))
+        new.evaluate(
+            rows, against=ll.Problem("y", model="naive").fit(rows.assign(y=(rows.x0 > 0).astype(str)), evaluate=False)
+        )
 
 
 def test_the_command(old, new, rows, run):

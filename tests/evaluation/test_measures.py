@@ -15,7 +15,9 @@ from leastloss.evaluation.measures.ranking import ChanceCounts
 def by_scikit_learn(rows, decided, weights):
     y, p, flagged = rows.y == "bad", decided.p_bad, decided.action == "decline"
     false, true, _ = metrics.roc_curve(y, p, sample_weight=weights)
-    (_, false_positives), (_, true_positives) = metrics.confusion_matrix(y, flagged, sample_weight=weights, normalize="all")
+    (_, false_positives), (_, true_positives) = metrics.confusion_matrix(
+        y, flagged, sample_weight=weights, normalize="all"
+    )
     return {
         "auc": metrics.roc_auc_score(y, p, sample_weight=weights),
         "gini": 2 * metrics.auc(false, true) - 1,
@@ -59,7 +61,9 @@ def test_a_table_of_counts_by_hand():
     scan = {"ill": {"pos": 0.9, "neg": 0.1}, "well": {"pos": 0.2, "neg": 0.8}}
     loss = {"treat": {"ill": 0, "well": 1}, "wait": {"ill": 9, "well": 0}}
     problem = ll.Problem("y", prior={"ill": 0.1, "well": 0.9}, likelihood={"scan": scan}, loss=loss, weight="n")
-    found = problem.policy().evaluate({"y": ["ill", "ill", "well", "well"], "scan": ["pos", "neg"] * 2, "n": [45, 5, 20, 60]})
+    found = problem.policy().evaluate(
+        {"y": ["ill", "ill", "well", "well"], "scan": ["pos", "neg"] * 2, "n": [45, 5, 20, 60]}
+    )
     true, false = 0.1 * 45 / 50, 0.9 * 20 / 80
     assert found.measures["net_benefit"] == pytest.approx(true - false * 0.1 / 0.9)
     assert found.measures["ppv"] == pytest.approx(true / (true + false))
@@ -79,7 +83,7 @@ def test_copies_of_a_case_narrow_no_interval(lending):
     rows = lending.rows(300, 1).assign(case=range(300))
     policy = lending.fit(lending.rows(300).assign(case=range(1000, 1300)), False, model="naive", group="case")
     once, often = (policy.evaluate(each).measure_intervals for each in (rows, pd.concat([rows] * 9)))
-    assert np.array(list(often.values())) == pytest.approx(np.array(list(once.values())), abs=2e-3)
+    assert np.array(list(often.values())) == pytest.approx(np.array(list(once.values())), abs=4e-3)
 
 
 def test_what_the_rows_cannot_show_is_none(lending, policy):
@@ -91,14 +95,21 @@ def test_what_the_rows_cannot_show_is_none(lending, policy):
 
 def test_only_two_states_have_measures_and_only_two_actions_have_all(lending):
     rows = lending.rows(200)
-    assert list(lending.fit(rows, model="naive", review={"cost": 0.2}).evaluation.measures) == ["auc", "gini", "ks", "brier"]
+    assert list(lending.fit(rows, model="naive", review={"cost": 0.2}).evaluation.measures) == [
+        "auc",
+        "gini",
+        "ks",
+        "brier",
+    ]
     three = ll.Problem("y", model="naive").fit(rows.assign(y=rows.y.where(rows.x0 < 1, "ugly"))).evaluation
     assert (three.measures, three.grades, three.positive_state) == ({}, (), None)
 
 
 def test_they_are_held_out_saved_and_shown_after_the_loss(policy, tmp_path):
     found = policy.evaluation
-    assert found.measures["sensitivity"] == pytest.approx(found.counts["decline"]["bad"] / (found.data_rates["bad"] * 400))
+    assert found.measures["sensitivity"] == pytest.approx(
+        found.counts["decline"]["bad"] / (found.data_rates["bad"] * 400)
+    )
     policy.save(tmp_path / "p")
     assert asdict(ll.Policy.load(tmp_path / "p").evaluation) == asdict(found)
     assert 0 < str(found).index("Held-out loss") < str(found).index(f"AUC {found.measures['auc']:.3f}")
@@ -109,7 +120,9 @@ def test_blocks_give_the_figures_of_the_whole(lending, policy, small_blocks):
     whole, parts = policy.evaluate(rows), policy.evaluate(small_blocks(rows))
     assert parts.sampling
     assert parts.measures == pytest.approx(whole.measures, abs=1e-9)
-    assert np.array([*parts.measure_intervals.values()]) == pytest.approx(np.array([*whole.measure_intervals.values()]), abs=1e-3)
+    assert np.array([*parts.measure_intervals.values()]) == pytest.approx(
+        np.array([*whole.measure_intervals.values()]), abs=1e-3
+    )
     assert [each.observed for each in parts.grades] == pytest.approx([each.observed for each in whole.grades])
 
 

@@ -81,7 +81,7 @@ class Segmenter:
             ).format(name=name)
         if kind == "date" or period is not None:
             found = cls(name, "date", period=next((each for each in PERIODS if each == period), "month"))
-        elif kind in ("number", "count"):
+        elif kind in ("number", "count") and not _are_labels(sample, name, few_values):
             found = cls(name, "number", _edges(cls(name, "number")._values(sample), weights, few_values))
         else:
             found = cls(name, "category")
@@ -134,6 +134,11 @@ class Segmenter:
         edges = list(map(_written, self.edges))
         inner = (f"{low} to < {high}" for low, high in pairwise(edges))
         return [f"< {edges[0]}", *inner, f">= {edges[-1]}"][int(position)]
+
+
+def _are_labels(table: Table, name: str, few_values: int) -> bool:
+    """Return whether a column has few values, of which not all are numbers, as 0, 1, 2 and "3 or more" are."""
+    return bool(len(table.numbers(name).unreadable)) and len(table.categories(name).labels) <= few_values
 
 
 def period_starts(days: Floats, period: Period) -> Floats:

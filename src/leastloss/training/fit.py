@@ -20,6 +20,7 @@ from leastloss.models.cross_validation import FOLDS
 from leastloss.models.quantity.model import QuantityModel
 from leastloss.models.registry import ModelSpec
 from leastloss.models.statistics.sufficient import Statistics
+from leastloss.monitoring.dependence import Dependence
 from leastloss.policy.reading import read_rows, stream_rows
 from leastloss.problem.spec import ProblemSpec
 from leastloss.tables import Kind, Notation, Reading
@@ -58,7 +59,8 @@ def fit(problem: ProblemSpec, data: object, reading: Reading, evaluates: bool, b
     # Held-out rows also set the prices.
     folds = first_folds(trainer, problem.roles) if evaluates or problem.has_prices else None
     (policy,) = (trainer.policy(each.fit()) for each in progress.steps("Fitting", [trainer]))
-    policy = replace(policy, seen_rows=trainer.seen_rows(given), bands=band_totals(policy, trainer.dataset))
+    bands, dependence = band_totals(policy, trainer.dataset), Dependence.of(policy, trainer.dataset)
+    policy = replace(policy, seen_rows=trainer.seen_rows(given), bands=bands, dependence=dependence)
     if folds is None:
         return policy
     holdout = holdout_of(trainer, policy)

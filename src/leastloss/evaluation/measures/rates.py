@@ -76,7 +76,7 @@ class CrossTable:
 
         `squares` is Σ weight × pull² of the lone rows and of the clustered ones, and `by_cluster` each cluster's pull.
         """
-        from scipy.special import ndtri, stdtrit
+        from scipy.special import stdtrit
 
         sizes, lone = self.sums.cluster_weights @ among.ravel(), self.sums.powers[0, 0] @ among.ravel()
         if not sizes.any():
@@ -84,8 +84,10 @@ class CrossTable:
         # Rows that all have one outcome cannot show how alike those of a case are, so they are taken to be copies.
         if not squares.sum() > 1e-12 / self.weights.sum() ** 2 or (cases := lone + np.count_nonzero(sizes)) < 2:
             return float(max(((sizes**2).sum() + lone) / (sizes.sum() + lone), 1))
-        effect = (squares[0] + (by_cluster**2).sum()) * cases / (cases - 1) / squares.sum()
-        return float(max(effect, 1) * (stdtrit(cases - 1, TAIL) / ndtri(TAIL)) ** 2)
+        # The interval allows for few rows already, so only the excess for few cases counts (Korn and Graubard).
+        counts = np.array([cases, max(cases, sizes.sum() + lone)])
+        for_cases, for_rows = stdtrit(counts - 1, TAIL) ** 2 * counts / (counts - 1)
+        return float(max((squares[0] + (by_cluster**2).sum()) / squares.sum(), 1) * for_cases / for_rows)
 
     def _upper(self, hits: Flags, among: Flags, design_effect: float) -> float:
         """Return the upper end of a rate's interval. The extra case is of the state whose rows stand for most."""

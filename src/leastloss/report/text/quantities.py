@@ -20,8 +20,8 @@ from leastloss.report.formatting import (
     sections,
     table,
 )
-from leastloss.report.text.answer import step_lines
-from leastloss.utils import as_text, counted, listed
+from leastloss.report.text.answer import cause_lines, step_lines
+from leastloss.utils import Message, as_text, counted, listed
 
 _MOST_STEPS_IN_FULL, _MOST_LINES = 6, 8
 _DIGITS, _LEARNED_DIGITS = 8, 4
@@ -43,6 +43,7 @@ def number_answer_text(answer: NumberAnswer) -> str:
         *working,
         _estimates(f"Belief about {answer.state}", answer.estimates, digits) or _classes("Belief", answer.posterior),
         _actions(answer),
+        cause_lines(answer.causes),
         _reasons(answer),
         paragraph(f"Unknown, and averaged over: {listed(answer.unknown)}.", "") if is_averaged else [],
     )
@@ -65,6 +66,7 @@ def number_overview_text(overview: NumberOverview) -> str:
         _estimates(f"{overview.state}, with nothing observed", overview.estimates) or _classes("Prior", overview.prior),
         paragraph(verdict, ""),
         _effects(overview),
+        [str(Message("Version {version}", version=overview.version))] if overview.version else [],
     )
 
 
@@ -171,9 +173,9 @@ def _actions(answer: NumberAnswer) -> list[str]:
 
 def _reasons(answer: NumberAnswer) -> list[str]:
     heading = ["What moves the belief", f"mean of {answer.state}" if answer.state else "log odds"]
-    return (
-        table([heading, *([each.text, each.signed] for each in answer.reasons[:_MOST_LINES])]) if answer.reasons else []
-    )
+    largest = sorted(answer.reasons, key=lambda each: -abs(each.effect))[:_MOST_LINES]
+    rows = [[each.text, each.signed] for each in answer.reasons if each in largest]
+    return table([heading, *rows]) if rows else []
 
 
 def _shown(value: float | str | None, spread: float = 0.0, digits: int = _DIGITS) -> str:
