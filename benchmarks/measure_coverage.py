@@ -77,7 +77,7 @@ def estimates(evaluation):
         found["segment auc"] = first.measures["auc"], first.measure_intervals["auc"]
     found["ratio"] = first.action_ratios["approve"].ratio, first.action_ratios["approve"].interval
     found["saving"] = against.saving.mean, against.saving.interval
-    return found | {"swap": (swap.saving, swap.interval) for swap in against.swaps if swap.challenger == "approve"}
+    return found | {f"swap to {swap.challenger}": (swap.saving, swap.interval) for swap in against.swaps}
 
 
 def coverages(case, trials):
