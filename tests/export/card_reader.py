@@ -125,7 +125,8 @@ class Card:
     def score(self, row):
         (places, known), (base,) = self.places(row), self.lines["base"]
         values = {name: mix((weight, numbers_of(line)) for weight, line in place) for name, place in places.items()}
-        if all(place[0][1]["kind"] == "unseen" and not values[name][0] for name, place in known.items()):
+        is_empty = self.lines["empty"] and all(self.cell(heading, row) is None for heading in self.lines["column"])
+        if is_empty or all(place[0][1]["kind"] == "unseen" and not values[name][0] for name, place in known.items()):
             points = 0
         elif len(known) == len(self.lines["column"]):
             points = sum(each[0] for each in values.values())

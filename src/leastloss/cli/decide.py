@@ -33,10 +33,15 @@ def decide(
     keep: Keep = None,
     reasons: Annotated[int, Option(metavar="N", help="Add each row's N strongest reasons.")] = 0,
     intervals: Annotated[bool, Option("--intervals", help="Add the 95% interval of each chance.")] = False,
+    score: Annotated[bool, Option("--score", help="Add the odds against the rarer state, as points.")] = False,
+    points: Points = None,
+    odds: Odds = None,
+    pdo: Pdo = None,
     accept_shift: AcceptShift = None,
     json: Json = False,
 ) -> None:
     """Write a decision for each row of a table."""
+    scale = _scale(score, "--score", points=points, odds=odds, pdo=pdo)
     if output is not None:
         check_output(output, [policy])
     loaded = Policy.load(policy)
@@ -46,6 +51,7 @@ def decide(
         keep=keep or (),
         reasons=reasons,
         intervals=intervals,
+        score=scale or False,
         reading=reading,
         accept_shift=accept_shift or (),
     )
@@ -55,7 +61,7 @@ def decide(
             echo_err(line)
     else:
         echo(text)
-    echo_notes(summary.notes)
+    echo_notes([*summary.notes, *([str(scale_in_words(loaded, scale))] if scale else [])])
     if summary.undecided:
         raise Exit(SOME_ROWS_UNDECIDED)
 

@@ -17,6 +17,7 @@ from leastloss.utils import Message
 
 MOST_CELLS, MOST_JSON = 20_000, 2_000_000
 """The most cells in the tables of one page, and the most bytes of JSON in it."""
+_MOST_ACROSS = 8
 
 _LEADS = {
     "column": (
@@ -29,7 +30,7 @@ _LEADS = {
     "pair": (
         Message("Pairs"),
         Message(
-            "Each side is marked with its positions, and with what lies there. Between them the log odds are bilinear."
+            "A row reads each table at its two columns' positions. Between whole positions, the log odds are bilinear."
         ),
     ),
     "conjunction": (
@@ -52,6 +53,11 @@ class Sheet(NamedTuple):
     title: str
     rows: Sequence[Sequence[object]]
     remarks: Sequence[str] = ()
+
+    def pieces(self) -> Iterator["Sheet"]:
+        """Yield the table in pieces that are narrow enough for a page. Each starts with the first column."""
+        for start in range(1, len(self.rows[0]), _MOST_ACROSS):
+            yield self._replace(rows=[[row[0], *row[start : start + _MOST_ACROSS]] for row in self.rows])
 
 
 class Chapter(NamedTuple):
@@ -95,12 +101,12 @@ def appendix(policy: PolicyBase, sought: str | None) -> Appendix | None:
     compared = _Compared(whole.states, list(map(whole.states.index, shown)), whole.states.index(base))
     chapters, room, omitted = [], MOST_CELLS, 0
     for chapter in (_constants(whole, compared), *(c for part in whole.parts for c in _chapters(part, compared))):
-        fitting = []
-        for sheet in chapter.sheets:
+        fitting, sheets = [], [piece for sheet in chapter.sheets for piece in sheet.pieces()]
+        for sheet in sheets:
             if (size := sum(map(len, sheet.rows))) <= room:
                 room -= size
                 fitting.append(sheet)
-        omitted += len(chapter.sheets) - len(fitting)
+        omitted += len(sheets) - len(fitting)
         chapters += [chapter._replace(sheets=fitting)] * bool(fitting)
     sentences: list[Message | str] = [*model_sentences(whole), *whole.not_listed]
     sentences += [_AVERAGING] * any(part.averaging for part in whole.parts)
@@ -126,9 +132,7 @@ def _constants(whole: WholeModel, compared: _Compared) -> Chapter:
             remarks = [Message("Shifts: {shifts}.", shifts=shifts)]
             remarks += [Message("For rows that have: {needs}.", needs=", ".join(stage.needs))] * bool(stage.needs)
             sheets.append(Sheet(str(Message("Calibration {index}", index=index)), lines, list(map(str, remarks))))
-    return Chapter(
-        Message("Prior and calibration"), Message("The prior's log odds are the model's only constant."), sheets
-    )
+    return Chapter(Message("Prior and calibration"), Message("Every row starts from the prior's log odds."), sheets)
 
 
 def _chapters(part: ModelPart, compared: _Compared) -> Iterator[Chapter]:
@@ -159,14 +163,15 @@ def _listed(table: ScoreTable, compared: _Compared) -> Iterator[Sheet]:
 
 
 def _pair(table: ScoreTable, compared: _Compared) -> Iterator[Sheet]:
-    down, across = table.columns
-    remark = Message("{down} runs down, and {across} across.", down=down, across=across)
-    return _grids(
-        table,
-        compared,
-        lambda entry: [f"{at}: {label}" for at, label in zip(entry.at, entry.labels, strict=True)],
-        [str(remark)],
+    down, across = (
+        "; ".join(dict.fromkeys(f"{entry.at[side]} = {entry.labels[side]}" for entry in table.entries))
+        for side in (0, 1)
     )
+    remarks = (
+        Message("Down, {column}: {positions}", column=table.columns[0], positions=down),
+        Message("Across, {column}: {positions}", column=table.columns[1], positions=across),
+    )
+    return _grids(table, compared, lambda entry: list(map(str, entry.at)), list(map(str, remarks)))
 
 
 def _conjunction(table: ScoreTable, compared: _Compared) -> Iterator[Sheet]:
@@ -198,6 +203,7 @@ def _distributions(part: ModelPart) -> Iterator[Sheet]:
     for levels in part.levels:
         pairs = [
             *zip(levels.labels, levels.log_chances, strict=True),
+            *((f"({number(code)})", logs) for code, logs in levels.codes),
             ("(blank)", levels.blank),
             ("(unseen)", levels.unseen),
         ]

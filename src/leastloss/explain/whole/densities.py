@@ -27,6 +27,8 @@ class ColumnLevels:
     """By level, and then by density."""
     blank: list[float] | None
     unseen: list[float] | None
+    codes: list[tuple[float, list[float]]]
+    """Each number that is a level of its own, with its log chances."""
 
 
 @dataclass(frozen=True)
@@ -85,10 +87,11 @@ def _levels(coder: CategoryCoder, columns: Sequence[Column], logs: Floats) -> tu
         column, own = columns[j], logs.T[coder.starts[j] : coder.starts[j + 1]].tolist()
         blank = own.pop() if coder.blank_is_evidence[j] else None
         unseen = own.pop() if j in coder.open_columns else None
-        levels = ColumnLevels(column.name, column.categories, None, None, own, blank, unseen)
+        codes = [(code, own.pop()) for code in reversed(column.codes)][::-1]
+        levels = ColumnLevels(column.name, column.categories, None, None, own, blank, unseen, codes)
         if bins := coder.bins.get(j):
             levels = replace(levels, labels=bins.labels(column), cuts=bins.cuts.tolist(), main=bins.main)
         elif not column.categories:
-            levels = replace(levels, labels=("(not blank)",), cuts=[], main=0)
+            levels = replace(levels, labels=("(any number)",), cuts=[], main=0)
         found.append(levels)
     return tuple(found)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from leastloss.explain.whole.densities import ColumnLevels, Density, naive_densities, normal_densities
-from leastloss.explain.whole.tables import Averaging, ScoreTable, averaging, score_tables
+from leastloss.explain.whole.tables import Averaging, ScoreTable, averaging, empty_gives_prior, score_tables
 from leastloss.models.base import Part
 from leastloss.models.boosting import Trees
 from leastloss.models.ensemble import CalibratedEnsemble, Need
@@ -48,6 +48,7 @@ class ModelPart:
     """It is "tables", "densities" or "given scores"; or, unlisted, "trees", "networks", "text" or "classifier"."""
     tables: tuple[ScoreTable, ...] = ()
     averaging: Averaging | None = None
+    empty_gives_prior: bool = False
     densities: tuple[Density, ...] = ()
     levels: tuple[ColumnLevels, ...] = ()
     given_scores: GivenScores | None = None
@@ -113,11 +114,15 @@ def _part(policy: PolicyCore, part: Part) -> ModelPart:
     columns, states = policy.columns, policy.states
     match part:
         case Scorecard():
-            return ModelPart("tables", score_tables(part, columns), averaging(part.marginaliser))
+            return ModelPart(
+                "tables", score_tables(part, columns), averaging(part.marginaliser), empty_gives_prior(part)
+            )
         case NaiveBayes():
-            return ModelPart("densities", (), None, *naive_densities(part, columns, states))
+            densities, levels = naive_densities(part, columns, states)
+            return ModelPart("densities", densities=densities, levels=levels)
         case Mixture():
-            return ModelPart("densities", (), None, *normal_densities(part, columns, states))
+            densities, levels = normal_densities(part, columns, states)
+            return ModelPart("densities", densities=densities, levels=levels)
         case Scores():
             return ModelPart("given scores", given_scores=_given_scores(policy, part))
         case Trees():

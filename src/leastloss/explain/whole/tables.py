@@ -117,6 +117,11 @@ def score_tables(card: Scorecard, columns: Sequence[Column]) -> tuple[ScoreTable
     )
 
 
+def empty_gives_prior(card: Scorecard) -> bool:
+    """Return whether a row of nothing but blanks gives no evidence, though stand-ins would otherwise fill some."""
+    return bool(card.stand_ins and card.nothing_gives_prior and card.blank_is_unknown.all())
+
+
 def averaging(marginaliser: Marginaliser) -> Averaging:
     """Return the marginaliser's moments, with the evidence as log odds against the first state."""
     states, covariance = len(marginaliser.log_shares), marginaliser.covariance.copy()

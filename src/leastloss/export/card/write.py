@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from leastloss.api import Policy
-from leastloss.explain.whole.tables import averaging, score_tables
+from leastloss.explain.whole.tables import averaging, empty_gives_prior, score_tables
 from leastloss.export.card.actions import action_lines, batch_notes
 from leastloss.export.card.bands import BandFigures
 from leastloss.export.card.lines import CardLine, csv_bytes
@@ -91,7 +91,8 @@ def _about(policy: Policy, scale: ScoreScale, notes: list[Message]) -> Iterator[
     """Yield the lines that say what the card is of, and the points that every row starts with."""
     rare, prior, counts = policy.rare_state, policy.prior.probabilities, policy.counts
     yield CardLine("about", "format", value=FORMAT)
-    yield CardLine("about", "version", value=f"v{policy.version}")  # a spreadsheet would take 12e3 for a number
+    # A spreadsheet would show a version such as 12e3 as a number, but not its label.
+    yield CardLine("about", "version", f"version {policy.version}", policy.version)
     yield CardLine("about", "state", value=policy.problem.state)
     for name, s in (("rarer state", rare), ("safer state", 1 - rare)):
         yield CardLine("about", name, value=policy.states[s], rows=counts[s], share=counts[s] / counts.sum())
@@ -123,6 +124,8 @@ def _body(policy: Policy, card: Scorecard, scale: ScoreScale) -> Iterator[CardLi
         yield from writer.column(tables[j], column, gaps.get(column.name), figures)
     for table, name in list(zip(tables, names, strict=True))[len(card.columns) :]:
         yield from writer.interaction(table, name)
+    if empty_gives_prior(card):
+        yield CardLine("empty", note=Message("A row in which every column is blank gets just the base points."))
     yield from action_lines(policy, scale)
     if any(entry.evidence is None for table in tables for entry in table.entries):
         yield from writer.averaging(averaging(card.marginaliser), tables, names)

@@ -1,5 +1,6 @@
 """A learned model as text: a summary that can be read in a terminal, and what that leaves out."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -87,26 +88,30 @@ def _components(overview: Overview, whole: WholeModel) -> list[list[str]]:
     """Return tables of a mixture's components, a few to a table. Each is a column, and each column has one line."""
     if not overview.components:
         return []
-    mains = {each.column: each.labels[each.main] for each in whole.parts[0].levels if each.main is not None}
-    tables = []
-    for first in range(0, len(overview.components), _COMPONENTS_ACROSS):
-        group = overview.components[first : first + _COMPONENTS_ACROSS]
-        rows = [["Components", *(f"{each.state}, {percent(each.share)}" for each in group)]]
-        for name in group[0].means | group[0].chances:
-            rows.append([name, *(_spread(each, name, overview.columns[name], mains.get(name)) for each in group)])
-        tables.append(table(rows))
-    return tables
+    mains = {each.column: each.log_chances[each.main] for each in whole.parts[0].levels if each.main is not None}
+    names = list(overview.components[0].means | overview.components[0].chances)
+    printed = [
+        [
+            f"{each.state}, {percent(each.share)}",
+            *(_spread(each, name, overview.columns[name], mains[name][k] if name in mains else 0.0) for name in names),
+        ]
+        for k, each in enumerate(overview.components)
+    ]
+    return [
+        table(list(zip(["Components", *names], *printed[first : first + _COMPONENTS_ACROSS], strict=True)))
+        for first in range(0, len(printed), _COMPONENTS_ACROSS)
+    ]
 
 
-def _spread(component: Component, name: str, kind: str, main: str | None) -> str:
-    """Return a column's mean ± sd, or its commonest category. If some values are binned, the mean is of the `main`."""
+def _spread(component: Component, name: str, kind: str, log_share: float) -> str:
+    """Return a column's mean ± sd, or its commonest category. Where some values are binned, it is of the others."""
     if name not in component.means:
         return "{} {:.0%}".format(*max(component.chances[name].items(), key=lambda item: item[1]))
     shown = day if kind == "date" else partial(number, digits=4)
     text = f"{shown(component.means[name])} ± {number(component.sds[name], 3)}"
-    if name not in component.chances or main is None:
+    if name not in component.chances:
         return text
-    return str(Message("{spread} in {share:.0%}", spread=text, share=component.chances[name][main]))
+    return str(Message("{spread} in {share:.0%}", spread=text, share=math.exp(log_share)))
 
 
 def _evidence(overview: Overview) -> list[str]:
