@@ -1,6 +1,7 @@
 """The exported SQL is run in real engines, and must decide as `decide` does."""
 
 import math
+import re
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
@@ -108,13 +109,13 @@ class Engine:
         actual, names = run(self._request, rows, query, table)
         return pl.DataFrame(actual, names, orient="row", infer_schema_length=None)
 
-    def decide(self, policy, rows, keep=(), table="cases"):
-        query = ll.to_sql(policy, self.name, in_quotes(table), ["n", *keep])
+    def decide(self, policy, rows, keep=(), table="cases", reasons=0):
+        query = ll.to_sql(policy, self.name, in_quotes(table), ["n", *keep], reasons)
         return self.run(query, rows.with_columns(n=pl.int_range(pl.len())), table).sort("n").drop("n")
 
-    def agrees(self, policy, rows, keep=(), table="cases"):
-        actual = self.decide(policy, rows, keep, table)
-        expected = policy.decide(rows, keep=keep).drop("row", "note", strict=False)
+    def agrees(self, policy, rows, keep=(), table="cases", reasons=0):
+        actual = self.decide(policy, rows, keep, table, reasons)
+        expected = policy.decide(rows, keep=keep, reasons=reasons).drop("row", "note", strict=False)
         assert actual.columns == expected.columns
         for name in expected.columns:
             in_sql, in_python = actual[name], expected[name]
@@ -239,6 +240,30 @@ def naive(loans):
 
 def test_scorecard(any_engine, scorecard, cases):
     assert set(any_engine.agrees(scorecard, cases)["action"]) == {*scorecard.actions, None}
+
+
+@pytest.mark.slow
+def test_the_reasons_of_a_scorecard(any_engine, scorecard, loans, cases):
+    (card,), features = scorecard.model.parts, Features.read(read_table(loans), scorecard.columns)
+    shares = card.layout.scatter(card.layout.locate(features.cells), np.full((len(loans), 1), 1 / len(loans)))
+    model = replace(scorecard.model, parts=(replace(card, shares=shares[: card.layout.starts[-1], 0].copy()),))
+    any_engine.agrees(replace(scorecard, model=model), cases, reasons=3)
+
+
+@pytest.mark.slow
+def test_reasons_under_labels_and_where_the_loss_decides(engine, loans, cases):
+    gain = {"lend": {"good": "0.2 * amount - 150", "bad": "-amount", "fraud": "-amount"}, "wait": 0}
+    labels = {"debt": "R01 It's 빚", "echo": "R01 It's 빚"}
+    decided = engine.agrees(fit(loans, model="naive", gain=gain, columns=KINDS, reasons=labels), cases, reasons=12)
+    assert {"R01 It's 빚", "unprofitable at any risk"} <= {re.split(r":| \(", x or "")[0] for x in decided["reason_1"]}
+
+
+@pytest.mark.parametrize("columns", [["a"], ["a", "b"]])
+def test_the_reasons_of_scores_and_their_numbers(engine, columns):
+    values = [0.0, -1e-9, 1.5e-12, 0.001, -0.99999999, 12.34565, 999.999, -1234567.891, 1e13 - 1e-3, 1e13, -2.5e17]
+    rows = pl.DataFrame({"a": values, "b": values[::-1], "state": ["x", "y"] * 5 + ["x"]}).select(*columns, "state")
+    policy = fit(rows, model="scores", scores=dict(zip("xy", columns, strict=False)), calibrate=False)
+    assert engine.agrees(policy, rows.drop("state"), reasons=2)["reason_1"].null_count() == 0
 
 
 def test_naive(any_engine, naive, cases):
@@ -540,13 +565,14 @@ SHARES = {
     ],
     ids=lambda keys: " ".join(keys),
 )
-def test_rules_required_shares_and_a_risk_tolerance(any_engine, loans, keys):
+@pytest.mark.parametrize("reasons", [0, pytest.param(3, marks=pytest.mark.slow)])
+def test_rules_required_shares_and_a_risk_tolerance(any_engine, loans, keys, reasons):
     loss = {"approve": {"good": 0, "bad": 3, "fraud": "4 + ABS(echo)"}, "limit": {"good": 0.3, "bad": 1, "fraud": 2}}
     loss["decline"] = {"good": 1, "bad": 0, "fraud": 0}
     rows = loans.select("state", "calls", "debt", "echo", "region")
     policy = fit(rows, model="naive", loss=loss, **keys)
     blanks = varied(rows, calls=[None], debt=[None])
-    decided = any_engine.agrees(policy, pl.concat([rows, blanks]).drop("state"))
+    decided = any_engine.agrees(policy, pl.concat([rows, blanks]).drop("state"), reasons=reasons)
     assert decided["action"].n_unique() >= 4
     assert not policy.requirements or any(each.price > 0 for each in policy.requirements.values())
 

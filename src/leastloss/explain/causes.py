@@ -16,7 +16,8 @@ from leastloss.utils import Flags, Floats, Ints, Message, find, key
 
 ROUNDING = 1e-9
 """The share of their size within which two amounts count as the same."""
-_CLOSE = 1e-13  # the same for the expected losses of two runners-up, which differ little where a belief is very sure
+CLOSE = 1e-13
+"""The same for the expected losses of two runners-up, which differ little where a belief is very sure."""
 
 
 class Cause(NamedTuple):
@@ -96,7 +97,7 @@ def runners_up(losses: LossTable, gaps: Floats, excess: Floats) -> Ints:
     `gaps` are the `advantages`, and `excess` their means. It is never review, which is only a delay.
     """
     acting = slice(losses.review_action)
-    is_rival = (gaps[acting] > 0).any(axis=1) & (gaps[acting] < 0).any(axis=1)
+    is_rival = np.asarray((gaps[acting] > 0).any(axis=1) & (gaps[acting] < 0).any(axis=1))
     is_rival &= losses.permissions.actions[acting] if losses.permissions else True
     return _first_least(excess[acting], is_rival)
 
@@ -105,7 +106,7 @@ def _first_least(amounts: Floats, among: Flags) -> Ints:
     """Return the first index in each row that is `among` those marked and has their least amount, or -1 for none."""
     least = amounts.min(axis=0, where=among, initial=np.inf)
     least = np.where(np.isfinite(least), least, 0)
-    return np.where(among.any(axis=0), (among & (amounts <= least + _CLOSE * np.abs(least))).argmax(axis=0), -1)
+    return np.where(among.any(axis=0), (among & (amounts <= least + CLOSE * np.abs(least))).argmax(axis=0), -1)
 
 
 def find_causes(

@@ -18,10 +18,12 @@ from leastloss.utils import Ints, Message, key
 
 LONGEST_VALUE = 40  # characters
 PADDING = " \t\r\n\xa0\u3000"
-DECIMALS = ((100.0, 2), (1.0, 4), (1e-3, 7), (0.0, 12))
+DECIMALS = ((100.0, 2), (1.0, 4), (1e-3, 7), (0.0, 13))
 """The most decimals of a number that is at least so large."""
 SMALLEST, LARGEST = 1e-9, 1e13
-"""Other than 0, a number beyond these sizes is given as it was written."""
+"""A number beyond these sizes is given with an exponent."""
+ZERO, NUDGE = 1e-300, 1e-9
+"""The size below which a number is 0, and what is added to a logarithm lest it fall just short of a whole number."""
 _PLAIN_NUMBER = re.compile(r"[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]{1,3})?")
 
 
@@ -39,7 +41,8 @@ class Heading(NamedTuple):
 
 def headings(policy: PolicyBase, names: Iterable[str]) -> list[Heading]:
     """Return the distinct headings of some columns, in order of first use."""
-    labels, found = {key(name): label for name, label in policy.problem.reasons.items()}, {}
+    labels = {key(name): label for name, label in policy.problem.reasons.items()}
+    found: dict[tuple[bool, str], Heading] = {}
     for name in names:
         new = Heading(labels.get(key(name)), (name,))
         old = found.setdefault(new.key, new)
@@ -65,7 +68,13 @@ def has_units(policy: PolicyBase, column: Column) -> bool:
     return bool(notation.unit or notation.is_scaled)
 
 
+def category_text(category: str) -> str:
+    """Return a category as a reason gives it. PostgreSQL cannot hold the character 0."""
+    return category[:LONGEST_VALUE].replace("\0", "\ufffd")
+
+
 def blank_text(name: str) -> str:
+    """Return the reason that a column is blank."""
     return str(Message("{name} is blank", name=name))
 
 
@@ -110,7 +119,7 @@ def _from_values(column: Column, cells: Sequence[float], grouped: bool) -> list[
     texts: dict[float, str | None] = {}
     for cell in {cell for cell in cells if not math.isnan(cell)}:
         if column.kind == "category":
-            texts[cell] = column.categories[int(cell)][:LONGEST_VALUE] if cell >= 0 else None
+            texts[cell] = category_text(column.categories[int(cell)]) if cell >= 0 else None
         elif column.kind == "date":
             day = np.floor(cell) + EPOCH
             texts[cell] = date.fromordinal(int(day)).isoformat() if 1 <= day <= date.max.toordinal() else None
@@ -119,10 +128,13 @@ def _from_values(column: Column, cells: Sequence[float], grouped: bool) -> list[
     return [texts.get(cell, "") for cell in cells]
 
 
-def _number_text(number: float, grouped: bool) -> str | None:
-    """Return a number rounded half away from 0, in the steps that SQL can take too; or None if it is out of range."""
-    if (size := abs(number)) >= LARGEST or 0 < size < SMALLEST:
-        return None
+def _number_text(number: float, grouped: bool) -> str:
+    """Return a number rounded half away from 0, by steps that SQL can take too."""
+    if not ZERO <= (size := abs(number)) < math.inf:
+        return "0" if size < ZERO else str(number)
+    if not SMALLEST <= size < LARGEST:
+        exponent = math.floor(math.log(size) / math.log(10) + NUDGE)
+        return f"{_number_text(number / 10.0**exponent, grouped)}e{exponent}"
     decimals = next(count for least, count in DECIMALS if size >= least)
     whole, part = divmod(math.floor(size * 10**decimals + 0.5), 10**decimals)
     fraction = f".{part:0{decimals}}".rstrip("0") if part else ""

@@ -17,6 +17,8 @@ from leastloss.utils import Flags, Floats, InputError, Ints, Message, key, logsu
 MOST_REASONS = 100
 MOST_HUNDREDTHS = 99_999
 """The greatest log odds that a reason shows, in hundredths. Evidence that rules a state out shows this."""
+NO_WEIGHT = -1e9
+"""The log that stands for a weight of 0."""
 _FARTHEST = 1e6  # stands for the infinite log odds of such evidence
 
 
@@ -182,7 +184,7 @@ def _pushes(terms: Floats, weights: Floats) -> Floats:
         return np.asarray((terms[:, 0] - terms[:, 1]) * np.sign(weights[0] - weights[1]))
 
     def fall(side: Floats) -> Floats:
-        logs = np.log(side, out=np.full(side.shape, -1e3 * _FARTHEST), where=side > 0)
+        logs = np.log(side, out=np.full(side.shape, NO_WEIGHT), where=side > 0)
         return logsumexp(logs) - logsumexp(logs[:, None] - terms.swapaxes(0, 1))
 
     return fall(weights) - fall(-weights)

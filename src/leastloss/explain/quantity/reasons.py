@@ -9,7 +9,6 @@ from leastloss.explain import causes
 from leastloss.explain.cell_texts import CellTexts
 from leastloss.explain.reasons import MOST_HUNDREDTHS, WeighedEvidence, by_heading, hundredths, strongest
 from leastloss.formulas.formula import Formula
-from leastloss.models.quantity.model import QuantityModel
 from leastloss.policy.core import NumberCore, PolicyBase, PolicyCore
 from leastloss.policy.quantity.decide import beliefs_of, choose_number
 from leastloss.policy.quantity.losses import NumberLosses, loss_functions
@@ -123,7 +122,7 @@ def _of_numbers(policy: PolicyBase, rows: DecidedNumbers, losses: NumberLosses) 
 
     A bound is a cause if it is the row's own, or if a row of which nothing is known would be held at it too.
     """
-    problem, choice, is_free = policy.problem, policy.problem.choice, ~losses.rules.any(axis=0)
+    problem, choice, is_free = policy.problem, policy.problem.choice, ~np.asarray(losses.rules.any(axis=0))
     assert choice is not None
     found = [(causes.of_rule(policy, name), flags) for name, flags in zip(problem.rules, losses.rules, strict=True)]
     if rows.held_by is not None:
@@ -197,7 +196,7 @@ class _Influences:
         """Return a heading's text in some rows. A date names its day, if the model reads that."""
         heading, policy = self.headings[index], self._policy
         texts, j = self._cells.under(heading, rows), [each.name for each in policy.columns].index(heading.columns[0])
-        is_weekly = heading.label is None and isinstance(policy.model, QuantityModel) and policy.model.reads_weekday(j)
+        is_weekly = heading.label is None and isinstance(policy, NumberCore) and policy.model.reads_weekday(j)
         return _with_weekdays(texts, self._features.cells[j, rows]) if is_weekly else texts
 
 

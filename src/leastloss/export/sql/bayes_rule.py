@@ -52,26 +52,26 @@ class SqlBayesRule:
         Losses are subtracted before they are summed, so a large one that two actions share hides nothing.
         """
         query, leader = self._query, self._leader()
-        terms = {a: self._terms({s: minus(x, leader[s]) for s, x in line.items()}) for a, line in self._losses.items()}
+        terms = {a: self.terms({s: minus(x, leader[s]) for s, x in line.items()}) for a, line in self._losses.items()}
         excess = query.let_each("excesses", "excess", {action: total(each) for action, each in terms.items()})
-        sizes = query.let_each("excesses", "size", {action: _size(each) for action, each in terms.items()})
+        sizes = query.let_each("excesses", "size", {action: size_of(each) for action, each in terms.items()})
         slack = {action: self._weighted(TIE, size) for action, size in sizes.items()}
         upper_bounds = (total([excess[action], slack[action]]) for action in excess)
         least = query.let("smallest", "least excess", variadic(exp.Least, upper_bounds))
         ties = (sql("x <= least", x=minus(excess[action], slack[action]), least=least) for action in excess)
         best = query.let("best", "best action", case((tie, index) for index, tie in enumerate(ties, 1)))
         others = (case([(index, 4 * LARGEST_LOSS)], x, of=best) for index, x in enumerate(excess.values(), 1))
-        margin = sql("GREATEST(a - b, 0.0)", a=variadic(exp.Least, others), b=_value_of(best, excess.values()))
+        margin = sql("GREATEST(a - b, 0.0)", a=variadic(exp.Least, others), b=value_of(best, excess.values()))
         expected = query.let("choice", "least loss", self.expected_loss_of(best))
         return Choice(best, expected, query.let("choice", "own margin", margin))
 
     def expected_loss_of(self, action: Sql) -> Sql:
         """Return the expected loss of an action, which is given by its index from 1."""
-        return _value_of(action, self._expected.values())
+        return value_of(action, self._expected.values())
 
     def mean(self, amounts: ByState) -> Value:
         """Return the mean of some amounts over the posterior."""
-        return total(self._terms(amounts))
+        return total(self.terms(amounts))
 
     def with_review(self, at_once: Choice, review: Review, terms: ReviewTerms, order: Sql | None) -> Choice:
         """Return the choice with review as the last action, which is chosen where it gains more than its price.
@@ -79,12 +79,12 @@ class SqlBayesRule:
         Rows that tie for the last places get their share in turn, by `order` if there is one.
         """
         query, cost = self._query, float(review.cost)
-        after: ByState = {verdict: self._loss_after(verdict, review.accuracy) for verdict in self._posterior}
+        after: ByState = {v: variadic(exp.Least, self._options(v, review.accuracy).values()) for v in self._posterior}
         after = query.let_each("verdicts", "loss after", after)
         reviewing = total([cost, *after.values()])
         gain = query.let("review", "raw gain", minus(terms.rival, total([reviewing, terms.charge])))
-        loss_size = _value_of(at_once.action, (_size(self._terms(line)) for line in self._losses.values()))
-        size = query.let("review", "gain size", total([loss_size, _size([cost, *after.values()])]))
+        loss_size = value_of(at_once.action, (size_of(self.terms(line)) for line in self._losses.values()))
+        size = query.let("review", "gain size", total([loss_size, size_of([cost, *after.values()])]))
         gain = sql("CASE WHEN ABS(gain) > tie THEN gain ELSE 0.0 END", gain=gain, tie=self._weighted(TIE, size))
         gain = query.let("gains", "review gain", gain)
         reviewed = sql("gain > price", gain=gain, price=float(review.price))
@@ -111,18 +111,33 @@ class SqlBayesRule:
             margin,
         )
 
-    def _loss_after(self, verdict: str, accuracy: float) -> Sql:
-        """Return a verdict's chance times the loss of the best action after it.
+    def review_line(self, review: Review) -> ByState:
+        """Return review's cost with the loss that follows it in each state, as `LossTable.review_line` does."""
+        query, states, following = self._query, list(self._posterior), []
+        for verdict in states:
+            options = query.let_each("options", f"after {verdict}", self._options(verdict, review.accuracy))
+            best = case(((x, i) for i, x in enumerate(options.values(), 1)), of=variadic(exp.Least, options.values()))
+            following.append(query.let("following", f"action after {verdict}", best))
+        line = {
+            state: total(
+                self._weighted(parameter(chance), value_of(action, (each[state] for each in self._losses.values())))
+                for chance, action in zip(chances, following, strict=True)
+            )
+            for state, chances in zip(states, review.verdicts(len(states)), strict=True)
+        }
+        return query.let_each("reviewed", "review in", {s: total([x, float(review.cost)]) for s, x in line.items()})
 
-        With e the chance of each wrong verdict, that is the least of e × E loss + (accuracy - e) p(v) loss(v).
+    def _options(self, verdict: str, accuracy: float) -> dict[str, Value]:
+        """Return a verdict's chance times the loss of each action after it.
+
+        With e the chance of each wrong verdict, that is e × E loss + (accuracy - e) p(v) loss(v).
         """
         error = (1 - accuracy) / (len(self._posterior) - 1)
         extra = times(parameter(accuracy - error), self._posterior[verdict])
-        options = (
-            total([self._weighted(parameter(error), self._expected[action]), self._weighted(extra, line[verdict])])
-            for action, line in self._losses.items()
-        )
-        return variadic(exp.Least, options)
+        return {
+            a: total([self._weighted(parameter(error), self._expected[a]), self._weighted(extra, line[verdict])])
+            for a, line in self._losses.items()
+        }
 
     def _leader(self) -> ByState:
         """Return the losses to subtract: those of an action that is best or nearly so. Of two, either will do."""
@@ -131,10 +146,10 @@ class SqlBayesRule:
         query, expected = self._query, self._expected.values()
         lowest = query.let("lowest", "lowest loss", variadic(exp.Least, expected))
         leader = query.let("leader", "leading action", case(((x, i) for i, x in enumerate(expected, 1)), of=lowest))
-        lines = {state: _value_of(leader, (line[state] for line in self._losses.values())) for state in self._posterior}
+        lines = {state: value_of(leader, (line[state] for line in self._losses.values())) for state in self._posterior}
         return query.let_each("leading losses", "leading loss", lines)
 
-    def _terms(self, amounts: ByState) -> list[Value]:
+    def terms(self, amounts: ByState) -> list[Value]:
         """Return each state's amount times its posterior probability."""
         return [self._weighted(self._posterior[state], amount) for state, amount in amounts.items()]
 
@@ -150,11 +165,11 @@ class SqlBayesRule:
         return sql("CASE WHEN ABS(x) < 5.0e-324 / ABS(share) THEN 0.0 ELSE y END", x=amount, share=share, y=product)
 
 
-def _value_of(action: Sql, values: Iterable[Value]) -> Sql:
+def value_of(action: Sql, values: Iterable[Value]) -> Sql:
     """Return the one of these values that belongs to an action, which is given by its index from 1."""
     return case(enumerate(values, 1), of=action)
 
 
-def _size(terms: Iterable[Value]) -> Value:
+def size_of(terms: Iterable[Value]) -> Value:
     """Return the sum of the terms' absolute values, which sets the scale of their rounding."""
     return total(sql("ABS(x)", x=term) for term in terms if not is_zero(term))

@@ -4,6 +4,7 @@ It mirrors `LossTable.choose`, and leaves the Bayes rule itself to `bayes_rule.p
 """
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from sqlglot import exp
 
@@ -22,11 +23,30 @@ Lines = Mapping[str, ByState]
 """Amounts by action and state."""
 
 
+class Chosen(NamedTuple):
+    """A row's choice, with what it was made from."""
+
+    choice: Choice
+    is_valid: Sql
+    """Whether the row has an action."""
+    free: Lines
+    """The disutilities of the actions but review, with no price and no rule."""
+    priced: Lines
+    """The same with the requirements' prices."""
+    charges: Lines
+    """What those prices add to each loss, review's too; or nothing if they add nothing."""
+    applies: dict[str, Value]
+    """For each requirement, 1 if the row falls under it, and else 0."""
+    paid: SqlBayesRule
+    """The Bayes rule by which to act on a review."""
+
+
 def choice(
     policy: PolicyCore, query: Query, reader: CellReader, belief: ByState, losses: Lines, rules: SqlRules | None
-) -> tuple[Choice, Sql]:
-    """Return each row's choice, and whether the row has one. `losses` has no review."""
-    charges, tolerance = _charges(policy, query, reader), policy.problem.risk_tolerance
+) -> Chosen:
+    """Return each row's choice. `losses` has no review."""
+    applies = {name: _applies(policy, query, reader, name) for name in policy.problem.requirements}
+    charges, tolerance = _charges(policy, applies), policy.problem.risk_tolerance
     origin = _origin(query, reader, losses, tolerance) if tolerance else 0.0
 
     def lines(name: str, added: Lines) -> Lines:
@@ -37,11 +57,12 @@ def choice(
             pattern = "EXP(LEAST((x - origin) / r, most))"
             terms = {"origin": origin, "r": tolerance, "most": LARGEST_EXPONENT}
             amounts = {a: {s: sql(pattern, x=x, **terms) for s, x in line.items()} for a, line in amounts.items()}
-        named = {action: query.let_each(name, f"{name} {action}", line) for action, line in amounts.items()}
-        return rules.barred(name, named) if rules else named
+        return {action: query.let_each(name, f"{name} {action}", line) for action, line in amounts.items()}
 
-    paid_lines = lines("paid", {})
-    priced_lines = lines("priced", charges) if charges else paid_lines
+    free = lines("paid", {})
+    paid_lines = rules.barred("paid", free) if rules else free
+    priced = lines("priced", charges) if charges else free
+    priced_lines = rules.barred("priced", priced) if rules and charges else priced
     is_valid = reader.is_valid("expected")
     paid = SqlBayesRule(query, belief, paid_lines)
     action, least, margin = (SqlBayesRule(query, belief, priced_lines) if charges else paid).choose()
@@ -51,31 +72,37 @@ def choice(
         expected = sql("origin + r * LN(x)", origin=origin, r=tolerance, x=expected)
     if rules:
         margin = case([(sql("n > 1", n=rules.open_at_once), margin)])
+    chosen = Chosen(Choice(action, expected, margin), is_valid, free, priced, charges, applies, paid)
     if not policy.review:
-        return Choice(action, expected, margin), is_valid
+        return chosen
     terms = ReviewTerms(least, paid.mean(charges["review"]) if charges else 0.0)
     if rules:
         is_open, is_forced = (sql(f"a AND n {test} 0", a=rules.allows_review, n=rules.open_at_once) for test in ">=")
         terms = terms._replace(is_open=is_open, is_forced=is_forced)
     order = query.cell(policy.problem.id) if policy.problem.id else None
-    return paid.with_review(Choice(action, expected, margin), policy.review, terms, order), is_valid
+    return chosen._replace(choice=paid.with_review(chosen.choice, policy.review, terms, order))
 
 
-def _charges(policy: PolicyCore, query: Query, reader: CellReader) -> Lines:
+def _applies(policy: PolicyCore, query: Query, reader: CellReader, name: str) -> Value:
+    """Return 1 if the row falls under a requirement, and else 0."""
+    if (where := policy.problem.requirements[name].where) is None:
+        return 1.0
+    value = SqlTranslator(where, policy.formula_kinds, query, reader).number()
+    applies = query.let(
+        "conditions", f"under {name}", sql("CASE WHEN x <> 0 THEN 1.0 WHEN x = 0 THEN 0.0 END", x=value)
+    )
+    reader.require(sql("NOT x IS NULL", x=applies))
+    return applies
+
+
+def _charges(policy: PolicyCore, applies: Mapping[str, Value]) -> Lines:
     """Return what the required shares' prices add to each loss, review's too; or nothing if they add nothing."""
     terms: dict[str, dict[str, list[Value]]] = {a: {s: [] for s in policy.states} for a in policy.actions}
     is_priced = False
-    for name, requirement in policy.problem.requirements.items():
-        general, applies = constraint(policy, name), None
-        if requirement.where is not None:
-            value = SqlTranslator(requirement.where, policy.formula_kinds, query, reader).number()
-            applies = query.let(
-                "conditions", f"under {name}", sql("CASE WHEN x <> 0 THEN 1.0 WHEN x = 0 THEN 0.0 END", x=value)
-            )
-            reader.require(sql("NOT x IS NULL", x=applies))
+    for name, counts in applies.items():
+        general = constraint(policy, name)
         for action, state in zip(*general.charges()[:, :, 0].nonzero(), strict=True):
-            charge = general.price if applies is None else times(general.price, applies)
-            terms[policy.actions[action]][policy.states[state]].append(charge)
+            terms[policy.actions[action]][policy.states[state]].append(times(general.price, counts))
             is_priced = True
     return {action: {state: total(each) for state, each in line.items()} for action, line in terms.items() if is_priced}
 

@@ -31,6 +31,7 @@ class Query:
         self._steps = [_Step("cells", {})]
         self._step_of: dict[str, int] = {}
         self._cells: dict[str, tuple[str, Sql]] = {}
+        self._named: dict[tuple[str, str], list[tuple[Sql, Sql]]] = {}
         self._taken = {key(self._table.name)}  # a step of that name would hide the table
 
     def cell(self, name: str) -> Sql:
@@ -43,14 +44,21 @@ class Query:
         return self._cells[key(name)][1]
 
     def let(self, title: str, name: str, value: Value) -> Sql:
-        """Name a value, in the first step of this title that comes after all that it needs, and return its name."""
+        """Name a value, in the first step of this title that comes after all that it needs, and return its name.
+
+        A value that was given this name before is not worked out twice.
+        """
         if isinstance(value, exp.Column):
             return value
+        namesakes = self._named.setdefault((title, name), [])
+        if found := next((reference for earlier, reference in namesakes if earlier == tree(value)), None):
+            return found
         after = max((self._step_of[each] for each in _columns_in(tree(value))), default=-1)
         index = next((i for i, step in enumerate(self._steps) if i > after and step.title == title), len(self._steps))
         if index == len(self._steps):
             self._steps.append(_Step(title, {}))
-        return self._put(index, name, tree(value))
+        namesakes.append((tree(value), self._put(index, name, tree(value))))
+        return namesakes[-1][1]
 
     def let_each(self, title: str, name: str, values: Mapping[str, Value]) -> dict[str, Value]:
         """Name a value for each state or action, and return the references. A constant stays a constant."""

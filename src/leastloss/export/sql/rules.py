@@ -27,7 +27,7 @@ class SqlRules:
         holds = [sql("x <> 0", x=value) for value in values]
 
         def is_forbidden(action: str, before: int) -> Sql:
-            return _any(
+            return any_of(
                 test for test, (_, rule) in zip(holds[:before], rules, strict=False) if find(action, rule.forbid)
             )
 
@@ -44,14 +44,14 @@ class SqlRules:
             is_free = sql(
                 "last = none AND NOT barred", last=last, none=len(rules), barred=is_forbidden(action, len(rules))
             )
-            is_allowed = _any([is_free, *(sql("last = i", last=last, i=index) for index in forcing)])
+            is_allowed = any_of([is_free, *(sql("last = i", last=last, i=index) for index in forcing)])
             return query.let("permissions", f"allows {action}", case([(is_allowed, 1)], 0))
 
         self._allowed = {action: allowed(action) for action in policy.actions}
 
         def is_banned(action: str) -> Sql:
             bans = (i for i, (_, rule) in enumerate(rules) if find(action, rule.forbid))
-            return _any(sql("last > i AND holds", last=last, i=i, holds=holds[i]) for i in bans)
+            return any_of(sql("last > i AND holds", last=last, i=i, holds=holds[i]) for i in bans)
 
         banned = {
             action: query.let("permissions", f"bans {action}", case([(is_banned(action), 1)], 0))
@@ -62,20 +62,25 @@ class SqlRules:
             "openings", "open actions", total(self._allowed[a] for a in policy.losses.actions)
         )
         """The number of actions, other than review, that are allowed."""
-        self.allows_review = sql("x = 1", x=self._allowed["review"]) if policy.review else exp.false()
+        self.allows_review = self.allows("review") if policy.review else exp.false()
         reader.require(
             sql("last >= 0 AND (n > 0 OR review)", last=last, n=self.open_at_once, review=self.allows_review)
         )
-        applied = (
+        self.applied = applied = [
             sql("last = i", last=last, i=i)
             if rule.action
             else sql("last > i AND holds", last=last, i=i, holds=holds[i])
             for i, (_, rule) in enumerate(rules)
-        )
+        ]
+        """Whether each rule applied."""
         text = query.dialect.text
         parts = [case([(test, text(f", {name}"))], text("")) for test, (name, _) in zip(applied, rules, strict=True)]
         self.names = sql("NULLIF(SUBSTRING(x, 3), '')", x=chain(exp.DPipe, parts))
         """The names of the rules that applied, parted by commas."""
+
+    def allows(self, action: str) -> Sql:
+        """Return whether the rules leave an action open."""
+        return sql("x = 1", x=self._allowed[action])
 
     def barred(self, name: str, losses: Mapping[str, ByState]) -> dict[str, ByState]:
         """Return the losses with each action that is not allowed made worse than all, as `LossTable` does."""
@@ -100,5 +105,6 @@ class SqlRules:
         return {action: line_of(action) for action in losses}
 
 
-def _any(conditions: Iterable[Sql]) -> Sql:
+def any_of(conditions: Iterable[Sql]) -> Sql:
+    """Return whether any of some conditions holds."""
     return chain(exp.Or, listed) if (listed := list(conditions)) else exp.false()

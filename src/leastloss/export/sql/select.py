@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 from leastloss.api import Policy
+from leastloss.explain.reasons import check_count
 from leastloss.export.sql.bayes_rule import LARGEST_LOSS, Choice
+from leastloss.export.sql.causes import SqlContest
 from leastloss.export.sql.cells import CellReader
 from leastloss.export.sql.choice import choice
 from leastloss.export.sql.dialects import DIALECTS
@@ -11,6 +13,7 @@ from leastloss.export.sql.expressions import Sql, Value, case, minus, sql
 from leastloss.export.sql.formulas import SqlTranslator
 from leastloss.export.sql.posterior import ByState, evidence, posterior
 from leastloss.export.sql.query import Query
+from leastloss.export.sql.reasons import SqlReasons
 from leastloss.export.sql.rules import SqlRules
 from leastloss.formulas.formula import Formula
 from leastloss.models.ensemble import CalibratedEnsemble
@@ -24,7 +27,7 @@ MOST_LOSSES = 2500
 """The most entries in a loss table that is exported: actions times states."""
 
 
-def to_sql(policy: Policy, dialect: str, table: str, keep: Sequence[str] | str = ()) -> str:
+def to_sql(policy: Policy, dialect: str, table: str, keep: Sequence[str] | str = (), reasons: int = 0) -> str:
     """Return a SELECT that gives the policy's decision for each row of a table, as `decide` would.
 
     Review is chosen by its price, as for single cases, and is not trimmed to a share of the rows.
@@ -39,6 +42,8 @@ def to_sql(policy: Policy, dialect: str, table: str, keep: Sequence[str] | str =
         The table or view to decide, as `name` or `schema.name`. It need not exist yet.
     keep : sequence of str
         Columns to copy to the decisions.
+    reasons : int
+        How many of each row's strongest reasons to add.
 
     Examples
     --------
@@ -52,15 +57,19 @@ def to_sql(policy: Policy, dialect: str, table: str, keep: Sequence[str] | str =
     """
     dialect = "postgres" if key(dialect) == "postgresql" else dialect
     name = entries.choice(dialect, DIALECTS, "export", Message("a dialect"))
+    check_count(reasons)
     query, ensemble = Query(DIALECTS[name], table), _exportable(policy)
     reader = CellReader(query, policy)
     by_state = evidence(query, ensemble, reader, policy.states)
     belief = posterior(query, by_state, policy.prior.logs.tolist(), ensemble.least_log_odds)
     losses = _losses(policy, query, reader)
     rules = SqlRules(policy, query, reader) if policy.problem.rules else None
-    chosen, is_valid = choice(policy, query, reader, belief, losses, rules)
-    decision = _decision(policy, query, chosen, belief) | ({"rule": rules.names} if rules else {})
-    outputs = {name: case([(is_valid, value)]) for name, value in decision.items()}
+    chosen = choice(policy, query, reader, belief, losses, rules)
+    decision = _decision(policy, query, chosen.choice, belief) | ({"rule": rules.names} if rules else {})
+    if reasons:
+        contest = SqlContest(policy, query, belief, chosen, rules)
+        decision |= SqlReasons(policy, query, reader, by_state, belief, contest).columns(reasons)
+    outputs = {name: case([(chosen.is_valid, value)]) for name, value in decision.items()}
     return query.select(_copied(policy, query, entries.names(keep, "keep"), list(outputs)) | outputs)
 
 

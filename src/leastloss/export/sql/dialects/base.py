@@ -135,6 +135,10 @@ class Dialect(ABC):
     def day(self, date: Sql) -> Sql:
         """Return the days since 1970 of a text like 2024-01-31, or NULL if the month has no such day."""
 
+    def day_text(self, days: Sql) -> Sql:
+        """Return a whole number of days since 1970 as a text like 2024-01-31."""
+        return sql("CAST(CAST('1970-01-01' AS DATE) + days AS TEXT)", days=days)
+
     def normalised(self, text: Sql) -> Sql:
         """Return a text in the Unicode form `normal_form`, or as it is if the engine has none."""
         return text

@@ -87,6 +87,10 @@ class Postgres(Dialect):
         again = call("TO_CHAR", parsed, exp.Literal.string("YYYY-MM-DD"))
         return sql("CASE WHEN again = day THEN x - CAST('1970-01-01' AS DATE) END", again=again, day=date, x=parsed)
 
+    def day_text(self, days: Sql) -> Sql:
+        day = sql("CAST(CAST('1970-01-01' AS DATE) + days AS TIMESTAMP)", days=days)
+        return call("TO_CHAR", day, exp.Literal.string("YYYY-MM-DD"))
+
     def normalised(self, text: Sql) -> Sql:
         return call("NORMALIZE", text, exp.Var(this="NFKC"))
 

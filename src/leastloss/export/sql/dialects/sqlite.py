@@ -59,6 +59,9 @@ class SQLite(Dialect):
         julian = call("JULIANDAY", date)
         return sql("CASE WHEN again = day THEN x - 2440587.5 END", again=call("DATE", julian), day=date, x=julian)
 
+    def day_text(self, days: Sql) -> Sql:
+        return call("DATE", sql("days + 2440587.5", days=days))
+
     def translated(self, text: Sql, old: str, new: str) -> Sql:
         """Return a text with the characters of `old`, none of which is ASCII, replaced by those of `new`.
 
