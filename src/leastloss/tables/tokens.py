@@ -81,6 +81,11 @@ class Texts:
         return (self.strings.str.strip_chars() == "").to_numpy()
 
     @cached_property
+    def is_ciphertext(self) -> Flags:
+        """Whether each text stands for one that cannot be read, (n_rows,)."""
+        return self.strings.eq_missing(CIPHERTEXT).to_numpy()
+
+    @cached_property
     def tokens(self) -> Tokens:
         """The tokens of every row."""
         parts = threads.run(self._tokenised, threads.slices(len(self.strings), _BLOCK_ROWS))
@@ -144,6 +149,10 @@ class FewTexts(Texts):
     @cached_property
     def blank(self) -> Flags:
         return np.array([not _SPACES.sub("", text) for text in self.strings.to_list()], bool)
+
+    @cached_property
+    def is_ciphertext(self) -> Flags:
+        return np.array([text == CIPHERTEXT for text in self.strings.to_list()], bool)
 
     def _joined(self, rows: slice) -> tuple[str, Ints]:
         def folded(text: str) -> str:
