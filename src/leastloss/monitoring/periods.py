@@ -1,0 +1,57 @@
+"""The periods that a monitor goes by: which column gives them, their order, and their age."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from leastloss.evaluation.segments import MOST_SEGMENTS, Segment, Segmenter
+from leastloss.monitoring.cases import DECIDED_AT
+from leastloss.monitoring.signals import FEWEST_LOOKS
+from leastloss.monitoring.totals import Gathered
+from leastloss.policy.core import PolicyBase
+from leastloss.tables import Table
+from leastloss.utils import Flags, InputError, find
+
+_LOOKS_IN_TWO_YEARS = {"day": 730, "week": 104}
+_YEAR_FIRST = re.compile(r"\D*(\d+\D*|\d{4}\D.*)")
+
+
+def period_segmenter(policy: PolicyBase, head: Table, by: str | None, period: str | None) -> Segmenter:
+    """Return what parts rows like these into periods. By default that is the problem's `time`, or else a log's."""
+    names = (policy.problem.time, DECIDED_AT, policy.clock and policy.clock.name)
+    if (by := by or next((name for name in names if name and head.find(name)), None)) is None:
+        raise InputError("missing", "{source} has no known column of dates. Name one with --by COLUMN.").format(
+            source=head.source
+        )
+    is_date = period is not None or find(by, [DECIDED_AT]) is not None
+    is_date = is_date and bool(head.find(by)) and head.kind(by) != "number"
+    return Segmenter.of(head, by, period, "date" if is_date else None, few_values=len(head) + MOST_SEGMENTS)
+
+
+def in_order(segments: Iterable[Segment], segmenter: Segmenter) -> list[Segment]:
+    """Return the periods in order of time. Names go by the numbers in them, and those that show no order are refused."""
+    if segmenter.kind != "category":
+        return sorted(segments)
+    by_numbers = {tuple(map(int, re.findall(r"\d{1,18}", each.key))): each for each in (segments := list(segments))}
+    is_ordered = len(by_numbers) == len(segments) and all(_YEAR_FIRST.fullmatch(each.key) for each in segments)
+    if len(segments) > 1 and not is_ordered:
+        raise InputError(
+            "ambiguous",
+            "by: column {name!r} does not show which period is the latest: {labels:list}. Go by dates, numbers, or "
+            "names such as 2024-Q1.",
+        ).format(name=segmenter.column, labels=[each.label for each in sorted(segments)])
+    return [by_numbers[numbers] for numbers in sorted(by_numbers)]
+
+
+def looks(segmenter: Segmenter) -> int:
+    """Return the number of periods among which the chance of a false alarm is shared."""
+    return _LOOKS_IN_TWO_YEARS.get(segmenter.period or "", FEWEST_LOOKS)
+
+
+def old_enough(segments: Sequence[Segment], found: Gathered, wait: float | None) -> Flags | None:
+    """Return which periods ended at least `wait` before the latest row: in days, or else in periods. None without it."""
+    if wait is None:
+        return None
+    ends = np.array([found.latest[each] for each in segments]) if found.segmenter.period else np.arange(len(segments))
+    return np.asarray(ends[-1] - ends >= wait)
