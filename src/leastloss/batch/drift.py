@@ -17,8 +17,8 @@ from leastloss.utils import Floats, quoted
 
 _FALSE_ALARMS = 1e-3
 """The chance that is allowed of naming any column of a batch that is drawn as the training rows were."""
-_LEAST_CHANGE = 0.25  # about a population stability index of 0.1
-_LEAST_CHANGE_OF_BLANKS = 0.15  # more blanks seldom mean other customers, and often a source that has failed
+LEAST_CHANGE = 0.25  # about a population stability index of 0.1
+LEAST_CHANGE_OF_BLANKS = 0.15  # more blanks seldom mean other customers, and often a source that has failed
 _MOST_CUTS_THAT_DIFFER = 20  # neighbouring quantiles give nearly the same test
 
 
@@ -27,9 +27,9 @@ class Shift(NamedTuple):
 
     column: Column
     cell: float
-    """The values: NaN for the blanks; a category's code, or UNSEEN; or else the numbers or days up to this one."""
+    """The values: NaN for blanks; a category's index, or UNSEEN; one of `[codes]`; or the numbers up to this one."""
     share: float
-    """Their share of the batch: of all rows for the blanks, and otherwise of the rows that are not blank."""
+    """Their share of the batch: of all rows for the blanks and for a code, and otherwise of the other rows."""
     training_share: float
 
 
@@ -55,6 +55,8 @@ def describe_shift(shift: Shift) -> str:
     column, cell = shift.column, shift.cell
     if np.isnan(cell):
         values = "blank"
+    elif cell in column.codes:
+        values = f"are the code {column.format_value(cell)}"
     elif column.kind == "text":
         values = "are texts unlike any seen"
     elif column.kind == "category":
@@ -71,11 +73,17 @@ def _shift(column: Column, cells: Floats, cases: Floats, trained: float, level: 
     `cells` and the number of `cases` that each stands for are (n_rows,). `level` is the chance of a false alarm.
     """
     blank = Shift(column, np.nan, float(cases[np.isnan(cells)].sum() / cases.sum()), column.blank_share)
-    change = float(abs(_cohens(blank.share) - _cohens(blank.training_share)))
-    has_drifted = change > max(_LEAST_CHANGE_OF_BLANKS, _by_chance(cases.sum(), trained, level / 2))
-    filled = np.isfinite(cells)
-    of_values = _shift_of_values(column, cells[filled], cases[filled], trained * (1 - column.blank_share), level / 2)
-    shifts = filter(None, [blank if has_drifted and not column.is_tested else None, of_values])
+    change = float(abs(cohens(blank.share) - cohens(blank.training_share)))
+    has_drifted = change > max(LEAST_CHANGE_OF_BLANKS, _by_chance(cases.sum(), trained, level / 2))
+    filled, in_training = np.isfinite(cells) & ~column.is_code(cells), 1 - column.blank_share - sum(column.code_shares)
+    of_values = _shift_of_values(column, cells[filled], cases[filled], trained * in_training, level / 2)
+    of_codes = [
+        Shift(column, code, float(cases[cells == code].sum() / cases.sum()), share)
+        for code, share in zip(column.codes, column.code_shares, strict=True)
+    ]
+    least = max(LEAST_CHANGE, _by_chance(cases.sum(), trained, level / 2 / max(len(of_codes), 1)))
+    of_codes = [each for each in of_codes if abs(cohens(each.share) - cohens(each.training_share)) > least]
+    shifts = filter(None, [blank if has_drifted and not column.is_tested else None, of_values, *of_codes])
     return max(shifts, key=lambda shift: abs(shift.share - shift.training_share), default=None)
 
 
@@ -85,9 +93,9 @@ def _shift_of_values(column: Column, cells: Floats, cases: Floats, trained: floa
         return None
     values, totals, before, slack = (_by_cut if column.quantiles else _by_category)(column, cells, cases, trained)
     now = totals / cases.sum()
-    changes = np.abs(_cohens(now) - _cohens(np.clip(now, before - slack, before + slack)))
+    changes = np.abs(cohens(now) - cohens(np.clip(now, before - slack, before + slack)))
     tests = min(len(values), _MOST_CUTS_THAT_DIFFER) if column.quantiles else len(values)
-    if not (drifted := changes > max(_LEAST_CHANGE, _by_chance(cases.sum(), trained, level / tests))).any():
+    if not (drifted := changes > max(LEAST_CHANGE, _by_chance(cases.sum(), trained, level / tests))).any():
         return None
     most = (np.abs(now - before) * drifted).argmax()
     return Shift(column, float(values[most]), float(now[most]), float(before[most]))
@@ -117,7 +125,8 @@ def _by_category(column: Column, cells: Floats, cases: Floats, trained: float) -
     return np.append(np.arange(size), UNSEEN), totals, np.append(shares, shares[shares * trained < 1.5].sum()), 0.0
 
 
-def _cohens(shares: Floats | float) -> Floats:
+def cohens(shares: Floats | float) -> Floats:
+    """Return shares on the scale of Cohen's h."""
     return np.asarray(2 * np.arcsin(np.sqrt(np.clip(shares, 0, 1))))
 
 

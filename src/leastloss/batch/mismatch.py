@@ -61,7 +61,8 @@ def mismatches(policy: PolicyBase, sample: BatchSample) -> Iterator[tuple[str, M
             continue
         how = _vanished(column, cells, needed)
         if not how and (scale := Scale.of(column)):
-            values, trained = cells[np.isfinite(cells)], policy.counts.sum() * (1 - column.blank_share)
+            values = cells[np.isfinite(cells) & ~column.is_code(cells)]
+            trained = policy.counts.sum() * (1 - column.blank_share - sum(column.code_shares))
             values = values[np.abs(values) != scale.code] if scale.code else values
             if _is_rescaled(scale, values, trained, 0 if is_respelled else needed, policy.problem.weight is not None):
                 how = _other_scale(policy, column, values)
@@ -157,6 +158,7 @@ def _vanished(column: Column, cells: Floats, needed: float) -> Message | None:
     if (
         column.kind == "number"
         and quantiles.count(0) <= _MOST_ZEROS
+        and 0 not in column.codes
         and len(set(quantiles)) > 2 * _MANY
         # A 0 between the quartiles stands for a typical case, as a blank would, so it is only drift.
         and not 0.25 < np.mean(np.less(quantiles, 0)) < 0.75

@@ -11,7 +11,8 @@ from leastloss.utils import Floats, Ints, Message
 MOST_BINS = 24
 BLANK_BIN = MOST_BINS - 1
 _RARE = 0.02  # categories of a lesser share are pooled
-_MOST_CATEGORIES = MOST_BINS - 3
+_MOST_CATEGORIES, _FIRST_CODE = MOST_BINS - 3, 12
+_MOST_CODES = BLANK_BIN - _FIRST_CODE
 
 
 class Share(NamedTuple):
@@ -27,7 +28,7 @@ class Share(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ColumnBins:
-    """The bins of one column: tenths of its numbers or its common categories, and last its blanks."""
+    """The bins of one column: tenths of its numbers and any codes, or its common categories, and last its blanks."""
 
     column: Column
     shares: Floats
@@ -47,6 +48,7 @@ class ColumnBins:
             by_code, filled, tested = _of_categories(column, trained)
         else:
             cuts, filled, tested = _of_numbers(column)
+            filled, tested = _with_codes(column, filled, tested)
         shares = np.zeros(MOST_BINS)
         shares[: len(filled)], shares[BLANK_BIN] = filled * (1 - column.blank_share), column.blank_share
         blank = Share("blank", (BLANK_BIN,), Message("blank or unreadable"))
@@ -59,6 +61,9 @@ class ColumnBins:
             bins = self.by_code[np.where(is_filled, cells, UNSEEN).astype(np.intp)]
         else:
             bins = np.searchsorted(self.cuts, cells)
+        if codes := self.column.codes:
+            of_codes = _FIRST_CODE + np.searchsorted(codes, cells).clip(max=_MOST_CODES - 1)
+            bins = np.where(self.column.is_code(cells), of_codes, bins)
         return np.where(is_filled, bins, BLANK_BIN)
 
 
@@ -81,6 +86,19 @@ def _of_numbers(column: Column) -> tuple[Floats, Floats, list[Share]]:
         tested.append(Share("values", tuple(range(index + 2)), words, step))
     cuts = np.append(np.nextafter(quantiles[0] - rounding, -np.inf), points + rounding)
     return cuts, np.diff([0, 0, *up_to, 1]), tested
+
+
+def _with_codes(column: Column, filled: Floats, tested: list[Share]) -> tuple[Floats, list[Share]]:
+    """Return the shares and the tests of a column of numbers, with a bin for each of its `[codes]`."""
+    if not column.codes:
+        return filled, tested
+    places = np.arange(len(column.codes)).clip(max=_MOST_CODES - 1)
+    of_codes = np.bincount(places, column.code_shares) / max(1 - column.blank_share, 1e-300)
+    words = [Message("the code {code}", code=column.format_value(code)) for code in column.codes[:_MOST_CODES]]
+    words[-1] = words[-1] if len(column.codes) <= _MOST_CODES else Message("one of the greatest codes")
+    numbers = np.pad(filled * max(1 - of_codes.sum(), 0), (0, _FIRST_CODE - len(filled)))
+    tests = [Share("values", (_FIRST_CODE + place,), each) for place, each in enumerate(words)]
+    return np.append(numbers, of_codes), tested + tests
 
 
 def _of_categories(column: Column, trained: float) -> tuple[Ints, Floats, list[Share]]:

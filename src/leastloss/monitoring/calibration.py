@@ -83,7 +83,10 @@ class OutcomeWindow:
             residuals = rows.residuals - np.average(rows.residuals, weights=rows.weights)
             variance = max(np.average(residuals**2, weights=rows.weights), 1)
             centred, information, scales = self._scaled(self.directions, residuals, np.ones(len(rows)), True)
-            changes, errors = centred @ (rows.weights * residuals) / information, np.sqrt(variance * scales / information)
+            changes, errors = (
+                centred @ (rows.weights * residuals) / information,
+                np.sqrt(variance * scales / information),
+            )
             return Signal(changes / errors, changes, errors)
         joint = rows.chances * (self.factors(30)[:, None] if len(rows.chances) > 2 else 1)
         at = rows.focus, np.arange(len(rows))
@@ -138,7 +141,10 @@ class OutcomeWindow:
         directions, information, scales = self._scaled(
             directions, happened - chances, chances * (1 - chances), has_intercept
         )
-        changes, errors = directions @ (unit * weights * (happened - chances)) / information, np.sqrt(scales / information)
+        changes, errors = (
+            directions @ (unit * weights * (happened - chances)) / information,
+            np.sqrt(scales / information),
+        )
         z = changes / errors
         for line in np.flatnonzero(np.abs(z) > _WORTH_A_FIT):
             terms = np.vstack([directions[line], *[ones] * has_intercept])

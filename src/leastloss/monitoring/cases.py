@@ -49,7 +49,9 @@ def happened_in(states: Floats, ranks: Floats | None, events: int) -> Floats:
     (below, at_most), tail = ranks, (1 - BAND) / 2
 
     def beyond(level: float) -> Floats:
-        return np.where(at_most > below, (at_most - level) / np.maximum(at_most - below, 1e-300), below > level).clip(0, 1)
+        return np.where(at_most > below, (at_most - level) / np.maximum(at_most - below, 1e-300), below > level).clip(
+            0, 1
+        )
 
     return np.array([beyond(0.5), 1 - beyond(tail) + beyond(1 - tail)])
 

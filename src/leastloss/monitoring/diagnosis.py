@@ -78,7 +78,9 @@ class Diagnosis:
         if not len(rows):
             return Checked([], np.zeros(len(training.bins)), np.zeros(len(training.bins), bool))
         bins = np.array([each(cells) for each, cells in zip(training.bins, rows.cells, strict=True)], np.intp)
-        self._columns = [*self._columns, latest := ColumnWindow(training, rows, bins.reshape(-1, len(rows)))][-_LONGEST:]
+        self._columns = [*self._columns, latest := ColumnWindow(training, rows, bins.reshape(-1, len(rows)))][
+            -_LONGEST:
+        ]
         windows = _windows(self._columns, self._joined_columns)
         gross, moved = self._mismatches(totals, rows), self._moved(windows)
         mix, rates = (None, None) if gross else self._mix(windows)
@@ -168,7 +170,9 @@ class Diagnosis:
         def findings() -> Iterator[Finding]:
             for size, window in windows.items():
                 signal, by_period = signal_of(window), [signal_of(each) for each in periods[-size:]]
-                for test in np.flatnonzero(signal.passes(self.level * WINDOWS[size] * share, least_of(window), by_period)):
+                for test in np.flatnonzero(
+                    signal.passes(self.level * WINDOWS[size] * share, least_of(window), by_period)
+                ):
                     yield Finding(size, int(test), *(float(each[test]) for each in signal))
 
         return max(findings(), key=lambda each: abs(each.z), default=None)

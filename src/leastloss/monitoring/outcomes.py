@@ -10,7 +10,7 @@ from leastloss.datasets.labelled import Labeller
 from leastloss.datasets.quantities import QuantityLabeller
 from leastloss.io.stream import Block, Stream
 from leastloss.policy.core import PolicyBase
-from leastloss.tables import Table, cite, row_hashes
+from leastloss.tables import Reading, Table, cite, row_hashes
 from leastloss.utils import Floats, InputError, Ints, key
 
 MOST_OUTCOMES = 20_000_000
@@ -46,14 +46,14 @@ class LateOutcomes:
     states: Floats
 
     @classmethod
-    def of(cls, policy: PolicyBase, outcomes: Stream, cases: Table) -> Self:
-        """Return the outcomes in a stream, to be joined to rows like these `cases`. Refuse an id with two states."""
-        head, state = outcomes.head, state_column(policy)
-        if not state:
+    def of(cls, policy: PolicyBase, data: object, reading: Reading, cases: Table) -> Self:
+        """Return the outcomes in some data, to be joined to rows like these `cases`. Refuse an id with two states."""
+        if not (state := state_column(policy)):
             raise InputError("missing", "{source} names no column for outcomes. Add the key state.").format(
                 source=policy.problem.source
             )
-        column = _id_column(policy, head, cases, state)
+        outcomes = Stream.of(data, [state, *filter(None, [policy.problem.id])], reading, state)
+        column = _id_column(policy, head := outcomes.head, cases, state)
         for table, name in ((head, state), (head, column), (cases, column)):
             table.series(name)  # it refuses a missing column
         parts = outcomes.blocks.map_reduce(partial(_Parts.of, policy.core, column)).parts

@@ -20,7 +20,9 @@ from leastloss.monitoring.stability import TrainingShares
 from leastloss.monitoring.totals import Gathered, Gatherer, PeriodTotals
 from leastloss.policy.core import PolicyBase
 from leastloss.policy.losses import check_priced
+from leastloss.policy.reading import stream_rows
 from leastloss.problem import entries
+from leastloss.tables import Reading
 from leastloss.utils import Flags, InputError, Message, Summary
 
 _Z_95, _MOSTLY_DISTINCT = 1.959964, 0.95
@@ -143,22 +145,25 @@ class MonitorOptions(NamedTuple):
     accepted: Sequence[str]
 
 
-def monitor(watched: Watched, stream: Stream, outcomes: Stream | None, options: MonitorOptions) -> Monitoring:
-    """Return the figures and alarms of each period of the stream's rows. It takes one pass, in bounded memory."""
-    policy, problem, head = watched.policy, watched.policy.problem, stream.head
-    check_priced(policy)
+def monitor(watched: Watched, data: object, reading: Reading, outcomes: object, options: MonitorOptions) -> Monitoring:
+    """Return the figures and alarms of each period of the data. It takes one pass, in bounded memory."""
+    check_priced(policy := watched.policy)
+    stream = stream_rows(policy, data, reading)
+    problem, head = policy.problem, stream.head
     names = [column.name for column in (*policy.columns, *policy.formula_columns)]
-    accepted = [entries.choice(each, names, "--accept-shift", Message("a column of the policy")) for each in options.accepted]
+    accepted = [
+        entries.choice(each, names, "--accept-shift", Message("a column of the policy")) for each in options.accepted
+    ]
     segmenter = period_segmenter(policy, head, options.by, options.period)
-    wait = None if options.wait is None else entries.number(options.wait, "--wait", 0)
+    wait = None if options.wait is None else entries.amount(options.wait, "--wait", 0)
     groups = (problem.group, watched.dependence and watched.dependence.group, problem.id)
     group = next((name for name in groups if name and head.find(name)), None)
-    late = outcomes and LateOutcomes.of(policy, outcomes, head)
+    late = None if outcomes is None else LateOutcomes.of(policy, outcomes, reading, head)
     found = stream.blocks.map_reduce(Gatherer(policy.core, segmenter, group, late, _training_key(watched.seen, stream)))
     if not found.periods:
-        raise InputError("too_little_data", "{source} has no row with a value in column {name!r}. Add such rows.").format(
-            source=head.source, name=segmenter.column
-        )
+        raise InputError(
+            "too_little_data", "{source} has no row with a value in column {name!r}. Add such rows."
+        ).format(source=head.source, name=segmenter.column)
     segments = in_order(found.periods, segmenter)
     totals, is_old = [found.periods[each] for each in segments], old_enough(segments, found, wait)
     judged, doubts = judged_cases([each.outcomes for each in totals], is_old, policy.states)
@@ -206,7 +211,9 @@ def _figures(
 ) -> PeriodFigures:
     (acted, chosen, priced, expected), is_number = totals.amounts.tolist(), policy.problem.choice is not None
     actions = () if is_number else dict.fromkeys([*policy.actions, *sorted(totals.actions)])
-    columns = zip(training.bins, checked.indices.tolist(), checked.beyond_chance.tolist(), training.moves_on, strict=True)
+    columns = zip(
+        training.bins, checked.indices.tolist(), checked.beyond_chance.tolist(), training.moves_on, strict=True
+    )
     return PeriodFigures(
         period=name,
         rows=totals.rows,
@@ -247,7 +254,11 @@ def _notes(
     watched: Watched, found: Gathered, stream: Stream, late: LateOutcomes | None, judged: Flags, has_doubt: bool
 ) -> Iterator[Message]:
     """Yield a note on each thing that was left out, or assumed."""
-    policy, counts, totals = watched.policy, found.counts, [found.periods[each] for each in in_order(found.periods, found.segmenter)]
+    policy, counts, totals = (
+        watched.policy,
+        found.counts,
+        [found.periods[each] for each in in_order(found.periods, found.segmenter)],
+    )
     if counts["undated"]:
         name = found.segmenter.column
         yield Message("Left out {rows:# row} with a blank in column {name!r}.", rows=counts["undated"], name=name)
@@ -264,7 +275,9 @@ def _notes(
             name=DECIDED_ACTION,
         )
     if counts["trained on"]:
-        yield Message("The policy was fitted on {rows:# row} of these, so they are not judged.", rows=counts["trained on"])
+        yield Message(
+            "The policy was fitted on {rows:# row} of these, so they are not judged.", rows=counts["trained on"]
+        )
     if late and not counts["joined"]:
         yield Message("No id in column {name!r} of {source} is that of a case.", name=late.column, source=late.source)
     if not judged.any():
