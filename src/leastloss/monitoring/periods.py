@@ -1,7 +1,7 @@
 """The periods that a monitor goes by: which column gives them, their order, and their age."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -29,11 +29,11 @@ def period_segmenter(policy: PolicyBase, head: Table, by: str | None, period: st
     return Segmenter.of(head, by, period, "date" if is_date else None, few_values=len(head) + MOST_SEGMENTS)
 
 
-def in_order(segments: Iterable[Segment], segmenter: Segmenter) -> list[Segment]:
+def in_order(segments: Collection[Segment], segmenter: Segmenter) -> list[Segment]:
     """Return the periods in order of time. Names go by the numbers in them, and those that show no order are refused."""
     if segmenter.kind != "category":
         return sorted(segments)
-    by_numbers = {tuple(map(int, re.findall(r"\d{1,18}", each.key))): each for each in (segments := list(segments))}
+    by_numbers = {tuple(map(int, re.findall(r"\d{1,18}", each.key))): each for each in segments}
     is_ordered = len(by_numbers) == len(segments) and all(_YEAR_FIRST.fullmatch(each.key) for each in segments)
     if len(segments) > 1 and not is_ordered:
         raise InputError(
