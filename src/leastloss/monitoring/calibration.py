@@ -77,7 +77,7 @@ class OutcomeWindow:
 
     @cached_property
     def slopes(self) -> Signal:
-        """The test of each of the `directions`, with the rates left free. A change of -1 cancels one, and -2 flips it."""
+        """The test of each direction, with the rates left free. A change of -1 cancels one, and -2 flips it."""
         rows = self.rows
         if self._is_number:
             residuals = rows.residuals - np.average(rows.residuals, weights=rows.weights)
@@ -122,7 +122,7 @@ class OutcomeWindow:
     def _scaled(
         self, directions: Floats, residuals: Floats, variances: Floats, centres: bool
     ) -> tuple[Floats, Floats, Floats]:
-        """Return the directions, less their means if it `centres` them; their information; and the scale of each test."""
+        """Return the directions, less their means if it `centres` them; their information; and each test's scale."""
         weights, squares = self.rows.weights, self.rows.weights * self._units
         if centres:
             directions = directions - (directions @ (weights * variances) / (weights @ variances))[:, None]

@@ -30,7 +30,7 @@ def period_segmenter(policy: PolicyBase, head: Table, by: str | None, period: st
 
 
 def in_order(segments: Collection[Segment], segmenter: Segmenter) -> list[Segment]:
-    """Return the periods in order of time. Names go by the numbers in them, and those that show no order are refused."""
+    """Return the periods in order of time. Names go by the numbers in them, and are refused if those show no order."""
     if segmenter.kind != "category":
         return sorted(segments)
     by_numbers = {tuple(map(int, re.findall(r"\d{1,18}", each.key))): each for each in segments}
@@ -50,7 +50,7 @@ def looks(segmenter: Segmenter) -> int:
 
 
 def old_enough(segments: Sequence[Segment], found: Gathered, wait: float | None) -> Flags | None:
-    """Return which periods ended at least `wait` before the latest row: in days, or else in periods. None without it."""
+    """Return which periods ended at least `wait` before the latest row: in days, or else in periods."""
     if wait is None:
         return None
     ends = np.array([found.latest[each] for each in segments]) if found.segmenter.period else np.arange(len(segments))

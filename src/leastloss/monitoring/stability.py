@@ -227,7 +227,7 @@ class ColumnWindow:
         return WindowShares(totals / weights.sum(), shares, np.maximum(cases, 1e-9))
 
     def _tested(self, shares: WindowShares, slack: Floats | float) -> Signal:
-        """Return the signed root of the likelihood ratio of each share's two samples, and its change on Cohen's scale."""
+        """Return the signed root of each share's two-sample likelihood ratio, and its change on Cohen's scale."""
         (before, trained), (_, now, cases), slack = self.training.before, shares, slack + self.training.slack
         before = np.clip(now, before - slack, before + slack)
         pooled = (now * cases + before * trained) / (cases + trained)

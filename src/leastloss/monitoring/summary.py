@@ -111,7 +111,8 @@ class Monitoring(Summary):
     Examples
     --------
     >>> loans = pd.read_csv("loans.csv").assign(month=[1, 2] * 500)
-    >>> [(each.period, each.rows, each.alarms) for each in ll.Policy.load("credit.policy").monitor(loans, "month").periods]
+    >>> monitoring = ll.Policy.load("credit.policy").monitor(loans, "month")
+    >>> [(each.period, each.rows, each.alarms) for each in monitoring.periods]
     [('1', 500, ()), ('2', 500, ())]
     """
 

@@ -112,7 +112,7 @@ class Gatherer:
             counts["trained on"] = int((is_old & np.isfinite(states)).sum())
         is_open = ~is_old & np.isfinite(cases.expected)
         is_known = is_open & np.isfinite(cases.real) & (cases.ranks is None or np.isfinite(cases.ranks[1]))
-        rows = _Rows(policy, table, cases, np.where(is_known, states, np.nan), weights, is_open)
+        rows = _KnownRows(policy, table, cases, np.where(is_known, states, np.nan), weights, is_open)
         samples, respelled = rows.samples(block.first, codes, len(segments), self.group)
         periods, latest = {}, {}
         times = table.dates(self.segmenter.column).values if self.segmenter.period else np.zeros(len(table))
@@ -126,7 +126,7 @@ class Gatherer:
 
 
 @dataclass(frozen=True, eq=False)
-class _Rows:
+class _KnownRows:
     """The rows of a block with all that is known of them."""
 
     policy: PolicyBase
@@ -207,7 +207,7 @@ class _Rows:
 
 
 def _most_sampled(periods: int, columns: int, strata: int) -> Ints:
-    """Return the most rows to keep of each stratum. They are fewer where the samples would otherwise fill the memory."""
+    """Return the most rows to keep of each stratum. They are fewer where the samples would fill the memory."""
     room = _MOST_CELLS // (periods * 3 * (2 * columns + strata + 6))
     most = min(max(room, _FEWEST_SAMPLED), MOST_SAMPLED)
     return np.array([most, *[max(most * 2 // max(strata - 1, 2), _FEWEST_OF_A_STATE)] * (strata - 1)])

@@ -31,7 +31,7 @@ class Episode(NamedTuple):
 
 
 def episodes(monitoring: Monitoring) -> tuple[list[Episode], list[Episode]]:
-    """Return the runs of periods with one alarm: those that the latest period has, and then the others, latest first."""
+    """Return the runs of periods with one alarm: those that the latest period has; and the others, latest first."""
     found: list[Episode] = []
     places = {each.period: place for place, each in enumerate(monitoring.periods)}
     for alarm in (alarm for each in monitoring.periods for alarm in each.alarms if alarm.seen_in == each.period):
@@ -96,7 +96,7 @@ def verdict(monitoring: Monitoring) -> Message:
 
 @as_text.register
 def monitoring_text(monitoring: Monitoring) -> str:
-    """Return the text of `monitor`: a line for each period, and then the alarms, of which the current ones come last."""
+    """Return the text of `monitor`: a line for each period, and then the alarms, with the current ones last."""
     rows, (current, ended) = rows_of(monitoring), episodes(monitoring)
     lines = table(rows, left=(0, len(rows[0]) - 1))
     earlier = [str(Message("Earlier alarms")), *_findings(ended[:_MOST_EPISODES], False)] if ended else []
