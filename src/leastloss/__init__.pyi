@@ -9,8 +9,10 @@ from .explain.quantity.answer import NumberAnswer as NumberAnswer
 from .explain.quantity.overview import NumberOverview as NumberOverview
 from .export.card.write import write_card as write_card
 from .export.sql.select import to_sql as to_sql
+from .monitoring.summary import Monitoring as Monitoring
 from .policy.score import ScoreScale as ScoreScale
 from .report.html import write_report as write_report
+from .report.monitoring import write_monitoring as write_monitoring
 from .report.plot import plot as plot
 from .tables.conventions import Reading as Reading
 from .theory.belief import Belief as Belief

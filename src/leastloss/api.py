@@ -44,6 +44,7 @@ from leastloss.utils import displayed
 from leastloss.utils.errors import InputError
 
 if TYPE_CHECKING:
+    from leastloss.monitoring.summary import Monitoring
     from leastloss.training.compare import Comparison
 
 
@@ -429,6 +430,49 @@ class Policy(FittedPolicy):
         ours, theirs = Contender(self, self.seen_rows), None if old is None else Contender(old, old.seen_rows)
         accepted = entries.names(accept_shift, "accept_shift")
         return evaluate_data(ours, *_rows(data, reading), accepted, By.of(by, period), theirs)
+
+    def monitor(
+        self,
+        data: object,
+        by: str | None = None,
+        *,
+        period: str | None = None,
+        outcomes: object = None,
+        wait: float | None = None,
+        reading: Reading | None = None,
+        accept_shift: Sequence[str] | str = (),
+    ) -> "Monitoring":
+        """Return each period's actions, stability and losses, with alarms that say what to do.
+
+        Parameters
+        ----------
+        data, reading
+            Applications or the server's log, as for `decide`. They may have the state, blank where it is not yet known.
+        by : str, optional
+            The column of dates, or of periods. By default, the problem's `time`, or else a log's `decided_at`.
+        period : str, optional
+            "day", "week", "month", "quarter" or "year". Dates go by month unless it is given.
+        outcomes : frame, path or list of paths, optional
+            States that came later, to be joined by id.
+        wait : float, optional
+            How many days an outcome takes; or how many periods, if `by` is no date. By default, a period is judged
+            once it has as many of its outcomes as any period has.
+        accept_shift : sequence of str
+            Columns whose values are to raise no alarm.
+
+        Examples
+        --------
+        >>> applications = pd.read_csv("loans.csv").assign(month=[1, 2] * 500)
+        >>> applications.loc[applications.month == 2, "credit_amount"] *= 1000
+        >>> (alarm,) = ll.Policy.load("credit.policy").monitor(applications, "month").alarms
+        >>> alarm.remedy, alarm.columns
+        ('mend', ('credit_amount',))
+        """
+        from leastloss.monitoring.summary import MonitorOptions, Watched, monitor
+
+        options = MonitorOptions(by, period, wait, entries.names(accept_shift, "accept_shift"))
+        watched = Watched(self, self.version, self.dependence, self.seen_rows)
+        return monitor(watched, *_rows(data, reading), _rows(outcomes, reading)[0], options)
 
     def revise(
         self,

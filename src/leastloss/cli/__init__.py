@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from leastloss.cli import decide, demo, explain, filter, fit, update
+from leastloss.cli import decide, demo, explain, filter, fit, monitor, update
 from leastloss.cli.console import BAD_INPUT, announcing_compilation, echo_err, progress_bars
 from leastloss.cli.options import with_reading_options
 from leastloss.cli.signals import stopping_cleanly
@@ -15,7 +15,8 @@ from leastloss.utils import InputError, is_failed_write
 
 app = typer.Typer(
     help="From evidence and costs to the action of least expected loss.",
-    epilog="Exit status: 0 done; 2 bad input, and no file written; 3 done, but some rows have no action.",
+    epilog="Exit status: 0 done; 2 bad input, and no file written; 3 done, but some rows have no action; "
+    "4 monitor has an alarm.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -24,7 +25,13 @@ app = typer.Typer(
 )
 _MAIN_COMMANDS = (demo.demo, fit.init, fit.fit, decide.decide, fit.evaluate, explain.ask, explain.show, fit.compare)
 _UPDATE_COMMANDS = (update.revise, update.learn, update.forget, update.merge)
-for _command in (*_MAIN_COMMANDS, *_UPDATE_COMMANDS, decide.export, filter.filter):  # in the order of --help
+for _command in (
+    *_MAIN_COMMANDS,
+    monitor.monitor,
+    *_UPDATE_COMMANDS,
+    decide.export,
+    filter.filter,
+):  # in the order of --help
     app.command()(with_reading_options(_command))
 
 

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from leastloss.report import html  # noqa: F401
+from leastloss.report import html, monitoring  # noqa: F401
 from leastloss.report.formatting import paragraph, sections
 from leastloss.report.text import answer, batch, comparison, evaluation, overview  # noqa: F401
 from leastloss.utils import as_text
