@@ -16,11 +16,9 @@ def skips_route(problem: ProblemSpec) -> bool:
     """Return whether mail is to be read without the headers that servers add on its way.
 
     A policy that corrects and forgets keeps no message, so it can only take away what the copy in hand holds. All
-    copies must then give the same cells. A problem that names `headers` has asked for those lines, and gets them.
+    copies must then give the same cells.
     """
-    formulas = [*problem.conditions, *(problem.losses.formulas if problem.losses else ())]
-    named = [*problem.columns, *(name for formula in formulas for name in formula.columns)]
-    return knows_messages(problem) and problem.model_spec.incremental and "headers" not in map(key, named)
+    return knows_messages(problem) and problem.model_spec.incremental
 
 
 def knows_messages(problem: ProblemSpec) -> bool:
