@@ -35,7 +35,7 @@ debt = "부도"
 late = "부도"
 [gain]
 approve = { "정상" = "0.2 * amount - 30", "부도" = "-0.5 * amount" }
-secure = { "정상" = "0.1 * amount", "부도" = "CASE WHEN job = '회사원' THEN -0.1 ELSE -0.2 END * amount" }
+secure = { "정상" = "0.1 * amount", "부도" = "CASE WHEN COALESCE(job, '?') = '회사원' THEN -0.1 ELSE -0.2 END * amount" }
 decline = 0
 [rules.arrears]
 when = "COALESCE(late, 0) >= 5"
