@@ -7,6 +7,7 @@ import numpy as np
 
 from leastloss.datasets.labelled import LabelledRows
 from leastloss.datasets.sampling import Dataset
+from leastloss.models.ensemble import CalibratedEnsemble
 from leastloss.models.scorecard.layout import TableLayout
 from leastloss.models.scorecard.model import Scorecard
 from leastloss.policy.core import PolicyBase, PolicyCore
@@ -41,8 +42,10 @@ def lone_scorecard(policy: PolicyBase) -> Scorecard | None:
     """Return the policy's tables, if they are all of its model and tell two states apart. Only then has it a card."""
     if not isinstance(policy, PolicyCore) or len(policy.states) != 2 or policy.problem.has_numbers:
         return None
-    is_alone = len(getattr(policy.model, "parts", ())) == 1
-    return part if is_alone and isinstance(part := policy.model.main_part, Scorecard) else None
+    if not isinstance(model := policy.model, CalibratedEnsemble) or len(model.parts) != 1:
+        return None
+    is_a_sum = all(stage.calibration.slopes[0] == 1 and not stage.calibration.is_fitted for stage in model.stages)
+    return part if is_a_sum and isinstance(part := model.main_part, Scorecard) else None
 
 
 def band_totals(policy: PolicyBase, dataset: Dataset) -> BandTotals | None:
