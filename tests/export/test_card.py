@@ -146,6 +146,7 @@ def test_what_has_no_card_is_refused_by_name(make_loans, tmp_path):
         ("export a.policy --sql sqlite", "Say what to export"),
         ("export a.policy --card card.xlsx", "End the name in .csv"),
         ("export a.policy --card card.csv --sql sqlite", "--sql is for SQL"),
+        ("export a.policy --card card.csv --reasons 2", "--reasons is for SQL"),
         ("export a.policy --card card.csv --pdo 0", "pdo is 0"),
         ("export a.policy --card card.csv --odds nan", "odds"),
         ("export a.policy --sql sqlite --table t --odds 3", "Add --card"),

@@ -15,6 +15,7 @@ from leastloss.report.text.batch import batch_text
 from leastloss.tables import Reading
 from leastloss.utils import InputError, Message
 
+Reasons = Annotated[int, Option(metavar="N", help="Add each row's N strongest reasons.")]
 Points = Annotated[float | None, Option(metavar="N", help="The score at the odds of --odds; 600 by default.")]
 Odds = Annotated[float | None, Option(metavar="N", help="Those odds, to 1 against the rarer state; 50 by default.")]
 Pdo = Annotated[float | None, Option(metavar="N", help="The points that double the odds; 20 by default.")]
@@ -31,7 +32,7 @@ def decide(
     reading: Reading,
     output: Annotated[str | None, output_option("OUT", "A .csv, .tsv or .parquet file; else standard output.")] = None,
     keep: Keep = None,
-    reasons: Annotated[int, Option(metavar="N", help="Add each row's N strongest reasons.")] = 0,
+    reasons: Reasons = 0,
     intervals: Annotated[bool, Option("--intervals", help="Add the 95% interval of each chance.")] = False,
     score: Annotated[bool, Option("--score", help="Add the odds against the rarer state, as points.")] = False,
     points: Points = None,
@@ -71,6 +72,7 @@ def export(
     sql: Annotated[str | None, Option(metavar="DIALECT", help="duckdb, postgres, spark or sqlite.")] = None,
     table: Annotated[str | None, Option(metavar="NAME", help="The table or view to decide, or SCHEMA.NAME.")] = None,
     keep: Keep = None,
+    reasons: Reasons = 0,
     card: Annotated[str | None, Option(metavar="FILE.csv", help="Write the scorecard as a table of points.")] = None,
     points: Points = None,
     odds: Odds = None,
@@ -79,7 +81,7 @@ def export(
     """Print the whole decision as one SELECT, or write it as a card of points."""
     scale = _scale(card is not None, "--card", points=points, odds=odds, pdo=pdo)
     if card is not None and scale:
-        for option, value in {"--sql": sql, "--table": table, "--keep": keep}.items():
+        for option, value in {"--sql": sql, "--table": table, "--keep": keep, "--reasons": reasons}.items():
             if value:
                 raise InputError("conflict", "{option} is for SQL, and not for --card. Export one at a time.").format(
                     option=option
@@ -88,13 +90,13 @@ def export(
     elif sql is None or table is None:
         raise InputError("missing", "Say what to export: --sql DIALECT with --table NAME, or --card FILE.csv.")
     else:
-        _export_sql(Policy.load(policy), sql, table, keep or [])
+        _export_sql(Policy.load(policy), sql, table, keep or [], reasons)
 
 
-def _export_sql(policy: Policy, dialect: str, table: str, keep: list[str]) -> None:
+def _export_sql(policy: Policy, dialect: str, table: str, keep: list[str], reasons: int) -> None:
     from leastloss.export.sql.select import to_sql
 
-    query = to_sql(policy, dialect, table, keep)
+    query = to_sql(policy, dialect, table, keep, reasons)
     # A column's name has no escapes in SQL, so it may hold what a terminal would obey.
     echo("\n".join(map(escape_controls, query.split("\n"))) if sys.stdout.isatty() else query)
     echo_notes([_NO_TRIM] * (policy.problem.capacity is not None) + [_NO_ID] * (not policy.problem.id and not keep))
