@@ -35,13 +35,14 @@ _first_pid = cache(os.getpid)
 """A function that gives the id of the first process to call it. A forked process inherits the answer."""
 
 
-_File = str | os.PathLike | io.BytesIO
+_FILES = (str, os.PathLike, io.BytesIO)
 
 
 class Source(NamedTuple):
     """A file, a folder or some messages whose rows all have one state."""
 
-    path: str | os.PathLike[str] | io.BytesIO | list[AnyMessage]
+    path: Any
+    """A path, a file in memory or a list of messages."""
     state: str
 
 
@@ -148,12 +149,12 @@ def _tables(
 def _paths(data: object, state_column: str | None) -> Sequence[Any]:
     """Return the paths, lists of messages and sources that the data consists of; none if it is anything else."""
     if state_column and isinstance(data, Mapping):
-        given: list[Any] = [each if isinstance(each, _File) else messages_in(each) for each in data.values()]
+        given: list[Any] = [each if isinstance(each, _FILES) else messages_in(each) for each in data.values()]
         return [] if [] in given else [Source(path, state) for state, path in zip(data, given, strict=True)]
     if messages := messages_in(data):
         return [messages]
     items = data if isinstance(data, list | tuple) and not isinstance(data, Source) else [data]
-    return items if all(isinstance(item, _File | Source) for item in items) else []
+    return items if all(isinstance(item, (*_FILES, Source)) for item in items) else []
 
 
 def _open(

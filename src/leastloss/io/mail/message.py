@@ -70,7 +70,9 @@ def read_message(data: bytes, skips_route: bool = False) -> tuple[MessageRow, st
     If it `skips_route`, all the cells but the date are alike in every copy, however that was delivered and stored.
     """
     faults: list[str] = []
-    data = without_headers(_QUOTED_FROM.sub(b"\nFrom ", data) if skips_route else data, OURS)
+    if skips_route:  # line ends and an mbox's escapes depend on where a copy was kept
+        data = _QUOTED_FROM.sub(b"\nFrom ", data.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
+    data = without_headers(data, OURS)
     parts = parse(data, faults)
     charsets = [_parameter(part, "charset") for part in parts]
     charset = next(filter(None, charsets), None)
