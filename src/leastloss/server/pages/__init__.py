@@ -1,0 +1,1 @@
+"""What the pages of `serve` and of the workbench share: the frame, the style, the script and its replies."""
