@@ -10,8 +10,8 @@ from starlette.responses import Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from leastloss.utils import InputError, current_language, tr
 from leastloss.server.pages.rendering import STATIC, page
+from leastloss.utils import InputError, current_language, tr
 from leastloss.web import downloads
 from leastloss.web.folder import Folder
 from leastloss.web.guard import TokenGuard

@@ -1,4 +1,4 @@
-"""Who may use the workbench: a browser on this machine that has been given the token, from the workbench's own pages."""
+"""Who may use the workbench: a browser on this machine that has the token, from the workbench's own pages."""
 
 import secrets
 from collections.abc import Collection
