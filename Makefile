@@ -7,10 +7,13 @@ PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest -q -rs
 SCALE ?= 1
 SIMULATED := default_decide naive_dense gaussian_dense mixture_step ask totals command_line first_run scale growth
 
-.PHONY: demo test test-slow test-spark lint messages bench clean
+.PHONY: demo web test test-slow test-spark lint messages bench clean
 
 demo: .venv/.product
 	$(BIN)/leastloss demo
+
+web: .venv/.product
+	$(BIN)/leastloss web workbench
 
 test: .venv/.test
 	$(PYTEST) -n 2 -m "not slow"
