@@ -62,7 +62,7 @@ def test_outcomes_of_only_the_champions_approvals_prove_nothing(old, new, rows):
 
 
 def test_blocks_give_the_same_comparison(lending, old, new, rows, small_blocks):
-    rows = pd.concat([rows, lending.rows(3000, 1)])
+    rows = pd.concat([rows[:500], rows, lending.rows(3000, 1)])  # nothing is left of the first block
     whole, parts = (new.evaluate(each(rows), against=old).against for each in (pd.DataFrame, small_blocks))
     assert (parts.rows, parts.loss, parts.saving.mean) == pytest.approx((4000, whole.loss, whole.saving.mean))
     assert parts.saving.interval == pytest.approx(whole.saving.interval, abs=1e-3)

@@ -33,6 +33,12 @@ def test_numbers_go_by_round_bands_or_by_their_few_values():
     assert labels_of([0] * 900 + list(range(1, 101)))[1] == ["< 1", ">= 1"]
 
 
+def test_a_column_goes_by_what_it_means():
+    assert labels_of([20240131, 20240201, 20240215])[1] == ["2024-01", "2024-02"]
+    assert labels_of([20240131, 20249999])[1] == ["20240131", "20249999"]
+    assert labels_of(["0", "1"] * 50 + ["2 or more"])[1] == ["0", "1", "2 or more"]
+
+
 def test_categories_join_their_spellings():
     assert labels_of(["서울", "b", "", "B "]) == (["서울", "b", "(blank)", "b"], ["b", "서울", "(blank)"])
 

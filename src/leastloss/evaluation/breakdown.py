@@ -89,7 +89,7 @@ class Breakdown:
             found = self.segments.figures(sums.segments[0], shares, held_out, sample.table, worth)
             evaluation = replace(evaluation, by=self.segments.segmenter.column, segments=found)
         if champion := self.champion:
-            sampled, doubts = champion.paired(sample, held_out), (*champion.doubts, *evaluation.withheld)
+            sampled, doubts = champion.paired(sample, held_out, True), (*champion.doubts, *evaluation.withheld)
             against = champion_figures(sums.paired[0], shares, sampled, self.states, champion.left_out, doubts)
             evaluation = replace(evaluation, against=against, notes=(*evaluation.notes, *champion.notes))
         return evaluation

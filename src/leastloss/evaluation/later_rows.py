@@ -88,7 +88,7 @@ def evaluate(
     _, training, _, reason = clustered(dataset, dataset.sample.training_set(policy.columns), problem.group is not None)
     if training.digest() == policy.digest and SAME_ROWS not in dataset.doubts:
         dataset = dataset.doubting(SAME_ROWS)
-    champion = Champion.of(against, policy, dataset, left_out, doubts) if against else None
+    champion = Champion.of(against, Contender(policy, seen), dataset, left_out, doubts) if against else None
     if problem.has_numbers:
         from leastloss.evaluation.quantity.later_rows import evaluate_numbers
 

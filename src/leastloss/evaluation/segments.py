@@ -70,7 +70,7 @@ class Segmenter:
             raise InputError("unknown_name", "by: {source} has no column {name!r}. {hint}").format(
                 source=sample.source, name=column, hint=suggestion(column, sample.names)
             )
-        kind = kind or sample.kind(name)
+        kind = kind or ("date" if _are_compact_dates(sample, name) else sample.kind(name))
         if period is not None and period not in PERIODS:
             raise InputError("bad_value", "period: {period!r} is not a period. {hint}").format(
                 period=period, hint=suggestion(period, PERIODS)
@@ -134,6 +134,14 @@ class Segmenter:
         edges = list(map(_written, self.edges))
         inner = (f"{low} to < {high}" for low, high in pairwise(edges))
         return [f"< {edges[0]}", *inner, f">= {edges[-1]}"][int(position)]
+
+
+def _are_compact_dates(table: Table, name: str) -> bool:
+    """Return whether a column's numbers are all days written as 20240131."""
+    if table.kind(name) != "number":
+        return False
+    values = (numbers := table.numbers(name).values)[~np.isnan(numbers)]
+    return bool(len(values) and 19e6 < values.min() <= values.max() < 22e6 and not len(table.dates(name).unreadable))
 
 
 def _are_labels(table: Table, name: str, few_values: int) -> bool:

@@ -20,9 +20,9 @@ FLATTERS_CHAMPION = Message(
     "The champion was fitted on some or all of these rows, and they cannot be left out, so the comparison flatters it. "
     "Give only rows that are later than both policies."
 )
-_UNRECORDED = Message(
-    "The champion keeps no record of the rows that it was fitted on, so none are left out for it. If any are among "
-    "these, the comparison flatters it."
+_UNRECORDED = (
+    Message("The challenger keeps no record of the rows that it was fitted on. Any that are among these flatter it."),
+    Message("The champion keeps no record of the rows that it was fitted on. Any that are among these flatter it."),
 )
 
 
@@ -85,9 +85,10 @@ def new_to_champion(dataset: Dataset, challenger: PolicyCore, champion: Contende
     return kept, (str(FLATTERS_CHAMPION),) * bool(new.doubts)
 
 
-def unrecorded_notes(champion: Contender) -> tuple[str, ...]:
-    """Return a note if the champion was learned from rows that cannot be known again."""
-    return (str(_UNRECORDED),) * (champion.seen is None and not champion.policy.problem.is_stated)
+def unrecorded_notes(challenger: Contender, champion: Contender) -> tuple[str, ...]:
+    """Return a note for each policy that was learned from rows which cannot be known again."""
+    both = zip((challenger, champion), _UNRECORDED, strict=True)
+    return tuple(str(note) for each, note in both if each.seen is None and not each.policy.problem.is_stated)
 
 
 def as_read_by(policy: PolicyCore, dataset: Dataset) -> Dataset:

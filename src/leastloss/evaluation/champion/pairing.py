@@ -63,10 +63,10 @@ class Champion:
 
     @classmethod
     def of(
-        cls, champion: Contender, challenger: PolicyCore, dataset: Dataset, left_out: int, doubts: tuple[str, ...]
+        cls, champion: Contender, contender: Contender, dataset: Dataset, left_out: int, doubts: tuple[str, ...]
     ) -> Self:
         """Return the champion once it has decided the sample of the challenger's dataset as one batch."""
-        policy, own = champion.policy, as_read_by(champion.policy, dataset)
+        policy, challenger, own = champion.policy, contender.policy, as_read_by(champion.policy, dataset)
         training, review, assigned = own.sample.training_set(policy.columns), None, None
         if policy.problem.has_numbers:
             from leastloss.evaluation.quantity.later_rows import has_selected_outcomes
@@ -81,13 +81,16 @@ class Champion:
                 held_out = as_one_batch(replace(sample, prior=prior), own, is_selected)
                 review, assigned = held_out.losses.review, _acted(held_out) if policy.problem.totals else None
         doubts += (str(FLATTERS_CHAMPION),) * (training.digest() == policy.digest)
-        notes, selection = unrecorded_notes(champion), str(_SELECTED) if is_selected else None
+        notes, selection = unrecorded_notes(contender, champion), str(_SELECTED) if is_selected else None
         return cls(
             policy.core, challenger.core, left_out, tuple(dict.fromkeys(doubts)), notes, selection, review, assigned
         )
 
-    def paired(self, rows: LabelledRows, held_out: RowLosses) -> PairedRows:
-        """Return the rows on which both act, given what the challenger does on them."""
+    def paired(self, rows: LabelledRows, held_out: RowLosses, is_bounded: bool = False) -> PairedRows:
+        """Return the rows on which both act, given what the challenger does on them.
+
+        Their `bounds` are worked out only if the comparison `is_bounded` by them.
+        """
         acted = self.assigned or self._decided(rows_as_read_by(self.policy, rows))
         ours, theirs, fractions = _joined(held_out.rows, held_out.sample.weights, acted.rows, acted.weights)
         origins, new = held_out.rows[ours], held_out.choices.actions[ours]
@@ -108,7 +111,7 @@ class Champion:
         )
         values = np.zeros(len(ours)) if rows.values is None else rows.values[origins]
         undecided = float(held_out.sample.weights[~np.isin(held_out.rows, acted.rows)].sum())
-        bounds = bounds_in(held_out.bounds_of_saving(rival), ours)
+        bounds = bounds_in(held_out.bounds_of_saving(rival), ours) if is_bounded else (rival[:, :0], rival[:, :0])
         return PairedRows(sample, names, actions, incurred, bounds, values, undecided)
 
     @property

@@ -13,6 +13,7 @@ Cell = tuple[str, str]
 Columns = list[tuple[str, list[Cell]]]
 """The heading of each column, with its cell in each segment."""
 _MOST_IN_TERMINAL, _MOST_IN_REPORT = 3, 6
+_SHORT_NAMES = {"ppv": Message("PPV"), "npv": Message("NPV")}
 
 
 def segment_lines(summary: Evaluation, shown: Callable[[float], str]) -> list[list[str]]:
@@ -120,7 +121,7 @@ def measure_columns(summary: Evaluation) -> Columns:
     """Return the measures that the error rates do not already give, with the AUC first."""
     return [
         (
-            str(NAMES[name]),
+            str((NAMES | _SHORT_NAMES)[name]),
             [
                 (measure(name, each.measures[name]), measure_span(name, each.measure_intervals.get(name)))
                 for each in summary.segments.values()
