@@ -114,8 +114,8 @@ def true_logits(rows):
 def is_caught(policy, rng, fault, outcomes):
     faulty, remedy, columns = fault(rng, policy)
     rows = in_months(pl.concat([loans(rng, 3 * ROWS), faulty]))
-    rows = {"approved": lambda: approved_only(policy, rows), "all": lambda: rows, "none": lambda: rows.drop("state")}
-    periods = policy.monitor(rows[outcomes](), "month").periods
+    rows = approved_only(policy, rows) if outcomes == "approved" else rows if outcomes == "all" else rows.drop("state")
+    periods = policy.monitor(rows, "month").periods
     return {(alarm.remedy, alarm.columns) for each in periods[3:] for alarm in each.alarms} == {(remedy, columns)}
 
 
