@@ -164,7 +164,7 @@ def _listed(table: ScoreTable, compared: _Compared) -> Iterator[Sheet]:
 
 def _pair(table: ScoreTable, compared: _Compared) -> Iterator[Sheet]:
     down, across = (
-        "; ".join(dict.fromkeys(f"{entry.at[side]} = {entry.labels[side]}" for entry in table.entries))
+        "; ".join(dict.fromkeys(f"{entry.at[side]}\xa0=\xa0{entry.labels[side]}" for entry in table.entries))
         for side in (0, 1)
     )
     remarks = (

@@ -59,6 +59,13 @@ def model_sentences(whole: WholeModel) -> list[Message]:
         return [Message("A rising curve for each state calibrates the given scores, and the prior is added.")]
     if stage.changes_nothing:
         return [Message("The evidence is not calibrated, and the prior is added to it.")]
+    if not stage.asinh_slopes[0]:
+        return [
+            Message(
+                "The calibration multiplies the evidence by {slope:.3g} and shifts it, and the prior is added.",
+                slope=stage.slopes[0],
+            )
+        ]
     return [
         Message(
             "The calibration turns the evidence e into {slope:.3g} e + {bend:.3g} asinh(e / 2) and a shift, and the "
@@ -106,7 +113,8 @@ def _components(overview: Overview, whole: WholeModel) -> list[list[str]]:
 def _spread(component: Component, name: str, kind: str, log_share: float) -> str:
     """Return a column's mean ± sd, or its commonest category. Where some values are binned, it is of the others."""
     if name not in component.means:
-        return "{} {:.0%}".format(*max(component.chances[name].items(), key=lambda item: item[1]))
+        value, share = max(component.chances[name].items(), key=lambda item: item[1])
+        return str(Message("{spread} in {share:.0%}", spread=value, share=share))
     shown = day if kind == "date" else partial(number, digits=4)
     text = f"{shown(component.means[name])} ± {number(component.sds[name], 3)}"
     if name not in component.chances:
