@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from leastloss.explain.belief_updates import BeliefUpdate, belief_updates, final_belief, final_uncertainty
-from leastloss.explain.reasons import Reasons, find_reasons
+from leastloss.explain.reasons import DecidedRows, Reasons, case_reasons
 from leastloss.explain.switch_points import SwitchPoint, switch_points
 from leastloss.policy.case import Case
 from leastloss.policy.core import PolicyCore
@@ -87,7 +87,8 @@ class Answer(TestValues, CaseSummary):
         The chance that the most probable state is not the true one.
     reasons : Reasons or None
         Why the action beats the `runner_up`. Its `reasons` each have a `text` and `log_odds`, with the most
-        favourable first. None for stated likelihoods, or if no belief would change the action.
+        favourable first. Its `causes` say what decided where the evidence did not: a rule, a requirement, review's
+        capacity, the loss or the prior. None for stated likelihoods.
     turns : tuple of SwitchPoint
         Where the action would change, nearest first: if `state` rose to the probability `chance`, then `action`
         would be best.
@@ -214,9 +215,9 @@ class _LazyFields:
     def reasons(self) -> Reasons | None:
         if self.policy.problem.is_stated:
             return None
-        row, posterior = self.case.row, self.belief.probabilities[:, None].copy()
-        features, actions = self.case.features(), np.array([self.action])
-        return find_reasons(self.policy, lambda name: [row.cell(name)], features, posterior, self.losses, actions)[0]
+        posterior, actions = self.belief.probabilities[:, None].copy(), np.array([self.action])
+        case = DecidedRows(self.case.checked_row(), self.case.features(), posterior, self.losses, actions)
+        return case_reasons(self.policy, case)
 
     def posterior_interval(self) -> dict[str, tuple[float, float]] | None:
         if self._counted_errors is not None:

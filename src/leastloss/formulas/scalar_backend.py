@@ -54,9 +54,11 @@ class _Compiler(FormulaVisitor[Scalar]):
 
     def _apply(self, operation: type[exp.Expr], values: Iterable[Scalar]) -> Scalar:
         if operation in _ARITHMETIC:
-            return partial(_calculated, _ARITHMETIC[operation], *values)
+            left, right = values
+            return partial(_calculated, _ARITHMETIC[operation], left, right)
         if operation in _COMPARISONS:
-            return partial(_compared, _COMPARISONS[operation], *values)
+            left, right = values
+            return partial(_compared, _COMPARISONS[operation], left, right)
         return partial(_called, _FUNCTIONS.get(operation) or partial(_by_numpy, operation), list(values))
 
     def _first_match(self, branches: Iterable[tuple[Scalar, Scalar]], default: Scalar) -> Scalar:

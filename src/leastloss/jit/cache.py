@@ -2,15 +2,16 @@
 
 Numba's own cache would not do. It watches only a kernel's own file, so after an upgrade a kernel would keep the
 old code of one that it calls. It sets up the whole compiler, and SciPy, before it loads anything. And it raises
-where no folder can be written.
+where no folder can be written, though one may hold the code, as in a read-only container.
 
 This one rests on Numba's inner classes, which any release may change. So they are imported and used only where
 a failure is caught, and the worst outcome is that kernels are compiled in every process.
 """
 
 import hashlib
+import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 from importlib import import_module
@@ -38,34 +39,60 @@ class KernelCache:
         """Return the stored code for a signature and a target context, or None to have it compiled."""
         with suppress(Exception):
             signature, context = *args, *kwargs.values()
-            if stored := self._file(signature, context.codegen()).load("code"):
-                import_module("numba.core.runtime.nrt").rtsys.initialize(context)
-                return self._format.rebuild(context, stored)
+            for folder in self._folders():
+                if stored := self._stored(self._file(folder, signature, context.codegen())):
+                    import_module("numba.core.runtime.nrt").rtsys.initialize(context)
+                    return self._format.rebuild(context, stored)
         return None
 
     def save_overload(self, *args: Any, **kwargs: Any) -> None:
         """Store the result of compiling for a signature, if it can be stored."""
         with suppress(Exception):
             signature, result = *args, *kwargs.values()
-            if self._format.check_cachable(result):
-                self._file(signature, result.codegen).save("code", self._format.reduce(result))
+            if self.writable_folder and self._format.check_cachable(result):
+                self._file(self.writable_folder, signature, result.codegen).save("code", self._format.reduce(result))
+
+    @cached_property
+    def writable_folder(self) -> str | None:
+        """The folder in which Numba would keep this kernel, or None if there is none or Numba has changed."""
+        with suppress(Exception):
+            return str(_numba().CompileResultCacheImpl(self._function).locator.get_cache_path())
+        return None
+
+    def _folders(self) -> Iterator[str]:
+        """Yield the folders in which the code may be: those that Numba would try, then the one that it can write."""
+        caching, has_own = _numba(), bool(import_module("numba").config.CACHE_DIR)
+        locators = [caching.InTreeCacheLocator, caching.UserWideCacheLocator]
+        for locator in [caching.UserProvidedCacheLocator] if has_own else locators:
+            yield locator(self._function, inspect.getfile(self._function)).get_cache_path()
+        yield from filter(None, [self.writable_folder])
 
     @cached_property
     def _format(self) -> Any:
-        """Numba's serialiser for this kernel, or None if there is nowhere to write or Numba has changed."""
-        with suppress(Exception):
-            return import_module("numba.core.caching").CompileResultCacheImpl(self._function)
-        return None
+        """Numba's serialiser for this kernel. It is given a locator that does not insist on writing."""
+        locator = type("Locator", (_numba().InTreeCacheLocator,), {"ensure_cache_path": lambda _: None})
+        return type("Format", (_numba().CompileResultCacheImpl,), {"_locator_classes": [locator]})(self._function)
 
-    def _file(self, signature: Any, codegen: Any) -> Any:
+    def _file(self, folder: str, signature: Any, codegen: Any) -> Any:
         facts = self._sources, signature, codegen.magic_tuple()
         name = f"{self._format.filename_base}.{hashlib.sha256(repr(facts).encode()).hexdigest()[:20]}"
-        return import_module("numba.core.caching").IndexDataCacheFile(self._format.locator.get_cache_path(), name, None)
+        return _numba().IndexDataCacheFile(folder, name, None)
+
+    @staticmethod
+    def _stored(file: Any) -> Any:
+        """Return the code in a file, or None. One that cannot be read must not hide a good one in the next folder."""
+        with suppress(Exception):
+            return file.load("code")
+        return None
 
 
 def can_cache() -> bool:
     """Return whether this package's kernels can be cached: Numba's format is there, and so is a writable folder."""
-    return KernelCache(can_cache)._format is not None
+    return KernelCache(can_cache).writable_folder is not None
+
+
+def _numba() -> Any:
+    return import_module("numba.core.caching")
 
 
 @cache

@@ -193,7 +193,7 @@ def read_case(policy: PolicyBase, parser: CaseParser, given: Given, reading: Rea
     by_name, by_key, pairs, repeats, notes = parser.by_name, parser.by_key, _pairs(given), [], list[str]()
     if policy.gaps:
         pairs, notes = _with_gaps(policy, pairs, reading)
-    decimal = reading and reading.decimal
+    decimal = reading.decimal if reading else None
     first_cells: dict[int, float] = {}
     slowly_read: dict[int, Observation | None] = {}
     for place, (name, value) in enumerate(pairs):

@@ -23,6 +23,7 @@ _UNUSED = 0.1  # the share of places that one heavy row may leave empty, before 
 ROUNDING = 1 + 1e-9
 """The factor by which a share of cases may exceed the capacity, as sums of shares are rounded."""
 _ROUNDING_OF_A_TOTAL = 1e-13
+BELOW_ITS_PRICE = "review would pay, but less than its price"
 
 
 def priced(review: Review, gains: Floats, weights: Floats) -> Review:
@@ -94,7 +95,7 @@ class BatchLimits(NamedTuple):
         """
         asks = decided.actions == losses.review_action
         if policy.problem.capacity is not None:
-            notes.add(np.flatnonzero((decided.gains > 0) & ~asks), "review would pay, but less than its price")
+            notes.add(np.flatnonzero((decided.gains > 0) & ~asks), BELOW_ITS_PRICE)
         if self.allocation is None:
             turned_away = (
                 np.flatnonzero(asks)[~_share_of_ties(losses.review, decided.gains[asks])] if losses.review else ()

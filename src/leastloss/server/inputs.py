@@ -57,5 +57,7 @@ def _inputs(policy: PolicyBase) -> Iterator[Input]:
     measured = {key(column.name): column for column in policy.formula_columns}
     for name in (name for formula in policy.formulas for name in formula.columns if name not in gaps):
         yield Input(measured.get(key(name)) or Column(name, policy.formula_kinds[key(name)]), True, False)
+    if problem.weight and problem.capacity is not None:
+        yield Input(Column(problem.weight, "number"), False, False)
     if problem.tests:
         yield Input(Column(NO_RESULT, "category", tuple(problem.tests)), False, False)

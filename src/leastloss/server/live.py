@@ -1,9 +1,11 @@
 """The policy that a server decides by, which follows its file."""
 
-import asyncio
+import gc
 import logging
 import os
 import threading
+import time
+import weakref
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,8 +13,9 @@ from leastloss.api import Policy
 from leastloss.io.write import AnyPath
 from leastloss.policy.losses import check_no_totals, check_priced
 from leastloss.report.formatting import escape_controls
+from leastloss.server.settings import VERSION
 from leastloss.server.warm import warm
-from leastloss.utils import InputError, Message
+from leastloss.utils import InputError, Message, key
 
 POLL_SECONDS = 0.25
 _logger = logging.getLogger("leastloss")
@@ -44,25 +47,24 @@ class LivePolicy:
             try:
                 self.current, self.fault = self._load(), None
             except Exception as error:  # whatever went wrong, the old policy can still serve
-                self.fault = escape_controls(str(error))
+                self.fault = escape_controls(str(error) or repr(error))
                 is_ours = not isinstance(error, InputError)
                 _logger.error("Version %s stays in service. %s", self.current.version, self.fault, exc_info=is_ours)
                 return False
             _logger.info("Version %s is now in service.", self.current.version)
+            gc.collect()  # a policy refers to itself, and a busy server makes too little other garbage to free it soon
             return True
 
-    async def watch(self) -> None:
-        """Follow the file until cancelled."""
-        while True:
-            await asyncio.sleep(POLL_SECONDS)
-            if self._stamp() != self._seen:
-                await asyncio.to_thread(self.refresh)
+    def follow(self) -> None:
+        """Refresh from now on, in a thread that lasts as long as this object is in use."""
+        threading.Thread(target=_follow, args=[weakref.ref(self)], daemon=True).start()
 
     def _load(self) -> Policy:
         policy = Policy.load(self.path)
         check_servable(policy)
         self._check(policy)
         warm(policy)
+        _ = policy.version  # which takes a while, the first time
         return policy
 
     def _stamp(self) -> tuple[int, ...] | None:
@@ -74,7 +76,18 @@ class LivePolicy:
         return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
+def _follow(reference: "weakref.ref[LivePolicy]") -> None:
+    while live := reference():
+        live.refresh()
+        del live
+        time.sleep(POLL_SECONDS)
+
+
 def check_servable(policy: Policy) -> None:
     """Refuse a policy that cannot decide cases as they come."""
     check_priced(policy)
     check_no_totals(policy, Message("a server sees no batch"))
+    if policy.problem.id and key(policy.problem.id) == VERSION:
+        raise InputError("duplicate", "{place}: a server's answers have a {name!r} of their own. Rename yours.").format(
+            place=policy.problem.place("id"), name=VERSION
+        )

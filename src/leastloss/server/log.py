@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
-from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 import msgspec
 
@@ -13,6 +13,7 @@ from leastloss.server.inputs import inputs_of
 from leastloss.utils import InputError, key
 
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
+_NAMES = WeakKeyDictionary[Policy, dict[str, str]]()
 _encode_lines = msgspec.json.Encoder(enc_hook=str).encode_lines
 
 
@@ -25,6 +26,8 @@ class DecisionLog:
 
     def __init__(self, path: AnyPath) -> None:
         self.path, self._is_cut_short = os.fspath(path), False
+        if self.path == "-":
+            raise InputError("bad_value", "The log must be a file, in which workers' lines stay whole. Name one.")
         try:
             self._append(b"")
         except OSError as error:
@@ -54,6 +57,8 @@ class DecisionLog:
             raise OSError(f"Only part of a line was written to {self.path}.")
 
 
-@lru_cache(maxsize=2)
 def _names(policy: Policy) -> dict[str, str]:
-    return {name: each.column.name for name, each in inputs_of(policy).items()}
+    """Return the names of the policy's inputs, by their keys."""
+    if policy not in _NAMES:
+        _NAMES[policy] = {name: each.column.name for name, each in inputs_of(policy).items()}
+    return _NAMES[policy]
