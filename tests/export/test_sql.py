@@ -160,7 +160,7 @@ def with_pairs(policy, pairs, rows, crosses=()):
     layout, old = replace(card.layout, pairs=tuple(pairs), crosses=crosses), card.marginaliser
     features = Features.read(read_table(rows), policy.columns)
     training = TrainingSet(policy.columns, features, np.zeros(len(rows), int), len(policy.states), np.ones(len(rows)))
-    marginaliser = Marginaliser.fit(layout, list(tables), training, old.log_shares, np.zeros(len(tables), int))
+    marginaliser = Marginaliser.fit(layout, list(tables), training, old.log_shares)
     card = replace(card, layout=layout, tables=tables, marginaliser=marginaliser, uncertainty=None, shares=None)
     return replace(policy, model=replace(policy.model, parts=(card,)))
 

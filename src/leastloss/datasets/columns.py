@@ -8,17 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from leastloss.datasets.labelled import LabelledRows
-from leastloss.datasets.outline import LOOKS_LIKE_AN_ID, Outline
+from leastloss.datasets.outline import LOOKS_LIKE_AN_ID, ColumnOptions, Outline
 from leastloss.datasets.sampling import Dataset
 from leastloss.models.registry import ModelSpec
 from leastloss.models.statistics.sufficient import Statistics
 from leastloss.tables import PROBABILITIES, Column, Gap, Notation, Table, cite
 from leastloss.tables.parsing.units import is_a_measure
-from leastloss.utils import InputError, key, quoted
+from leastloss.utils import Floats, InputError, Message, key, quoted
 
 NEVER_CHANGES = "is the same in every row"
 
 _PLAINLY_PROBABILITIES = 0.8  # this share of scores from 0 to 1; any others are then slips, or codes for missing
+_PLAINLY_RARER = 0.4  # the share of the rows under which one of two states is
 
 
 class ChosenColumns(NamedTuple):
@@ -52,11 +53,29 @@ def choose_columns(dataset: Dataset, spec: ModelSpec, outline: Outline) -> Chose
         return ChosenColumns(statistics, _as_scores(table, statistics.every_column, list(options.scores.values())), {})
     if spec.is_external:
         return ChosenColumns(statistics, statistics.every_column, left_out)
-    return ChosenColumns(statistics, statistics.columns, left_out | constant_columns(statistics), outline.dates.gaps)
+    for each in statistics.by_column:
+        if each.code_weights is not None and each.code_weights.any() and not each.quantiles:
+            raise InputError(
+                "unsupported",
+                'Column {name!r} holds nothing but its codes. Take it out of [codes], and give it as "category" '
+                "under [columns].",
+            ).format(name=each.name)
+    columns = tuple(_constrained(column, options, statistics.counts) for column in statistics.columns)
+    return ChosenColumns(statistics, columns, left_out | constant_columns(statistics), outline.dates.gaps)
+
+
+def _constrained(column: Column, options: ColumnOptions, counts: Floats) -> Column:
+    """Return the column with what bounds its tables. `counts` is each state's weight: (n_states,).
+
+    A state is adverse if it is plainly the rarer, and errors in it cost no less. Else either might be the one to hide.
+    """
+    rarest = int(counts.argmin())
+    is_adverse = rarest in options.costliest_states and counts[rarest] < _PLAINLY_RARER * counts.sum()
+    return replace(column, interacts=options.interactions, adverse_state=rarest if is_adverse else None)
 
 
 def reading_notes(table: Table, outline: Outline, columns: Iterable[Column]) -> Iterator[str]:
-    """Yield a note for each of these columns whose kind was in doubt, or whose numbers had a unit of measure."""
+    """Yield a note for each of these columns whose kind was in doubt, that had a unit, or that lacked a code."""
     for column in columns:
         name, measure = quoted(column.name), table.notations.get(key(column.name), Notation()).unit
         if column.name in outline.in_doubt:
@@ -66,6 +85,14 @@ def reading_notes(table: Table, outline: Outline, columns: Iterable[Column]) -> 
             )
         elif is_a_measure(measure):
             yield f"Column {name} is read as numbers in {quoted(measure)}."
+        if unseen := [f"{code:g}" for code, share in zip(column.codes, column.code_shares, strict=True) if not share]:
+            yield str(
+                Message(
+                    "No row has {codes:list} in column {name!r}. A code that training lacks gives no evidence.",
+                    codes=unseen,
+                    name=column.name,
+                )
+            )
 
 
 def constant_columns(statistics: Statistics) -> dict[str, str]:

@@ -119,7 +119,7 @@ class LabelledRows:
     def _read(self, column: Column) -> tuple[Column, Floats | Texts]:
         """Return the column with any categories filled in, and its cells. Refuse cells that are not of its kind."""
         if column.kind == "text":
-            return column, self._text(column.name, True)
+            return column, self._text(column.name, not column.unknown_if_blank)
         if column.kind == "category":
             codes, labels = self.table.categories(column.name)
             return replace(column, categories=labels), np.where(codes < 0, np.nan, codes)

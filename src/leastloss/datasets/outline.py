@@ -42,6 +42,15 @@ class ColumnOptions(NamedTuple):
     """The columns that formulas read, whether they are evidence or not."""
     measured: Collection[str] = ()
     """Those of them that a formula calculates with, or compares by size."""
+    codes: Mapping[str, tuple[float, ...]] = {}
+    unknown_if_blank: Collection[str] = ()
+    interactions: bool = True
+    costliest_states: Collection[int] = ()
+    """The states in which a wrong action costs most, if any column is monotone."""
+
+    def column(self, name: str, kind: Kind) -> Column:
+        """Return the outline of a column, with what has been said of its codes and its blanks."""
+        return Column(name, kind, codes=self.codes.get(name, ()), unknown_if_blank=name in self.unknown_if_blank)
 
 
 class Outline(NamedTuple):
@@ -65,7 +74,8 @@ class Outline(NamedTuple):
     def evidence(self) -> list[Column]:
         """The columns to learn from, by name so that their order in the table changes nothing."""
         taken = {*self.left_out, *(gap.start for gap in self.dates.gaps)}
-        gaps = [Column(gap.name, "number") for gap in self.dates.gaps]
+        unknown = set(self.options.unknown_if_blank)
+        gaps = [Column(gap.name, "number", unknown_if_blank=not unknown.isdisjoint(gap)) for gap in self.dates.gaps]
         return sorted(
             [*(each for each in self.given if each.name not in taken), *gaps], key=lambda each: key(each.name)
         )
@@ -80,7 +90,7 @@ def outlined(dataset: Dataset, options: ColumnOptions) -> tuple[Dataset, Outline
         name: held_out_kind(dataset.sample, name) if name in in_doubt else "number" for name in doubtful
     }
     kinds.update(options.kinds)
-    given = tuple(Column(name, kinds.get(name) or table.kind(name)) for name in options.names)
+    given = tuple(options.column(name, kinds.get(name) or table.kind(name)) for name in options.names)
     if not table.notations:  # as it has if a policy reads it
         amounts = [*(each.name for each in given if each.kind in ("number", "count")), *options.in_formulas]
         check_units(table, (each.name for each in given if each.kind in ("number", "count")))
@@ -95,7 +105,7 @@ def outlined(dataset: Dataset, options: ColumnOptions) -> tuple[Dataset, Outline
     ids += [each.name for each in repeated if each.is_only_a_name and each.name in options.names]
     others = [each for each in given if each.name not in ids]
     dates = date_roles(table, others, options.kinds, options.fixed, options.ignored, options.time)
-    given = tuple(Column(each.name, "date") if each.name in dates.packed else each for each in given)
+    given = tuple(options.column(each.name, "date") if each.name in dates.packed else each for each in given)
     if repeated and sample.group is None:
         dataset = dataset.map(partial(replace, group=repeated[0].name))
     left_out = dict.fromkeys(ids, LOOKS_LIKE_AN_ID) | dict.fromkeys(dates.own, OWN_DATE)

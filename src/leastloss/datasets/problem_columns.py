@@ -1,7 +1,10 @@
-"""Checking a problem against its rows: `[columns]`, `[scores]`, `[tests]`, `[monotone]` and formulas."""
+"""Checking a problem against its rows: what its keys say of the columns, and its formulas."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+
+import numpy as np
 
 from leastloss.datasets.labelled import LabelledRows
 from leastloss.datasets.outline import ColumnOptions
@@ -11,8 +14,10 @@ from leastloss.formulas.formula import formula_kinds, measured_columns
 from leastloss.models.registry import ModelSpec
 from leastloss.problem import entries
 from leastloss.problem.spec import ProblemSpec
-from leastloss.tables import Column, Kind, valid_numeric_values
+from leastloss.tables import Column, Kind, RowNotes, Table, valid_numeric_values
 from leastloss.utils import InputError, Message, find, quoted, suggestion
+
+_ROWS_TO_COST = 10_000
 
 
 def column_options(problem: ProblemSpec, sample: LabelledRows, specs: Sequence[ModelSpec]) -> ColumnOptions:
@@ -27,13 +32,40 @@ def column_options(problem: ProblemSpec, sample: LabelledRows, specs: Sequence[M
     names, ignored = evidence_names(problem, table), spelled(problem.ignore)
     if all(spec.reads_scores for spec in specs):
         names, ignored = spelled(scores), [name for name in (*names, *ignored) if name not in spelled(scores)]
-    fixed = spelled([*problem.monotone, *problem.tested, *scores])
+    fixed = spelled([*problem.monotone, *problem.codes, *problem.tested, *scores])
+    codes = {table.find(name) or name: each for name, each in problem.codes.items()}
+    for name in set(codes) & set(names):
+        _check_may_have_codes(table, name, kinds.get(name), problem.place(f"[codes] {name}"))
     weight, time = (table.find(name) if name else None for name in (problem.weight, problem.time))
     formulas = [*problem.formulas_over(sample.states), *(problem.realised.formulas if problem.realised else ())]
     read = spelled(name for formula in formulas for name in formula.columns)
-    return ColumnOptions(
-        names, kinds, scores, ignored, fixed, problem.id, weight, time, read, spelled(measured_columns(formulas))
+    measured = [*spelled(measured_columns(formulas)), *codes]
+    return ColumnOptions(names, kinds, scores, ignored, fixed, problem.id, weight, time, read, measured)._replace(
+        codes=codes,
+        unknown_if_blank=spelled(problem.unknown_if_blank),
+        interactions=problem.interactions,
+        costliest_states=_costliest_states(problem, sample) if problem.monotone else (),
     )
+
+
+def _check_may_have_codes(table: Table, name: str, stated: Kind | None, place: str) -> None:
+    """Refuse codes in a column that does not hold numbers."""
+    if (stated or ("number" if table.is_in_doubt(name) else table.kind(name))) not in ("number", "count"):
+        raise InputError(
+            "unsupported",
+            '{place} needs a column of numbers. Give it as "number" under [columns], or take the line out.',
+        ).format(place=place)
+
+
+def _costliest_states(problem: ProblemSpec, sample: LabelledRows) -> list[int]:
+    """Return the states in which the worst action loses most beyond the best, or all if the losses do not tell."""
+    losses, regrets = problem.losses_over(sample.states), np.zeros(len(sample.states))
+    with suppress(InputError):  # whatever reads the formulas will say why
+        if not problem.choice:
+            some = sample.table.take(np.arange(min(len(sample.truth), _ROWS_TO_COST)))
+            kinds = formula_kinds(losses.formulas, problem.columns, some)
+            regrets = np.nansum(np.ptp(losses.tables(sample.states, some, kinds, RowNotes(len(some))), axis=0), axis=1)
+    return np.flatnonzero(regrets >= regrets.max()).tolist()
 
 
 def with_options(problem: ProblemSpec, column: Column, states: Sequence[str]) -> Column:

@@ -22,7 +22,10 @@ from leastloss.utils import Flags, Floats, Ints, log_softmax, patterns
 
 Member = TypeVar("Member")
 Need = Literal["some cell", "some text", "every cell"]
-"""A condition on a row for a stage to apply: which of its cells or texts must be informative."""
+"""A condition on a row for a stage to apply: which of its cells or texts must be informative.
+
+A row with a code does not have "every cell".
+"""
 
 
 def stage_plans(cells: Sequence[Member], texts: Sequence[Member]) -> list[tuple[tuple[Need, ...], list[Member]]]:
@@ -180,7 +183,7 @@ class CalibratedEnsemble(Model):
 
     def _takes_first_stage(self, features: Features) -> bool:
         """Return whether every row meets the needs of the first stage, as far as is known without reading them."""
-        return bool(self.stages) and (features.is_complete or not self.stages[0].needs)
+        return bool(self.stages) and ((features.is_complete and not self._coded) or not self.stages[0].needs)
 
     @property
     def main_part(self) -> Part:
@@ -268,6 +271,8 @@ class CalibratedEnsemble(Model):
         """Return the index of each row's stage, or -1 if it meets the needs of none: (n_rows,)."""
         cells, texts = np.split(informative, [len(features.cells)])
         met = {"some cell": cells.any(axis=0), "some text": texts.any(axis=0), "every cell": cells.all(axis=0)}
+        for j in self._coded:
+            met["every cell"] &= ~self.columns[j].is_code(features.cells[j])
         chosen = np.full(len(features), -1)
         for index, stage in reversed(list(enumerate(self.stages))):
             chosen[np.all([np.ones(len(features), bool), *(met[need] for need in stage.needs)], axis=0)] = index
@@ -295,6 +300,11 @@ class CalibratedEnsemble(Model):
     def _tested(self) -> list[int]:
         """The indices of the columns that some test reveals."""
         return [j for j, column in enumerate(self.columns) if column.is_tested]
+
+    @cached_property
+    def _coded(self) -> list[int]:
+        """The indices of the columns that have codes."""
+        return [j for j, column in enumerate(self.columns) if column.codes]
 
     @cached_property
     def _traits(self) -> tuple[list[bool], Flags]:

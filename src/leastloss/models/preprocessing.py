@@ -80,8 +80,8 @@ def standardise(cells: Floats, rows: Ints | None, columns: Ints, centres: Floats
 class CategoryCoder:
     """The levels of the columns other than text, all numbered end to end.
 
-    A category column has one per category, and a number column one per bin, or else one for not being blank. Then
-    come one for unseen categories and one for blanks, each only where that is evidence.
+    A category column has one per category, and a number column one per bin, or one for any value, and one per code.
+    Then come one for unseen categories and one for blanks, each only where that is evidence.
     """
 
     categories: tuple[int, ...]
@@ -99,14 +99,14 @@ class CategoryCoder:
         """Return the coder of these columns. `frequencies` has each category's weight, by the column's index."""
         plain = [column for column in columns if column.kind != "text"]
         open_columns = tuple(j for j, weights in frequencies.items() if expects_unseen(weights))
-        return cls(
-            tuple(len(c.categories) for c in plain), tuple(c.blank_is_evidence for c in plain), bins, open_columns
-        )
+        categories, blanks = tuple(len(c.categories) for c in plain), tuple(c.blank_is_evidence for c in plain)
+        return cls(categories, blanks, bins, open_columns, {j: c.codes for j, c in enumerate(plain) if c.codes})
 
     def is_valid(self, columns: Sequence[Column]) -> bool:
         """Return whether the fields read from a file suit these columns."""
         return (
-            self.categories == self.of(columns, {}, {}).categories
+            self.categories == (plain := self.of(columns, {}, {})).categories
+            and self.code_values == plain.code_values
             and len(self.blank_is_evidence) == len(self.categories)
             and all(0 <= j < len(self.categories) and self.categories[j] for j in self.open_columns)
             and all(0 <= j < len(self.categories) and not self.categories[j] for j in self.bins)
@@ -115,8 +115,15 @@ class CategoryCoder:
 
     @cached_property
     def outcomes(self) -> Ints:
-        """The number of categories or bins in each column: (n_columns,)."""
-        return np.array([len(self.bins[j].lows) if j in self.bins else n for j, n in enumerate(self.categories)], int)
+        """The number of categories, or of bins and codes, in each column: (n_columns,)."""
+        counts = np.array([len(self.bins[j].lows) if j in self.bins else n for j, n in enumerate(self.categories)], int)
+        for j, codes in self.code_values.items():
+            counts[j] = max(counts[j], 1) + len(codes)
+        return counts
+
+    def first_code(self, column: int) -> int:
+        """Return the place of a column's first code among its own levels."""
+        return int(self.outcomes[column]) - len(self.code_values[column])
 
     @cached_property
     def sizes(self) -> Ints:
@@ -144,6 +151,9 @@ class CategoryCoder:
         codes = np.empty((len(columns), len(features)), np.int32)
         if len(columns):
             find_levels(self._coding, self._cuts, np.ascontiguousarray(features.cells), codes)
+        for j, values in self.code_values.items():
+            for level, value in enumerate(values, self.starts[j] + self.first_code(j)):
+                codes[np.searchsorted(columns, j), features.cells[j] == value] = level
         if features.known is not None:
             codes[~features.known[columns]] = -1
         return codes
@@ -156,15 +166,20 @@ class CategoryCoder:
         return np.asarray(np.pi**2 / 6 * (features.cells[list(self.open_columns)] < 0).sum(axis=0))
 
     def numbers(self, cells: Floats) -> Floats:
-        """Return the cells, (n_columns, n_rows), with a blank for each that only its bin speaks for."""
-        return blanked(np.ascontiguousarray(cells), self._main_ranges) if self.bins else cells
+        """Return the cells, (n_columns, n_rows), with a blank for each that only its bin or its code speaks for."""
+        if not (self.bins or self.code_values):
+            return cells
+        numbers = blanked(np.ascontiguousarray(cells), self._main_ranges)
+        for j, values in self.code_values.items():
+            numbers[j, np.isin(cells[j], values)] = np.nan
+        return numbers
 
     @cached_property
     def _coding(self) -> Ints:
         """Each coded column's index, its first, blank and unseen levels, and its categories and cuts: (n_coded, 6)."""
         blanks = np.where(self.blank_is_evidence, self.starts[1:] - 1, -1)
         unseen = np.where(self._is_open, self.starts[:-1] + self.outcomes, -1)
-        cuts = np.maximum(self.outcomes - self.categories - 1, 0)
+        cuts = [len(self.bins[j].cuts) if j in self.bins else 0 for j in range(len(self.sizes))]
         coding = np.column_stack([np.arange(len(self.sizes)), self.starts[:-1], blanks, unseen, self.categories, cuts])
         return coding[self.sizes > 0].astype(np.int64)
 

@@ -23,12 +23,14 @@ from leastloss.models.scorecard.fit import learn_scorecard
 from leastloss.models.scorecard.model import Scorecard
 from leastloss.models.text.logistic import fit_token_weights, token_weights
 from leastloss.models.text.multinomial import TokenCounts
-from leastloss.models.verification import has_verification_bias
-from leastloss.utils import Floats, InputError, LocalBlocks
+from leastloss.models.training_set import TrainingSet
+from leastloss.models.verification import has_verification_bias, shift_to_rates
+from leastloss.utils import Floats, InputError, LocalBlocks, log_softmax
 
 MOST_STATES_IN_TABLES = 256
 """The most states in a scorecard. A kernel holds a row's scores in one vector; wider ones compile too slowly."""
 _SLOPE_SD, _SHIFT_SD = 0.5, 0.5
+_ROWS_TO_SHIFT = 10_000
 _SHIFT_SD_OF_FITTED = 0.15  # tables and trees fit the states' shares themselves
 _MOST_NUMBERS_IN_DENSITY, _MOST_NUMBERS_IN_NETWORKS = 100, 500  # in "best"; beyond these they cost much and add little
 
@@ -78,14 +80,15 @@ def scorecard(cv: CrossValidation, calibrate: bool) -> CalibratedEnsemble:
 def best(cv: CrossValidation, calibrate: bool) -> CalibratedEnsemble:
     """Return the model "best": the scorecard's parts, pooled with boosted trees, networks and a density.
 
-    The other parts cannot do without a cell, so a row that lacks one is left to the scorecard.
+    The other parts cannot do without a cell, so a row that lacks one, or has a code, is left to the scorecard.
     """
     if not len(cv.training.cells):
         return scorecard(cv, calibrate)
     tables, words = _table_members(cv, calibrate), _text_members(cv, True)
-    others, numbers = [EnsembleMember(learn_trees(cv), 0.35, is_nonlinear=True)], cv.training.categories.count(0)
+    plain = CrossValidation(cv.training.without_codes())
+    others, numbers = [EnsembleMember(learn_trees(plain), 0.35, is_nonlinear=True)], cv.training.categories.count(0)
     if numbers <= _MOST_NUMBERS_IN_NETWORKS:
-        others.append(EnsembleMember(learn_networks(cv), 0.2, is_nonlinear=True))
+        others.append(EnsembleMember(learn_networks(plain), 0.2, is_nonlinear=True))
     if numbers <= _MOST_NUMBERS_IN_DENSITY:
         # A mixture pools no better than one normal per state, and is far slower. But tests are valued by it.
         density = learn_mixture if any(column.is_tested for column in cv.training.columns) else learn_gaussian
@@ -93,7 +96,24 @@ def best(cv: CrossValidation, calibrate: bool) -> CalibratedEnsemble:
     everything = [tables[0]._replace(slope=0.55, is_nonlinear=True), *words, *others]
     needs: tuple[Need, ...] = ("every cell", "some text") if words else ("every cell",)
     plans = [(needs, everything), *_scorecard_plans(tables, words)]
-    return _pooled(cv, True, everything, plans, _shift_sd_of_words(cv) if words else _SHIFT_SD_OF_FITTED)
+    pooled = _pooled(cv, True, everything, plans, _shift_sd_of_words(cv) if words else _SHIFT_SD_OF_FITTED)
+    has_hidden = any(column.unknown_if_blank and column.blank_share for column in cv.training.columns)
+    return _blind_to_blanks(pooled, cv.training.sample(_ROWS_TO_SHIFT)) if has_hidden else pooled
+
+
+def _blind_to_blanks(ensemble: CalibratedEnsemble, rows: TrainingSet) -> CalibratedEnsemble:
+    """Return "best" with its first stage shifted until the rows that take it have the scorecard's mean posterior.
+
+    Trees and networks learn that merely having a value is evidence, which `unknown_if_blank` forbids.
+    """
+    (first, *later), shares = ensemble.stages, log_shares(rows.counts)[:, None]
+    stages = ensemble.stages_of(rows.features, ensemble.informative(rows.features))
+    if not len(rows := rows.take(np.flatnonzero(stages == 0))):
+        return ensemble
+    by_tables = np.exp(log_softmax(replace(ensemble, stages=tuple(later)).evidence(rows.features) + shares))
+    rates = np.average(by_tables, axis=1, weights=rows.weights)
+    shift = first.calibration.shift + shift_to_rates(ensemble.evidence(rows.features) + shares, rates, rows.weights)
+    return replace(ensemble, stages=(Stage(first.needs, replace(first.calibration, shift=shift)), *later))
 
 
 def naive(cv: CrossValidation, calibrate: bool) -> CalibratedEnsemble:
@@ -173,6 +193,8 @@ def _token_counts(cv: CrossValidation, damped: bool) -> list[FittedPart]:
 
 def _scorecard_plans(tables: Members, words: Members) -> list[StagePlan]:
     """Return a scorecard's stages. Tables alone need nothing of a row: they are calibrated, and give the prior."""
+    if words and any(isinstance(part := each.fitted.part, Scorecard) and part.stand_ins for each in tables):
+        return [(("some text",), [*tables, *words]), ((), tables)]  # withholding every cell must not escape the tables
     with_words: list[StagePlan] = [plan for plan in stage_plans(tables, words) if plan[0] != ("some cell",)]
     return [*with_words, ((), tables)] if tables else with_words
 

@@ -100,6 +100,13 @@ class TrainingSet:
             return self
         return replace(self, columns=tuple(self.columns[j] for j in kept), features=Features(self.cells[kept]))
 
+    def without_codes(self) -> Self:
+        """Return the same rows with a blank for each code."""
+        if not any(column.codes for column in self.columns):
+            return self
+        cells = np.array([column.without_codes(each) for column, each in zip(self.columns, self.cells, strict=False)])
+        return replace(self, features=replace(self.features, cells=cells, is_complete=False))
+
     def less(self, fold: Floats) -> Self:
         """Return what is left to learn from once a fold's weights, (n_rows,), are held out."""
         return self.weighted(self.weights_without(fold))

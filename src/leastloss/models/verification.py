@@ -31,11 +31,20 @@ def has_verification_bias(training: TrainingSet) -> bool:
 def centring_shift(untested: Floats, tested: Floats) -> Floats:
     """Return what to add to the `tested` evidence for its mean posterior to equal that of the `untested`: (n_states,).
 
-    Both are (n_states, n_cases), of as many cases in each state. The shift is found by iterative scaling.
+    Both are (n_states, n_cases), of as many cases in each state.
     """
-    wanted, shift = np.exp(log_softmax(untested)).mean(axis=1), np.zeros(len(tested))
+    return shift_to_rates(tested, np.exp(log_softmax(untested)).mean(axis=1))
+
+
+def shift_to_rates(log_odds: Floats, rates: Floats, weights: Floats | None = None) -> Floats:
+    """Return what to add to some rows' `log_odds`, (n_states, n_rows), for their mean posterior to be these `rates`.
+
+    The shift, (n_states,), is found by iterative scaling.
+    """
+    shift = np.zeros(len(rates))
     for _ in range(_MOST_ROUNDS):
-        shift += (step := np.log(wanted / np.exp(log_softmax(tested + shift[:, None])).mean(axis=1)))
+        means = np.average(np.exp(log_softmax(log_odds + shift[:, None])), axis=1, weights=weights)
+        shift += (step := np.log(rates / means))
         if np.abs(step).max() < _CLOSE:
             break
     return shift

@@ -293,6 +293,15 @@ class ProblemSpec:
         single = [column for column in columns if key(column) not in joint]
         what = Message("an observation with a likelihood of its own")
         entries.check_among(self.repeats, single, self.place("[repeats]"), what)
+        if self.is_stated:
+            self.check_named_among(columns, self.stated_states)
+
+    def check_named_among(self, columns: Sequence[str], states: Sequence[str]) -> None:
+        """Refuse a name under `[reasons]` or `unknown_if_blank` unless it is one of these, or a formula reads it."""
+        if self.reasons or self.unknown_if_blank:
+            known = [*columns, *self.ignore, *(name for each in self.formulas_over(states) for name in each.columns)]
+            for entry, names in (("[reasons]", self.reasons), ("unknown_if_blank", self.unknown_if_blank)):
+                entries.check_among(names, known, self.place(entry), Message("a column of the policy"))
 
     def named_columns(self) -> Iterator[tuple[str, str]]:
         """Yield the name and the place of each column that a key names outright."""
@@ -301,6 +310,7 @@ class ProblemSpec:
         yield from ((name, self.place("[monotone]")) for name in self.monotone)
         yield from ((name, self.place("[codes]")) for name in self.codes)
         yield from ((name, self.place("unknown_if_blank")) for name in self.unknown_if_blank)
+        yield from ((name, self.place("[reasons]")) for name in self.reasons)
         yield from ((name, self.place("[scores]")) for name in self.scores.values())
         yield from ((name, self.place("[columns]")) for name in self.columns)
         yield from ((name, self.place("[realised]")) for name in self.known_afterwards)

@@ -69,7 +69,7 @@ class RowNotes:
 
     def note_far(self, column: Column, cells: Floats) -> None:
         """Note where a column's numbers or days, (n_rows,), are far beyond those of training."""
-        low, high = usual_range(column)
+        (low, high), cells = usual_range(column), column.without_codes(cells)
         far = ((cells < low) | (cells > high)) & (np.abs(cells) <= LARGEST_NUMBER) & ~self.rejected
         far &= True if column.stand_in is None else cells != column.stand_in
         self.add(np.flatnonzero(far), f"{column.name} is far beyond its range in training")

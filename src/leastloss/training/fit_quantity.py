@@ -11,7 +11,6 @@ from leastloss.datasets.outline import OWN_DATE, ColumnOptions, Outline, audited
 from leastloss.datasets.sampling import Dataset
 from leastloss.models.quantity.model import QuantityModel
 from leastloss.models.registry import MODELS, ModelSpec
-from leastloss.tables import Column
 from leastloss.training.fit_model import BaseTrainer
 from leastloss.utils import Floats, InputError, find, quoted
 
@@ -54,7 +53,7 @@ class QuantityTrainer(BaseTrainer):
         if clock and not spec.reads_scores and (clock.is_stated or clock.name in outline.dates.own):
             # A row's own date is evidence after all: the model takes from it only what holds in a forward test.
             is_ignored = find(clock.name, options.ignored) is not None
-            column = Column(table.find(clock.name) or clock.name, clock.kind)
+            column = options.column(table.find(clock.name) or clock.name, clock.kind)
             given = (*(each for each in outline.given if each.name != column.name), *[column] * (not is_ignored))
             left_out = {name: reason for name, reason in outline.left_out.items() if reason != OWN_DATE}
             outline = outline._replace(given=given, left_out=left_out)

@@ -188,6 +188,7 @@ def with_problem(old: FittedPolicy, problem: ProblemSpec, table: Table | None, i
         return stated_policy(problem)
     formulas = problem.formulas_over(old.states)
     problem.check_observations([column.name for column in old.columns])
+    problem.check_named_among([*old.input_names, *old.left_out, *dict(old.problem.named_columns())], old.states)
     known = {column.name: column.kind for column in old.columns if not old.notation(column.name).unit}
     kinds = formula_kinds(formulas, known | old.formula_kinds, table)
     new = replace(old, problem=problem, formula_kinds=kinds, evaluation=None if is_changed else old.evaluation)

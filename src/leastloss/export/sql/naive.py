@@ -41,12 +41,12 @@ def terms(
 
 
 def _in_main_bin(query: Query, column: Column, cell: Sql, bins: ValueBins | None) -> Sql:
-    """Return the cell, or NULL where only its bin speaks for it."""
-    if bins is None or bins.main is None:
-        return cell
-    ends = zip(("x < cut", "x >= cut"), bins.main_range, strict=True)
+    """Return the cell, or NULL where only its bin or its code speaks for it."""
+    ends = [("x = cut", code) for code in column.codes]
+    if bins is not None and bins.main is not None:
+        ends += zip(("x < cut", "x >= cut"), bins.main_range, strict=True)
     outside = [(sql(test, x=cell, cut=cut), exp.Null()) for test, cut in ends if math.isfinite(cut)]
-    return query.let("binned", f"{column.name} number", case(outside, cell))
+    return query.let("binned", f"{column.name} number", case(outside, cell)) if outside else cell
 
 
 def standardised(x: Sql, centre: float, spread: float, farthest: float) -> Sql:
@@ -97,7 +97,7 @@ def _negative_binomial(x: Sql, shape: float, rate: float) -> Sql:
 
 
 def _level(query: Query, column: Column, cell: Sql, bins: ValueBins | None, logs: Floats) -> Value:
-    """Return the log chance of a cell's category or bin, or of its being blank or not.
+    """Return the log chance of a cell's category, bin or code, or of its being blank or not.
 
     `logs` is the column's log chances in one state, `(n_levels,)`.
     """
@@ -107,4 +107,6 @@ def _level(query: Query, column: Column, cell: Sql, bins: ValueBins | None, logs
         return query.dialect.entry([*logs[:size], blank, unseen], cell)
     cuts = bins.cuts.tolist() if bins else []
     below = [(sql("x < cut", x=cell, cut=cut), parameter(log)) for cut, log in zip(cuts, logs, strict=False)]
-    return case([(cell.is_(exp.Null()), blank), *below], parameter(logs[len(cuts)]))
+    coded = zip(column.codes, logs[len(cuts) + 1 :], strict=False)
+    at_codes = [(sql("x = code", x=cell, code=code), parameter(log)) for code, log in coded]
+    return case([(cell.is_(exp.Null()), blank), *at_codes, *below], parameter(logs[len(cuts)]))

@@ -102,6 +102,9 @@ def _scorecard(
     complete = query.let_each("summed", "sum", _summed(query, tables.terms(card), states))
     values, is_averaged = unknowns.averaged(query, card, tables, columns, cells, list(complete.values()))
     reader.require(is_averaged)
+    if card.stand_ins:
+        is_prior = unknowns.is_nothing_known(card, columns, cells) if card.nothing_gives_prior else exp.false()
+        return {s: case([(is_prior, 0.0)], x) for s, x in zip(states, values, strict=True)}
     known = query.let("evidence", "known columns", _informative_count(card, card.columns, columns, cells))
     return {s: case([(sql("known > 0", known=known), x)], 0.0) for s, x in zip(states, values, strict=True)}
 

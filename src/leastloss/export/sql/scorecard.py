@@ -31,8 +31,10 @@ class TableReader:
     def __init__(self, query: Query, card: Scorecard, columns: Sequence[Column], cells: Sequence[Sql]) -> None:
         layout, names = card.layout, [column.name for column in columns]
         self._query, self._pairs = query, layout.pairs
+        cells = [_or_stand_in(query, card, j, names[j], cell) for j, cell in enumerate(cells)]
         self._places = [
-            _locate(query, name, x, axis.knots) for name, x, axis in zip(names, cells, layout.axes, strict=True)
+            _locate(query, name, x, axis.knots, axis.codes)
+            for name, x, axis in zip(names, cells, layout.axes, strict=True)
         ]
         paired = sorted({j for pair in layout.pairs for j in pair})
         self._sides = {j: _side(query, names[j], layout.axes[j].coarse, self._places[j]) for j in paired}
@@ -63,7 +65,14 @@ def interpolated(query: Query, name: str, x: Sql, knots: Floats, values: Floats)
     return _read(query, np.append(values, 0), _locate(query, name, x, knots))  # the last entry is that of NULL
 
 
-def _locate(query: Query, name: str, x: Sql, knots: Floats | None) -> _SqlPosition:
+def _or_stand_in(query: Query, card: Scorecard, j: int, name: str, cell: Sql) -> Sql:
+    """Return the cell of the column with axis j, in which a blank gives way to any stand-in for it."""
+    if not (j in card.stand_ins and card.blank_is_unknown[j]):
+        return cell
+    return query.let("gaps", f"{name} read as", sql("COALESCE(x, other)", x=cell, other=card.stand_ins[j]))
+
+
+def _locate(query: Query, name: str, x: Sql, knots: Floats | None, codes: Sequence[float] = ()) -> _SqlPosition:
     """Return a cell's position in its column's table. `knots` is `(n_knots,)`, or None for a category.
 
     It is linear between knots, and flat beyond the ends. The entry is added before dividing, so nothing underflows.
@@ -71,7 +80,8 @@ def _locate(query: Query, name: str, x: Sql, knots: Floats | None) -> _SqlPositi
     if knots is None:
         return _SqlPosition(x, 0.0)
     branches: list[tuple[Sql, Value]] = [
-        (x.is_(exp.Null()), len(knots) + 1.0),
+        (x.is_(exp.Null()), len(knots) + len(codes) + 1.0),
+        *((sql("x = code", x=x, code=code), float(entry)) for entry, code in enumerate(codes, len(knots) + 1)),
         (sql("x <= first", x=x, first=knots[0]), 1.0),
     ]
     for entry, (low, high) in enumerate(pairwise(knots), 1):
@@ -103,7 +113,8 @@ def _cross_entry(query: Query, cross: Cross, columns: Sequence[Column], cells: S
         holds = sql("x > low AND x <= high", x=cells[j], low=low + offset, high=high + offset)
         if offset and low < UNSEEN:
             holds = sql("x <> blank", x=cells[j], blank=len(columns[j].categories) + 1)
-        digits.append(case([(holds, 1 << place)], 0))
+        at_codes = [(sql("x = code", x=cells[j], code=code), 0) for code in columns[j].codes]
+        digits.append(case([*at_codes, (holds, 1 << place)], 0))
     return chain(exp.Add, list(map(tree, digits)))
 
 

@@ -61,13 +61,14 @@ def averaged(
 
 def unknown_sets(query: Query, card: Scorecard, columns: Sequence[Column], cells: Sequence[Sql]) -> UnknownSets:
     """Return the sets of unknown columns that there is room for. `columns` are those that have tables."""
-    candidates, states = (
-        np.flatnonzero(card.blank_is_unknown | card.unseen_is_unknown).tolist(),
-        card.tables[0].shape[1],
-    )
+    may_be_unknown, states = card.blank_is_unknown | card.unseen_is_unknown, card.tables[0].shape[1]
+    candidates = [j for j in np.flatnonzero(may_be_unknown).tolist() if j not in card.stand_ins]
     if not candidates:
         return UnknownSets([], exp.Null(), exp.true(), exp.true())
-    sets = _sets(candidates, (len(card.marginaliser.means) - states) * (states - 1)) if states <= MOST_STATES else []
+    slopes_each = (len(card.marginaliser.means) - states) * (states - 1)
+    # Blanks are to be expected in the columns of unknown_if_blank, so their sets have room of their own.
+    groups = filter(None, (candidates, [j for j in candidates if columns[j].unknown_if_blank]))
+    sets = list(dict.fromkeys(each for group in groups for each in _sets(group, slopes_each) if states <= MOST_STATES))
     marks = (
         case([(_is_unknown(card, j, columns[j], cells[j]), exp.Literal.string(f"{j} "))], exp.Literal.string(""))
         for j in candidates
@@ -96,6 +97,23 @@ def _sets(candidates: list[int], slopes_each: int) -> list[tuple[int, ...]]:
         if size == 1 or count * max(slopes_each, 1) <= MOST_SLOPES
     ]
     return [*flatten.from_iterable(combinations(candidates, size) for size in held), tuple(candidates)]
+
+
+def is_nothing_known(card: Scorecard, columns: Sequence[Column], cells: Sequence[Sql]) -> Sql:
+    """Return whether every cell is a blank of which nothing was learned."""
+    return (
+        chain(
+            exp.And,
+            [
+                sql("x = blank", x=cell, blank=len(column.categories) + 1)
+                if column.categories
+                else cell.is_(exp.Null())
+                for column, cell in zip(columns, cells, strict=True)
+            ],
+        )
+        if card.blank_is_unknown.all()
+        else exp.false()
+    )
 
 
 def _is_unknown(card: Scorecard, j: int, column: Column, cell: Sql) -> Sql:

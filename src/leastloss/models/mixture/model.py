@@ -9,6 +9,7 @@ import numpy as np
 from leastloss.models.base import Component, Part
 from leastloss.models.mixture.normal import Normal, NumberCells
 from leastloss.models.preprocessing import CategoryCoder, Standardiser, add_levels, level_variances, log_chances
+from leastloss.models.statistics.bins import ValueBins
 from leastloss.tables import Column, Features
 from leastloss.utils import Flags, Floats, Ints, logsumexp
 
@@ -104,9 +105,18 @@ class Mixture(Part):
                     chances={
                         column.name: dict(zip(labels, density.chances[m, start:].tolist(), strict=False))
                         for j, (column, start) in enumerate(zip(columns, self.coder.starts, strict=False))
-                        if (labels := self.coder.bins[j].labels(column) if j in self.coder.bins else column.categories)
+                        if (labels := self._labels(j, column))
                     },
                 )
+
+    def _labels(self, j: int, column: Column) -> tuple[str, ...]:
+        """Return the name of each of column j's categories, bins and codes."""
+        if j in self.coder.bins:
+            return *self.coder.bins[j].labels(column), *map(column.format_value, column.codes)
+        if not (column.codes and column.quantiles):
+            return column.categories
+        values = ValueBins(column.quantiles[:1], column.quantiles[-1:], 0)
+        return *values.labels(column), *map(column.format_value, column.codes)
 
     def is_valid(self, columns: Sequence[Column], states: int) -> bool:
         size, width = self.scaler.columns.size, len(self.coder.categories)

@@ -44,5 +44,7 @@ def _of_state(
             cells[j] = np.where(levels == bins.main, cells[j].clip(lows, highs), (lows + highs) / 2)
         elif column.categories:
             cells[j] = np.where(levels < len(column.categories), levels, UNSEEN)
+        for level, code in enumerate(column.codes, coder.first_code(j) if column.codes else 0):
+            cells[j, levels == level] = code
         cells[j, (levels == coder.sizes[j] - 1) & coder.blank_is_evidence[j]] = np.nan
     return cells

@@ -156,6 +156,8 @@ def _level_counts(coder: CategoryCoder, stats: Sequence[ColumnStatistics]) -> Fl
     counts = np.zeros((len(stats[0].blanks), coder.starts[-1]))
     for j in np.flatnonzero(coder.sizes).tolist():
         present = stats[j].binned.counts if (frequencies := stats[j].frequencies) is None else frequencies
+        if (coded := stats[j].code_weights) is not None:
+            present = np.hstack([present, coded])
         counts[:, coder.starts[j] : coder.starts[j] + present.shape[1]] = present
         if coder.blank_is_evidence[j]:
             counts[:, coder.starts[j + 1] - 1] = stats[j].blanks

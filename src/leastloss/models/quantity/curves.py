@@ -48,7 +48,7 @@ class Design:
     @classmethod
     def of(cls, cells: Floats, categories: Sequence[int], weights: Floats) -> Self:
         """Return the design of `cells`, (n_columns, n_rows), with so many categories in each column, or 0."""
-        columns = [column_basis(x, weights, count, 1, False) for x, count in zip(cells, categories, strict=True)]
+        columns = [column_basis(x, weights, count, 1) for x, count in zip(cells, categories, strict=True)]
         return cls.with_terms(TableLayout(tuple(c.axis for c in columns)), [c.term for c in columns], cells)
 
     @classmethod

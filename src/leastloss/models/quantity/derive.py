@@ -44,13 +44,18 @@ def learn_predictors(
     residuals = targets[:, None] - fit_curves(design, folds, HUBER, targets).scores
     texts, scores = zip(*(_text_score(each, folds, residuals) for each in rows.features.texts), strict=True)
     sources = (*predictors.sources, *range(len(rows.cells), len(rows.columns)))
-    with_texts = Predictors(sources, predictors.parts + (parts.TEXT,) * len(texts), texts, predictors.drift)
+    with_texts = replace(predictors, sources=sources, parts=predictors.parts + (parts.TEXT,) * len(texts), texts=texts)
     return with_texts, np.vstack([cells[: len(predictors.parts)], *scores])
 
 
 def _offered(rows: TrainingSet, clock: int | None) -> Predictors:
-    """Return a predictor for each column that is not text, but for the clock, which has one for each part."""
+    """Return a predictor for each column that is not text, but for the clock, which has one for each part.
+
+    A column's codes have one more. They read its curve at the median, and that predictor makes up the difference.
+    """
     pairs = [(j, parts.CELL) for j in range(len(rows.cells)) if j != clock]
+    codes = {j: (*c.codes, float(np.median(c.quantiles))) for j, c in enumerate(rows.columns) if c.codes and j != clock}
+    pairs += [(j, parts.CODE) for j in codes]
     drift = Drift()
     if clock is not None and len(times := rows.cells[clock][~np.isnan(rows.cells[clock])]):
         is_date, span, drift = rows.columns[clock].kind == "date", np.ptp(times), Drift(0.0, clock, float(times.max()))
@@ -61,7 +66,7 @@ def _offered(rows: TrainingSet, clock: int | None) -> Predictors:
             parts.HOUR: is_date and span >= 1 and np.ptp(times % 1) > 0,
         }
         pairs += [(clock, part) for part, is_offered in offered.items() if is_offered]
-    return Predictors(tuple(j for j, _ in pairs), tuple(part for _, part in pairs), (), drift)
+    return Predictors(tuple(j for j, _ in pairs), tuple(part for _, part in pairs), (), drift, codes)
 
 
 def _forward_tested(offered: Predictors, rows: TrainingSet, folds: FoldWeights, targets: Floats) -> Predictors:
@@ -74,7 +79,7 @@ def _forward_tested(offered: Predictors, rows: TrainingSet, folds: FoldWeights, 
     late, early, cells = latest[0], rows.weights_without(latest[0]), offered.cells(rows.features, are_new=False)
     if not np.isfinite(rows.times[early > 0]).any():
         return offered
-    tried = [k for k, part in enumerate(offered.parts) if part != parts.CELL]
+    tried = [k for k, part in enumerate(offered.parts) if part not in (parts.CELL, parts.CODE)]
     # The first fit has all the parts, and each other lacks one. The knots end with the early rows, as a model's would.
     ahead, categories = cells.copy(), offered.categories(rows.columns)
     if parts.LEVEL in offered.parts:
@@ -102,7 +107,8 @@ def _forward_tested(offered: Predictors, rows: TrainingSet, folds: FoldWeights, 
         )
     drift = replace(offered.drift, excess=float(excess), horizon=horizon)
     kept = [k for k in range(len(offered.parts)) if k not in dropped]
-    return Predictors(tuple(offered.sources[k] for k in kept), tuple(offered.parts[k] for k in kept), (), drift)
+    sources, kept_parts = tuple(offered.sources[k] for k in kept), tuple(offered.parts[k] for k in kept)
+    return replace(offered, sources=sources, parts=kept_parts, drift=drift)
 
 
 def _step_variance(times: Floats, levels: Floats, horizon: float) -> float:

@@ -8,14 +8,22 @@ from scipy.special import ndtri
 
 from leastloss.jit import threads
 from leastloss.models.cross_validation import FOLDS
-from leastloss.models.quantity.copula import Copula
+from leastloss.models.quantity.copula import DRAWS, Copula
 from leastloss.models.quantity.curves import Design, FittedCurves, fit_curves
 from leastloss.models.quantity.derive import learn_predictors
 from leastloss.models.quantity.families import HUBER, HUBER_BEND, LOG_SCALE, LOGISTIC, row_losses
 from leastloss.models.quantity.folds import WIDTH, FoldWeights, effective_cases, in_standard_order
 from leastloss.models.quantity.forest import pool_with_forest
 from leastloss.models.quantity.growing import BinnedFolds, boost
-from leastloss.models.quantity.model import QuantityModel, Score, ScoreLimits, transformed_forecasts, unlearned
+from leastloss.models.quantity.model import (
+    CENTRE,
+    SPREAD,
+    QuantityModel,
+    Score,
+    ScoreLimits,
+    transformed_forecasts,
+    unlearned,
+)
 from leastloss.models.quantity.residuals import ResidualShapes, predictive_quantiles
 from leastloss.models.quantity.structure import elaborated
 from leastloss.models.quantity.support import Support
@@ -32,7 +40,7 @@ _POWERS, _LEAST_GAIN = (0.5, 0.25, 0.0), 0.25  # the latter over no transform, i
 _KNOT_LEVELS = [0.005, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.995]
 _VOUCHED = 0.002  # the share of held-out spreads at each end, beyond which none is trusted
 _LEAST_SCALE = 1e-6
-_FEWEST_UNSEEN = 50
+_FEWEST_UNSEEN, _ROWS_TO_FILL = 50, 4000
 _FEWEST_TO_WEIGH, _LEAST_VARIATION, _MOST_VARIATION = 200, 0.4, 1.5  # the latter two in the log of a scale
 _FEWEST_FOR_SPREAD, _CAPPED_SQUARE = 40, 16.0  # the latter in squares of the scale
 
@@ -46,13 +54,17 @@ class _Sample:
     design: Design
     binned: BinnedFolds
     folds: FoldWeights
+    interacts: bool
+    """Whether there may be pairs and trees."""
 
     def take(self, rows: Ints, folds: FoldWeights | None = None) -> Self:
         """Return only these rows, with their own weights or with other `folds`."""
         if folds is None and len(rows) == self.cells.shape[1]:
             return self
         design, binned = self.design.take(rows), self.binned.take(rows)
-        return type(self)(self.cells[:, rows], self.categories, design, binned, folds or self.folds.take(rows))
+        return replace(
+            self, cells=self.cells[:, rows], design=design, binned=binned, folds=folds or self.folds.take(rows)
+        )
 
 
 class _FittedScore(NamedTuple):
@@ -86,7 +98,8 @@ def _fit(spec: ModelSpec, rows: TrainingSet, clock: int | None) -> QuantityModel
     predictors, cells = learn_predictors(replace(rows, times=None) if spec.reads_scores else rows, folds, ranks, clock)
     categories = predictors.categories(rows.columns)
     design, binned = Design.of(cells, categories, weights), BinnedFolds.of(cells, categories, ranks, folds)
-    sample, rest = _Sample(cells, categories, design, binned, folds), np.flatnonzero(~np.isin(values, support.heaps))
+    sample = _Sample(cells, categories, design, binned, folds, all(column.interacts for column in rows.columns))
+    rest = np.flatnonzero(~np.isin(values, support.heaps))
 
     transform = _choose_transform(sample.take(rest), values[rest], support, spec.reads_scores)
     least_forecast = -LARGEST_NUMBER if transform.power == 1 else float(values[rest].min())
@@ -101,10 +114,12 @@ def _fit(spec: ModelSpec, rows: TrainingSet, clock: int | None) -> QuantityModel
     means = np.add.reduceat(shares[:, None] * curves, layout.starts[:-1])
     intercepts = (means.sum(axis=0) + [each.score.intercept for each in fitted]).tolist()
     is_learned = _learned_entries(sample.design, shares * weights.sum())
+    hidden = [k for k, j in enumerate(predictors.sources) if rows.columns[j].unknown_if_blank]
+    is_learned[layout.starts[1:][hidden] - 2] = 0
     is_linear = transform.power == 1 or spec.reads_scores
     greatest_centre = LARGEST_NUMBER if is_linear else float(min(centre.in_sample.max(initial=0), jittered.max()))
     chances = np.array([*(weights @ (values == heap) for heap in support.heaps), weights[rest].sum()]) / weights.sum()
-    return QuantityModel(
+    model = QuantityModel(
         name=spec.name,
         columns=rows.columns,
         predictors=predictors,
@@ -120,6 +135,35 @@ def _fit(spec: ModelSpec, rows: TrainingSet, clock: int | None) -> QuantityModel
         copula=Copula.fit(cells, binned.bins[0], categories, unlearned(layout, is_learned, cells), weights),
         marginal=np.append(chances, predictive_quantiles(jittered, weights[rest], cases[rest].sum())),
     )
+    return _blind_to_blanks(model, cells, weights) if np.isnan(cells[hidden]).any() else model
+
+
+def _blind_to_blanks(model: QuantityModel, cells: Floats, weights: Floats) -> QuantityModel:
+    """Return the model with what it learned from blanks that must be no evidence shared among all the rows.
+
+    The fit gave those blanks effects of their own, so that they would not bend the curves. Left at that, having a value
+    would be evidence. So the scores are moved until their means are as they were, and the spread takes in the rest.
+    """
+    stride = -(-len(weights) // _ROWS_TO_FILL)
+    cells, weights = np.ascontiguousarray(cells[:, ::stride]), weights[::stride]
+    unknown, seen = unlearned(model.layout, model.is_learned, cells), model.scores_of(cells)
+    lost, rows = np.zeros(seen.shape), np.flatnonzero(unknown.any(axis=0))
+    for some in (rows[part] for part in threads.slices(len(rows), model.rows_at_once)):
+        drawn = model.scores_of(model.filled(cells[:, some], unknown[:, some]))
+        lost[:, some] = seen[:, some] - drawn.reshape(len(seen), -1, DRAWS).mean(axis=2)
+    shifts = np.average(lost, axis=1, weights=weights)
+    variance = np.average((lost[CENTRE] - shifts[CENTRE]) ** 2, weights=weights)
+    noise = (
+        np.average(model.belief_at(seen).scales ** 2, weights=weights) * model.residuals.quantiles.var(axis=1).mean()
+    )
+    residuals = replace(model.residuals, log_scales=model.residuals.log_scales + np.log1p(variance / (noise or 1)) / 2)
+    shifts[SPREAD] = 0  # a blank row's spread holds that of its unknown value, which the draws now bring
+    return replace(model, scores=tuple(map(_shifted, model.scores, shifts.tolist())), residuals=residuals)
+
+
+def _shifted(score: Score, shift: float) -> Score:
+    forest = score.forest and replace(score.forest, log_shares=score.forest.log_shares - shift)
+    return replace(score, intercept=score.intercept + shift, forest=forest)
 
 
 def _fit_centre(
@@ -137,7 +181,8 @@ def _fit_centre(
     residuals[rows] = ((targets - curves.scores[:, 0]) / curves.noise).clip(-HUBER_BEND, HUBER_BEND)
     weights[rows], starts = own.folds.weights, own.design.basis.layout.starts[:-1]
     strengths = np.add.reduceat(own.design.shares(weights[rows]) * own.design.entries(curves.coefficients) ** 2, starts)
-    if (design := elaborated(sample.design, sample.cells, residuals, weights, strengths)) is not sample.design:
+    design = elaborated(sample.design, sample.cells, residuals, weights, strengths, sample.interacts)
+    if design is not sample.design:
         own = (sample := replace(sample, design=design)).take(rows)
         curves = fit_curves(own.design, own.folds, HUBER, targets, offsets)
     centre = _completed(spec, own, HUBER, targets, _reweighted(own, targets, offsets, curves))
@@ -182,7 +227,7 @@ def _completed(spec: ModelSpec, sample: _Sample, family: int, targets: Floats, c
     """Return the score of some curves, with trees on what they leave of the targets, (n_rows,), and any forest."""
     few, forest, share = sample.folds.first(_ENOUGH_HELD_OUT), None, 0.0
     trees, scores = ObliviousTrees.none(), curves.scores
-    if not spec.reads_scores:
+    if sample.interacts and not spec.reads_scores:
         trees, scores = boost(sample.binned, few, family, targets, curves)
     if spec.needs_lightgbm and family != LOG_SCALE:
         columns = sample.cells, sample.categories

@@ -9,7 +9,7 @@ from leastloss.models.text.table import TokenTable, damping
 from leastloss.tables import Column, Features, Texts
 from leastloss.utils import Floats
 
-CELL, LEVEL, WEEKDAY, SEASON, HOUR, TEXT = "cell", "level", "weekday", "season", "hour", "text"
+CELL, LEVEL, WEEKDAY, SEASON, HOUR, TEXT, CODE = "cell", "level", "weekday", "season", "hour", "text", "code"
 YEAR = 365.2425
 """The mean number of days in a year."""
 _FARTHEST_AHEAD, _LAG = 25.0, 0.2  # in horizons; the latest level is an average over rows about that old
@@ -71,7 +71,10 @@ class Predictors:
     sources: tuple[int, ...]
     """The column of each predictor."""
     parts: tuple[str, ...]
-    """What each predictor takes from its column: "cell", "level", "weekday", "season", "hour" or "text"."""
+    """What each predictor takes from its column: "cell", "code", "level", "weekday", "season", "hour" or "text".
+
+    The "code" is a category: each of the column's codes in order, and last any other value.
+    """
     texts: tuple[TextScore, ...] = ()
     """The regression of each text column."""
     drift: Drift = Drift()
@@ -81,7 +84,10 @@ class Predictors:
     def categories(self, columns: Sequence[Column]) -> list[int]:
         """Return the number of categories of each predictor, or 0 for a number."""
         pairs = zip(self.sources, self.parts, strict=True)
-        return [7 if part == WEEKDAY else len(columns[j].categories) for j, part in pairs] or [0]
+        return [
+            7 if part == WEEKDAY else len(self.codes[j]) if part == CODE else len(columns[j].categories)
+            for j, part in pairs
+        ] or [0]
 
     def cells(self, features: Features, are_new: bool = True) -> Floats:
         """Return the predictors of some rows: (n_predictors, n_rows).
@@ -93,12 +99,12 @@ class Predictors:
             return np.ascontiguousarray(features.cells)
         cells = np.zeros((max(len(self.parts), 1), len(features)))
         for line, j, part in zip(cells, self.sources, self.parts, strict=False):
-            is_text = part == TEXT
-            line[:] = (
-                self.texts[j - plain].scores(features.texts[j - plain])
-                if is_text
-                else _OF_CELLS[part](features.cells[j])
-            )
+            if part == TEXT:
+                line[:] = self.texts[j - plain].scores(features.texts[j - plain])
+            elif j in self.codes:
+                line[:] = _of_coded(features.cells[j], self.codes[j], part)
+            else:
+                line[:] = _OF_CELLS[part](features.cells[j])
             if part == LEVEL and are_new:
                 line[np.isnan(line)] = self.drift.latest
         return cells
@@ -110,7 +116,9 @@ class Predictors:
         allowed = {"text": [TEXT], "category": [CELL], "date": [*_OF_CELLS]}
         return (
             len(self.sources) == len(self.parts)
-            and all(0 <= j < len(kinds) and part in allowed.get(kinds[j], [CELL, LEVEL]) for j, part in pairs)
+            and all(0 <= j < len(kinds) and part in allowed.get(kinds[j], [CELL, LEVEL, CODE]) for j, part in pairs)
+            and {j for j, part in pairs if part == CODE} == set(self.codes)
+            and all(each and each[:-1] == columns[j].codes for j, each in self.codes.items())
             and (self.parts != (CELL,) * plain or self.sources == tuple(range(plain)))
             and len(self.texts) == kinds.count("text")
             and all(each.is_valid() for each in self.texts)
@@ -118,3 +126,11 @@ class Predictors:
             and bool(np.isfinite([drift.excess, drift.latest, drift.horizon]).all())
             and drift.excess >= 0 < drift.horizon
         )
+
+
+def _of_coded(cells: Floats, codes: tuple[float, ...], part: str) -> Floats:
+    """Return one predictor of a column with codes, (n_rows,). `codes` is as in `Predictors`."""
+    levels = np.where(np.isnan(cells), np.nan, len(codes) - 1)
+    for level, code in enumerate(codes[:-1]):
+        levels[cells == code] = level
+    return levels if part == CODE else np.where(levels < len(codes) - 1, codes[-1], cells)

@@ -20,10 +20,12 @@ _MOST_PAIRED, _MOST_PAIRS, _PAIR_BAR = 64, 8, 3.0  # the last in nats, beyond th
 _PAIR_SD, _PRODUCT_PRICE = 0.1, 1.0
 
 
-def elaborated(design: Design, cells: Floats, residuals: Floats, weights: Floats, strengths: Floats) -> Design:
+def elaborated(
+    design: Design, cells: Floats, residuals: Floats, weights: Floats, strengths: Floats, interacts: bool
+) -> Design:
     """Return the design of `cells`, (n_columns, n_rows), with any cuts and pairs; or itself, if there are none.
 
-    `residuals`, (n_rows,), are in standard deviations. Of many columns, those of most `strengths` may be paired.
+    `residuals`, (n_rows,), are in standard deviations. If it `interacts`, columns of most `strengths` may be paired.
     """
     layout = design.basis.layout
     cut = [_with_cuts(*each, residuals, weights) for each in zip(layout.axes, design.terms, cells, strict=True)]
@@ -32,7 +34,7 @@ def elaborated(design: Design, cells: Floats, residuals: Floats, weights: Floats
     bins = side_bins(layout, design.positions, columns)
     by_cell = pair_gains(bins, np.column_stack([residuals * weights, weights]))
     gains = np.maximum(by_cell, _product_gains(bins, residuals, weights)).round(6)
-    best = np.argsort(-gains, kind="stable")[:_MOST_PAIRS]
+    best = np.argsort(-gains, kind="stable")[: _MOST_PAIRS * interacts]
     pairs = np.transpose(np.triu_indices(len(columns), 1))[best[gains[best] > np.log(len(gains) + 1) + _PAIR_BAR]]
     for pair in pairs:
         down, across = (side_basis(axes[columns[k]], bins[:, k], weights) for k in pair)

@@ -54,10 +54,12 @@ class Term(NamedTuple):
     """The prior standard deviation of each curve's coefficients: (n_curves,)."""
     coefficients: Floats
     """The coefficients: (n_curves, n_scores)."""
+    signs: Ints
+    """The sign that each curve's coefficient must keep for the table to be monotone, or 0: (n_curves,)."""
 
     @classmethod
-    def unfitted(cls, basis: Floats, kinds: Ints, prior_sds: Floats, scores: int) -> Self:
-        return cls(basis, kinds, prior_sds, np.zeros((len(kinds), scores)))
+    def unfitted(cls, basis: Floats, kinds: Ints, prior_sds: Floats, scores: int, signs: Ints | int = 0) -> Self:
+        return cls(basis, kinds, prior_sds, np.zeros((len(kinds), scores)), signs + np.zeros(len(kinds), np.int64))
 
 
 def cosine_basis(steps: int) -> Floats:
@@ -78,6 +80,7 @@ class Basis:
     """Each curve's table: (n_curves,)."""
     matrix: Any
     """The curves as compressed sparse rows: (n_curves, n_entries + PADDING)."""
+    signs: Ints
 
     @classmethod
     def of(cls, layout: TableLayout, terms: Sequence[Term]) -> Self:
@@ -94,9 +97,10 @@ class Basis:
             lengths.append(np.bincount(curve, minlength=term.basis.shape[1]))
         kinds = np.concatenate([[CurveKind.INTERCEPT], *(term.kinds for term in terms)])
         owners = np.append(0, np.repeat(np.arange(len(terms)), [len(term.kinds) for term in terms]))
+        signs = np.concatenate([[0], *(term.signs for term in terms)])
         parts = np.concatenate(values), np.concatenate(entries), np.concatenate(lengths).cumsum()
         matrix = sparse.csr_array(parts, (len(kinds), layout.starts[-1] + PADDING))
-        return cls(layout, tuple(term.basis for term in terms), kinds, owners, matrix)
+        return cls(layout, tuple(term.basis for term in terms), kinds, owners, matrix, signs)
 
     def entries(self, coefficients: Floats) -> Floats:
         """Return all tables under `coefficients`, (n_curves, n_scores), as the kernels take them.
@@ -171,15 +175,20 @@ class ColumnBasis(NamedTuple):
     bins: Bins
 
 
-def column_basis(cells: Floats, weights: Floats, categories: int, scores: int, monotone: bool) -> ColumnBasis:
-    """Return the basis of a column from its cells and weights, both (n_rows,). `categories` is 0 for numbers."""
-    present = ~np.isnan(cells)
+def column_basis(
+    cells: Floats, weights: Floats, categories: int, scores: int, sign: int = 0, codes: tuple[float, ...] = ()
+) -> ColumnBasis:
+    """Return the basis of a column from its cells and weights, both (n_rows,). `categories` is 0 for numbers.
+
+    `sign` is 1 or -1 if the one score must rise or fall along the numbers.
+    """
+    present = ~np.isnan(cells) & ~np.isin(cells, codes)
     if categories:
         return _category_basis(np.bincount(cells[present].astype(int), weights[present], categories), scores)
-    values, codes = np.unique(cells[present], return_inverse=True)
+    values, ranks = np.unique(cells[present], return_inverse=True)
     if not len(values):
-        return _number_basis(np.zeros(1), np.ones(1), scores, monotone)
-    return _number_basis(values, np.bincount(codes, weights[present]), scores, monotone)
+        return _number_basis(np.zeros(1), np.ones(1), scores, sign, codes)
+    return _number_basis(values, np.bincount(ranks, weights[present]), scores, sign, codes)
 
 
 def _category_basis(counts: Floats | Ints, scores: int) -> ColumnBasis:
@@ -197,32 +206,34 @@ def _category_basis(counts: Floats | Ints, scores: int) -> ColumnBasis:
     return ColumnBasis(axis, Term.unfitted(shared.astype(float), kinds, prior_sds, scores), Bins(codes, codes, False))
 
 
-def _number_basis(values: Floats, weights: Floats | Ints, scores: int, monotone: bool) -> ColumnBasis:
+def _number_basis(
+    values: Floats, weights: Floats | Ints, scores: int, sign: int, codes: tuple[float, ...]
+) -> ColumnBasis:
     """Return the basis of a column with these distinct values and their weights, both (n_values,).
 
-    The curves are a line in the value, one in the normal score of its rank, steps, and missing. A line moves many
-    knots for the price of one coefficient, so the penalty is light on lines and heavier on steps. Each curve has
-    mean 0 over the rows, so that missing is shrunk towards the column's mean.
+    The curves are a line in the value, one in the normal score of its rank, steps, each code, and missing. A line
+    moves many knots for the price of one coefficient, so the penalty is light on lines and heavier on steps. Each curve
+    has mean 0 over the rows, so that missing and the codes are shrunk towards the column's mean.
     """
     chosen, share = _quantile_indices(weights, _KNOTS), weights / weights.sum()
-    size = len(chosen)
+    size, levels = len(chosen), len(codes) + 1
     span = (values - values[0]) / (np.ptp(values) or 1)
     rank = (np.cumsum(weights) - weights / 2) / weights.sum()
-    basis = np.zeros((size + 2, size + 2))
+    basis = np.zeros((size + levels + 1, size + levels + 1))
     basis[:size, 0] = _standardised(span, share)[chosen]
     basis[:size, 1] = _standardised(ndtri(np.clip(rank, 1e-12, 1 - 1e-12)), share)[chosen]
-    basis[:size, 2:-1] = np.tri(size, size - 1, -1) - (1 - (rank[chosen][1:] + rank[chosen][:-1]) / 2)
-    if not monotone:  # whose steps are bounded one by one
-        basis[:, 2:-1] = basis[:, 2:-1] @ cosine_basis(size - 1)
-    basis[size, -1] = 1
-    repeats = [2, size - 1, 1]
+    basis[:size, 2:-levels] = np.tri(size, size - 1, -1) - (1 - (rank[chosen][1:] + rank[chosen][:-1]) / 2)
+    if not sign:  # a monotone column's steps are bounded one by one
+        basis[:, 2:-levels] = basis[:, 2:-levels] @ cosine_basis(size - 1)
+    basis[size:-1, -levels:] = np.eye(levels)
+    repeats = [2, size - 1, levels]
     kinds = np.repeat([CurveKind.LINE, CurveKind.STEP, CurveKind.LEVEL], repeats)
     prior_sds = np.repeat([_LINE_SD, _WALK_SD / np.sqrt(max(size - 1, 1)), _LEVEL_SD], repeats)
     coarse = (rank[chosen] - rank[0]) / (np.ptp(rank) or 1) * (COARSE - 1)
     edges = _quantile_indices(weights, _BINS)
-    axis = Axis(values[chosen], np.append(coarse, [COARSE, COARSE + 1]))
-    bins = Bins(values[edges], values[np.append(edges[1:], len(values)) - 1], True)
-    return ColumnBasis(axis, Term.unfitted(basis, kinds, prior_sds, scores), bins)
+    axis = Axis(values[chosen], np.append(coarse, [COARSE] * levels + [COARSE + 1]), codes)
+    bins = Bins(values[edges], values[np.append(edges[1:], len(values)) - 1], True, codes)
+    return ColumnBasis(axis, Term.unfitted(basis, kinds, prior_sds, scores, np.repeat([sign, sign, 0], repeats)), bins)
 
 
 def _quantile_indices(weights: Floats | Ints, most: int) -> Ints:

@@ -18,6 +18,8 @@ class Bins(NamedTuple):
     lows: Floats
     highs: Floats
     is_number: bool
+    codes: tuple[float, ...] = ()
+    """The numbers that go with the blanks, in no bin."""
 
 
 class BinnedRows:
@@ -34,7 +36,11 @@ class BinnedRows:
     @cached_property
     def at(self) -> Ints:
         """Each cell's entry in `layout`: (n_rows, n_columns)."""
-        return self.layout.locate(self._cells).at
+        at = self.layout.locate(self._cells).at
+        for j, each in enumerate(self.bins):
+            if each.codes:
+                at[np.isin(self._cells[j], each.codes), j] = self.layout.starts[j] + len(each.lows)
+        return at
 
 
 def histogram(at: Ints, size: int, amounts: Floats, groups: Ints | None = None, group_count: int = 1) -> Floats:

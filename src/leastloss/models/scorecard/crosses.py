@@ -28,7 +28,7 @@ class Conjunctions:
     columns: tuple[int, ...]
     """The column of each condition, in rising order."""
     bounds: Floats
-    """A condition holds if low < cell ≤ high, and so never for a blank: (n_conditions, 2)."""
+    """A condition holds if low < cell ≤ high, but never for a blank or a code: (n_conditions, 2)."""
 
     def __len__(self) -> int:
         return 1 << len(self.columns)
@@ -51,8 +51,10 @@ class Conjunctions:
 
 def _either_way(column: Column, low: float, high: float) -> tuple[str, str]:
     """Return the words for a condition when it fails, and when it holds."""
-    name, or_blank = column.name, " or blank" * column.blank_is_evidence
+    name, or_blank = column.name, " or blank" * column.blank_is_evidence + " or a code" * bool(column.codes)
     if (low, high) in ((-UNBOUNDED, UNBOUNDED), (UNSEEN - 0.5, len(column.categories) - 0.5)):
+        if column.codes:
+            return f"{name} is blank or a code", f"{name} is neither blank nor a code"
         return f"{name} is blank", f"{name} is not blank"
     if column.categories:
         return f"{name} ≠ {column.categories[int(high)]}", f"{name} = {column.categories[int(high)]}"
@@ -109,24 +111,26 @@ class PackedCrosses(NamedTuple):
     columns: Ints
     bounds: Floats
     keys: Ints
+    first_codes: Ints
+    """The entry of each column's first code, or 0 if it has none: (n_columns,)."""
 
     @classmethod
-    def of(cls, crosses: Sequence[Cross], firsts: Ints) -> Self:
+    def of(cls, crosses: Sequence[Cross], firsts: Ints, first_codes: Ints) -> Self:
         bounds = [each.bounds if isinstance(each, Conjunctions) else np.zeros((2, 2)) for each in crosses]
         keys = [each.keys if isinstance(each, CategoryPairs) else np.empty(0, np.int64) for each in crosses]
         starts = np.cumsum([(0, 0), *zip(map(len, bounds), map(len, keys), strict=True)], axis=0)
         columns = np.array([column for each in crosses for column in each.columns], np.int64)
         all_keys = np.concatenate([np.empty(0, np.int64), *keys])
-        return cls(firsts, starts, columns, np.vstack([np.empty((0, 2)), *bounds]), all_keys)
+        return cls(firsts, starts, columns, np.vstack([np.empty((0, 2)), *bounds]), all_keys, first_codes)
 
 
 @kernel
 def locate_crosses(crosses: PackedCrosses, cells: Floats, start: int, at: Ints) -> None:
     """Fill the last lines of `at`, (n_rows, n_lines), with the entries of as many rows from `start` on.
 
-    `cells` is (n_columns, n_rows).
+    `cells` is (n_columns, n_rows), and the columns' own lines must be filled already.
     """
-    firsts, starts, columns, bounds, keys = crosses
+    firsts, starts, columns, bounds, keys, first_codes = crosses
     entries, rows = np.empty(len(at), np.int64), slice(start, start + len(at))
     for t in range(len(firsts)):
         entries[:] = 0
@@ -145,6 +149,9 @@ def locate_crosses(crosses: PackedCrosses, cells: Floats, start: int, at: Ints) 
                 column, low, high = cells[columns[c], rows], bounds[c, 0], bounds[c, 1]
                 for i in range(len(entries)):
                     entries[i] = 2 * entries[i] + ((column[i] > low) & (column[i] <= high))
+                for i in range(len(entries) if first_codes[columns[c]] else 0):
+                    if at[i, columns[c]] >= first_codes[columns[c]]:
+                        entries[i] &= ~1
         line = np.uint64(at.shape[1] - len(firsts) + t)
         for i in range(len(entries)):
             at[i, line] = firsts[t] + entries[i]

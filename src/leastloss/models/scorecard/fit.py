@@ -13,17 +13,20 @@ from leastloss.models.scorecard.averaging import averaged, reported_uncertainty
 from leastloss.models.scorecard.basis import Basis, ColumnBasis, Term, column_basis
 from leastloss.models.scorecard.binning import BinnedRows, Bins
 from leastloss.models.scorecard.crosses import CategoryPairs
+from leastloss.models.scorecard.imputation import imputed
 from leastloss.models.scorecard.kernels import SIDE
 from leastloss.models.scorecard.layout import Axis, TableLayout
 from leastloss.models.scorecard.lbfgs import solve
 from leastloss.models.scorecard.marginalise import Marginaliser
 from leastloss.models.scorecard.model import Scorecard
+from leastloss.models.scorecard.monotone import end_passed, sign_of, with_blanks_bounded, with_stand_ins
 from leastloss.models.scorecard.objective import FitState
 from leastloss.models.scorecard.out_of_core import fit_population
 from leastloss.models.scorecard.selection.screening import is_wide, screen
 from leastloss.models.scorecard.selection.search import FoldFit, Search, apply_recipe
 from leastloss.models.training_set import TrainingSet
-from leastloss.tables import ENOUGH_BLANKS
+from leastloss.models.verification import shift_to_rates
+from leastloss.tables import ENOUGH_BLANKS, Column
 from leastloss.utils import Flags, Floats, Ints
 
 _CALIBRATION = CalibrationPrior([1.0], slope_sd=0.15, shift_sd=0.15, is_nonlinear=[False])
@@ -101,7 +104,8 @@ def _first_basis(cv: CrossValidation, j: int) -> ColumnBasis:
     if cv.population and column.quantiles:  # a sample may lack the extremes, such as a flag's rare value
         cells = np.append(cells, [column.quantiles[0], column.quantiles[-1]])
         weights = np.append(weights, [weights.min()] * 2)
-    return column_basis(cells, weights, len(column.categories), rows.state_count - 1, column.favoured_state is not None)
+    sign = sign_of(column.favoured_state)
+    return column_basis(cells, weights, len(column.categories), rows.state_count - 1, sign, column.codes)
 
 
 def _folds_to_search(splits: list[Split]) -> tuple[list[Split], list[Split]]:
@@ -118,6 +122,7 @@ def _folds_to_search(splits: list[Split]) -> tuple[list[Split], list[Split]]:
 
 def _finished(fit: FitState, mapping: Calibration, population: Population | None) -> Scorecard:
     """Return the calibrated scorecard, after a last, close fit: on the population if there is one."""
+    fit = with_blanks_bounded(fit)
     if population:
         # What calibration mends is overfitting, which falls as the rows grow.
         left = min(fit.rows.weights.sum() / population.counts.sum(), 1)
@@ -127,9 +132,13 @@ def _finished(fit: FitState, mapping: Calibration, population: Population | None
         fit, weights, counts = averaged(solve(fit)), fit.entry_weights(), fit.rows.counts
     layout, tables = _centre(fit, weights, counts, mapping)
     sample = fit.rows.sample(_ROWS_TO_MARGINALISE)
-    marginaliser = Marginaliser.fit(layout, tables, sample, log_shares(counts), fit.monotone_signs)
-    uncertainty = reported_uncertainty(fit)
-    return Scorecard(layout, tuple(tables), marginaliser, uncertainty, weights[: layout.starts[-1]] / counts.sum())
+    if (filled := imputed(layout, tables, sample)) is not sample:
+        log_odds = layout.total(np.vstack(tables), layout.locate(filled.cells)) + log_shares(counts)[:, None]
+        shift = shift_to_rates(log_odds, np.exp(log_shares(counts)), filled.weights)
+        layout, tables = _centre(fit, weights, counts, replace(mapping, shift=mapping.shift + shift))
+    marginaliser = Marginaliser.fit(layout, tables, filled, log_shares(counts))
+    shares = weights[: layout.starts[-1]] / counts.sum()
+    return with_stand_ins(Scorecard(layout, tuple(tables), marginaliser, reported_uncertainty(fit), shares), filled)
 
 
 def _centre(fit: FitState, weights: Floats, counts: Floats, mapping: Calibration) -> tuple[TableLayout, list[Floats]]:
@@ -142,7 +151,8 @@ def _centre(fit: FitState, weights: Floats, counts: Floats, mapping: Calibration
     """
     layout, (slope,), shift = fit.layout, mapping.slopes, mapping.shift
     masses, not_neutral = layout.split(weights), np.arange(SIDE) < SIDE - 1
-    learned = [*map(_learned, layout.axes, masses), *[np.outer(not_neutral, not_neutral).ravel()] * len(layout.pairs)]
+    learned = list(map(_learned, fit.rows.columns, layout.axes, masses))
+    learned += [np.outer(not_neutral, not_neutral).ravel()] * len(layout.pairs)
     learned += [np.arange(len(cross)) < len(cross) - isinstance(cross, CategoryPairs) for cross in layout.crosses]
     # Where rare categories share an effect, one that has no rows has it too. It still has no side in a pair table.
     sides, blocks = learned[: len(layout.axes)], fit.basis.blocks
@@ -161,11 +171,14 @@ def _centre(fit: FitState, weights: Floats, counts: Floats, mapping: Calibration
     if variances.sum() > 1e-18:
         for table, kept, variance in zip(tables, learned, variances, strict=False):
             table[kept] += (remainder - remainder.mean()) * variance / variances.sum()
+    for column, axis, table, kept in zip(fit.rows.columns, layout.axes, tables, learned, strict=False):
+        if kept[axis.missing] and (end := end_passed(column, axis, table[:, 0])) is not None:
+            table[axis.missing] = table[end]
     axes = (replace(a, coarse=np.where(sides[j], a.coarse, SIDE - 1)) for j, a in enumerate(layout.axes))
     return replace(layout, axes=tuple(axes)), tables
 
 
-def _learned(axis: Axis, mass: Floats) -> Flags:
+def _learned(column: Column, axis: Axis, mass: Floats) -> Flags:
     """Return which of a column's entries training saw enough of: (n_table_entries,). The others become neutral."""
-    seen = mass[: axis.missing] > 0 if axis.knots is None else np.ones(axis.missing, bool)
-    return np.append(seen, [mass[axis.missing] >= ENOUGH_BLANKS, False])
+    seen = (mass[: axis.missing] > 0) | (np.arange(axis.missing) < (0 if axis.knots is None else len(axis.knots)))
+    return np.append(seen, [mass[axis.missing] >= ENOUGH_BLANKS and not column.unknown_if_blank, False])

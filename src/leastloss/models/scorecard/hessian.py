@@ -84,7 +84,9 @@ class Preconditioner:
         means, variances = fit.basis.moments(terms.by_entry / total)
         means[0], variances[0] = 0, 1
         diagonals = np.maximum(np.outer(eigenvalues, variances), terms.floor) * prior_sds**2
-        joint = 1 + _largest(diagonals[-1, 1:], most_joint, least)
+        # A shared table's curve that is at its bound seldom moves, and would only mislead the steps of the others.
+        is_idle = (fit.basis.signs != 0) & (fit.basis.owners >= len(fit.layout.axes)) & (fit.coefficients[:, 0] == 0)
+        joint = 1 + _largest((diagonals[-1] * ~is_idle)[1:], most_joint, least)
         overlap = _covariance(fit.basis, joint, means, terms) * np.outer(prior_sds[joint], prior_sds[joint])
         scaled = zip(eigenvalues, diagonals[:, joint], strict=True) if len(joint) else ()
         factors = [_cholesky(eigenvalue * overlap, diagonal) for eigenvalue, diagonal in scaled]

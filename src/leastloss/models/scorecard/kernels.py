@@ -1,6 +1,6 @@
 """The scorecard's loops over rows.
 
-A table has an *entry* for each of a column's knots or categories, then one for missing and one for neutral. All
+A table has an *entry* for each of a column's knots and codes, or categories; then for missing and for neutral. All
 tables lie end to end in `entries`, of shape (n_entries + PADDING, width), and `scores` is (n_rows, width), where
 the width is a vector's. A pair's table is a square, and each of its two columns gives it a *side*. Unsigned
 indices spare Numba's test for negative ones.
@@ -67,6 +67,10 @@ class PackedAxes(NamedTuple):
     """The first knot of each page; but NaN, which no cell reaches, for a column's first page and its empty ones."""
     starts: Ints
     """The bounds of each column's part of `knots`: (n_columns + 1,)."""
+    codes: Floats
+    """All codes, end to end."""
+    code_starts: Ints
+    """The bounds of each column's part of `codes`: (n_columns + 1,)."""
 
 
 class Indexing(NamedTuple):
@@ -98,7 +102,7 @@ def locate(axes: PackedAxes, cells: Floats, start: int, positions: Positions) ->
                 shares[i, j] = 0.0
             continue
         # A number's page is found among the guides, and then its knot on that page. Neither takes a branch.
-        first = axes.starts[j]
+        first, codes = axes.starts[j], axes.codes[axes.code_starts[j] : axes.code_starts[j + 1]]
         least, greatest = knots[first], knots[first + size - 1]
         pages[:] = first // PAGE
         for line in range(first // PAGE**2, axes.starts[j + 1] // PAGE**2):
@@ -110,8 +114,12 @@ def locate(axes: PackedAxes, cells: Floats, start: int, positions: Positions) ->
             cell = cell if cell < greatest else greatest
             above = pages[i] * PAGE + count_up_to(load(knots, pages[i], _PAGE_LANES), cell)
             low, high = knots[np.uint64(above - 1)], knots[np.uint64(above)]
-            at[i, j] = offset + (size if np.isnan(column[i]) else above - 1 - first)
+            at[i, j] = offset + (size + len(codes) if np.isnan(column[i]) else above - 1 - first)
             shares[i, j] = (cell - low) / (high - low)
+        for c in range(len(codes)):
+            for i in range(len(column)):
+                if column[i] == codes[c]:
+                    at[i, j], shares[i, j] = offset + size + c, 0.0
 
 
 @kernel

@@ -70,15 +70,17 @@ class TableLayout:
     @cached_property
     def packed(self) -> kernels.PackedAxes:
         """The axes, in the form that the kernels take."""
-        sizes, is_number = np.array([(axis.missing, axis.knots is not None) for axis in self.axes]).T.copy()
+        sizes, is_number = np.array([(a.missing - len(a.codes), a.knots is not None) for a in self.axes]).T.copy()
         starts = np.cumsum([0, *(is_number * (sizes // kernels.PAGE**2 + 1) * kernels.PAGE**2)])
         knots = np.full(starts[-1], np.inf)
         for start, axis in zip(starts, self.axes, strict=False):
             if axis.knots is not None:
-                knots[start : start + axis.missing] = axis.knots
+                knots[start : start + len(axis.knots)] = axis.knots
         guides = np.where(knots < np.inf, knots, np.nan)[:: kernels.PAGE].copy()
         guides[starts[:-1][is_number > 0] // kernels.PAGE] = np.nan
-        return kernels.PackedAxes(self.starts[: len(sizes)], sizes, is_number > 0, knots, guides, starts)
+        codes = np.array([code for axis in self.axes for code in axis.codes], float)
+        bounds = np.cumsum([0, *(len(axis.codes) for axis in self.axes)])
+        return kernels.PackedAxes(self.starts[: len(sizes)], sizes, is_number > 0, knots, guides, starts, codes, bounds)
 
     @cached_property
     def indexing(self) -> kernels.Indexing:
@@ -87,7 +89,9 @@ class TableLayout:
         of_pairs, of_crosses = np.split(self.starts[columns:-1], [len(pairs)])
         pair_tables = np.column_stack([of_pairs, columns + np.searchsorted(paired, pairs)])
         coarse = np.concatenate([*(axis.coarse for axis in self.axes), [0.0]])
-        return kernels.Indexing(columns, pair_tables, paired, coarse, PackedCrosses.of(self.crosses, of_crosses))
+        first_codes = np.where(np.diff(self.packed.code_starts), self.packed.offsets + self.packed.sizes, 0)
+        crosses = PackedCrosses.of(self.crosses, of_crosses, first_codes)
+        return kernels.Indexing(columns, pair_tables, paired, coarse, crosses)
 
     @cached_property
     def places(self) -> Ints:

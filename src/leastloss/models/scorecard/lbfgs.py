@@ -2,7 +2,9 @@
 
 The search starts from an approximate Hessian, so it takes a few passes over the rows and not hundreds. Its
 points are (n_scores, n_curves), in units of the priors, where the penalty is |point|² / 2. Each step is the
-best in a quadratic model of the loss, among those that keep monotone columns monotone.
+best in a quadratic model of the loss, among those that keep monotone columns' own tables monotone. The tables that
+they share have too many bounds for that. There, curves that press on their bound are held, and any that passes it is
+put back, as in Bertsekas's two-metric projection.
 """
 
 from collections.abc import Callable
@@ -12,7 +14,6 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.linalg import lapack
 
-from leastloss.models.scorecard.basis import CurveKind
 from leastloss.models.scorecard.hessian import Preconditioner
 from leastloss.models.scorecard.objective import FitState
 from leastloss.utils import Flags, Floats, Ints
@@ -41,6 +42,12 @@ class InverseHessian(NamedTuple):
         """Return the inverse after one more step, which made this change in the gradient."""
         steps = np.vstack([self.steps[1 - _HISTORY :], step.ravel()])
         return self._replace(steps=steps, changes=np.vstack([self.changes[1 - _HISTORY :], change.ravel()]))
+
+    def among(self, is_free: Flags) -> Self:
+        """Return the inverse for a search of one score in which only some curves, (n_curves,), may move."""
+        steps, changes = self.steps * is_free, self.changes * is_free
+        kept = (steps * changes).sum(axis=1) > 0.1 * (self.steps * self.changes).sum(axis=1)
+        return self._replace(steps=steps[kept], changes=changes[kept])
 
     def __call__(self, gradients: Floats) -> Floats:
         """Return the inverse applied to each of k gradients. Both are (k, n_scores, n_curves).
@@ -115,6 +122,14 @@ class Evaluated(NamedTuple):
         gradient = point + fit.basis.gather(by_entry).T[: len(point)] * fit.prior_sds
         return cls(fit, point, log_loss + float(np.vdot(point, point)) / 2, gradient, preconditioner)
 
+    @property
+    def is_held(self) -> Flags:
+        """Which curves of the shared tables are at their bound and pressed against it: (n_curves,)."""
+        basis = self.fit.basis
+        return np.asarray(
+            (basis.owners >= len(basis.layout.axes)) & (self.point[0] == 0) & (basis.signs * self.gradient[0] > 0)
+        )
+
 
 def solve(fit: FitState, roughly: bool = False, tilt: Floats | None = None) -> FitState:
     """Return the fit with the best coefficients for its own rows, starting from its present ones.
@@ -138,23 +153,28 @@ def descend(start: Evaluated, evaluate: Callable[[Floats], Evaluated], refresh: 
     anew every `refresh` steps.
     """
     fit, here = start.fit, start
-    # Every curve of a monotone number rises but for its blank, so their coefficients must have one sign.
-    signs = fit.monotone_signs[fit.basis.owners] * (fit.basis.kinds != CurveKind.LEVEL)
-    signs[0] = 0
+    signs, is_shared = fit.basis.signs, fit.basis.owners >= len(fit.layout.axes)
 
     def evaluate_point(point: Floats) -> Evaluated:
-        point[0, signs * point[0] < 0] = 0  # a bound is only ever passed by rounding
+        point[0, signs * point[0] < 0] = 0
         return evaluate((point * fit.prior_sds).T)
 
+    def step_from(at: Evaluated, inverse: InverseHessian) -> Floats:
+        if not signs[is_shared].any():
+            return best_step(inverse, at.gradient, at.point, signs)
+        is_free = ~at.is_held
+        inverse = inverse.among(is_free)
+        return best_step(inverse, at.gradient * is_free, at.point, signs * ~is_shared) * is_free
+
     inverse = InverseHessian(here.preconditioner(), *np.empty((2, 0, here.point.size)))
-    step = best_step(inverse, here.gradient, here.point, signs)
+    step = step_from(here, inverse)
     for count in range(1, _MOST_STEPS + 1):
         if not (there := _line_search(step, here, evaluate_point)):
             break
         inverse = inverse.updated(there.point - here.point, there.gradient - here.gradient)
         if count % refresh == 0:
             inverse = inverse._replace(preconditioner=there.preconditioner())
-        here, step = there, best_step(inverse, there.gradient, there.point, signs)
+        here, step = there, step_from(there, inverse)
         gains = -(here.gradient * step).sum(axis=0) / 2  # what each curve seems to have left to gain
         if (left := gains.sum()) < (max(_ROUGH_SHARE * (start.loss - here.loss), _ROUGH_LEFT) if roughly else 0):
             break

@@ -58,16 +58,14 @@ class Marginaliser:
     log_shares: Floats
     """The log of each state's share of the training rows: (n_states,)."""
     directions: tuple[int, ...]
-    """Each table's direction: 1 or -1 if the first state's evidence must rise or fall, and else 0."""
+    """In a file of format 1, each table's direction: 1 or -1 if the first state's evidence must rise or fall."""
     orientations: tuple[int, ...] | None = None
     """The sign of each monotone table's regressor against the table itself, and else 0. Format 1 has none."""
 
     @classmethod
-    def fit(cls, layout: TableLayout, tables: list[Floats], rows: TrainingSet, log_shares: Floats, signs: Ints) -> Self:
-        """Return the marginaliser of these tables of evidence, each (n_table_entries, n_states), over some rows.
-
-        `signs`, (n_tables,), become the `directions`.
-        """
+    def fit(cls, layout: TableLayout, tables: list[Floats], rows: TrainingSet, log_shares: Floats) -> Self:
+        """Return the marginaliser of these tables of evidence, each (n_table_entries, n_states), over some rows."""
+        is_monotone = [any(rows.columns[j].favoured_state is not None for j in each) for each in layout.members]
         positions, weights = layout.locate(rows.cells), rows.weights
         evidence = np.ascontiguousarray(layout.total(np.vstack(tables), positions))
         posterior = posteriors(evidence, log_shares, -np.inf)
@@ -75,7 +73,7 @@ class Marginaliser:
         components = []
         for t, table in enumerate(tables):
             curves = table
-            if t < len(layout.axes) and not signs[t]:
+            if t < len(layout.axes) and not is_monotone[t]:
                 curves = np.hstack([table, _marginal_evidence(layout.axes[t], masses[t], log_shares)])
             components.append(_principal_components(curves, masses[t].sum(axis=1) / weights.sum()))
         variances = np.sort(np.concatenate([[0.0], *(v for v, _ in components)]))
@@ -84,7 +82,12 @@ class Marginaliser:
         values = np.vstack([*(layout.read(t, each, positions) for t, each in enumerate(regressors)), evidence])
         means = values @ weights / weights.sum()
         scaled = (values - means[:, None]) * np.sqrt(weights / weights.sum())
-        return cls(regressors, means, scaled @ scaled.T, log_shares, tuple(signs.tolist()))
+        # A monotone table has at most one regressor, which is the table itself, centred and scaled.
+        orientations = tuple(
+            int(is_bound * np.sign((table[:, 0] - table[:, 0].mean()) @ each).sum())
+            for is_bound, table, each in zip(is_monotone, tables, regressors, strict=True)
+        )
+        return cls(regressors, means, scaled @ scaled.T, log_shares, (0,) * len(tables), orientations)
 
     def evidence(self, layout: TableLayout, cells: Floats, known: Flags) -> Floats:
         """Return the evidence, (n_states, n_rows), of the cells that are `known`. Both are (n_columns, n_rows)."""
@@ -104,7 +107,7 @@ class Marginaliser:
     def regression(self, layout: TableLayout, known: Flags) -> Regression:
         """Return the regression on the columns that are `known`, (n_columns,).
 
-        A monotone column that would slope the wrong way is not used. That happens where it stands in for an unknown
+        A monotone table that would slope the wrong way is not used. That happens where it stands in for an unknown
         column whose evidence runs the other way.
         """
         usable, owners, states = layout.readable(known), self._owners, len(self.log_shares)
@@ -129,6 +132,8 @@ class Marginaliser:
     @cached_property
     def rises(self) -> Floats:
         """The sign that each monotone table's slope must have, and 0 for the others: (n_tables,)."""
+        if self.orientations is not None:
+            return np.array(self.orientations, float)
         # A table's last knot comes before its missing and neutral entries.
         tables = zip(self.directions, self.regressors, strict=True)
         return np.array([direction and direction * (each[-3] - each[0]).sum() for direction, each in tables])
@@ -160,7 +165,8 @@ class Marginaliser:
         tables = [(entries,) for entries in np.diff(layout.starts)]
         moments = self.means.shape, self.covariance.shape, self.log_shares.shape
         return (
-            len(self.directions) == len(tables)
+            len(self.directions) == len(self.orientations or self.directions) == len(tables)
+            and self.orientations != ()
             and [each.shape[:-1] for each in self.regressors] == tables
             and moments == ((size,), (size, size), (states,))
         )

@@ -42,7 +42,29 @@ class Scorecard(Part):
 
     def evidence(self, features: Features) -> Floats:
         """Return the sum of the tables; or, for a row with an unknown column, that sum averaged over the column."""
-        features = self._own(features)
+        own = self._own(features)
+        evidence = self._summed(self.filled(own))
+        if self.stand_ins and not own.is_complete and self.nothing_gives_prior:
+            evidence[:, self._unknown(own).all(axis=0)] = 0
+        return evidence
+
+    def filled(self, features: Features) -> Features:
+        """Return the features of the columns that have tables, with its stand-in wherever one of them is unknown."""
+        if not self.stand_ins or features.is_complete:
+            return features
+        cells, known, unknown = features.cells.copy(), features.is_known.copy(), self._unknown(features)
+        for j, value in self.stand_ins.items():
+            cells[j, unknown[j]], known[j] = value, True
+        return Features(cells, (), known[: len(cells)])
+
+    @cached_property
+    def nothing_gives_prior(self) -> bool:
+        """Whether a row with every column unknown gets the prior. It does unless that lies beyond all the values."""
+        ends = ((value, np.asarray(self.layout.axes[j].knots)[[0, -1]]) for j, value in self.stand_ins.items())
+        return not (self.stand_ins and all(value in pair for value, pair in ends))
+
+    def _summed(self, features: Features) -> Floats:
+        """Return `evidence` for the features of the columns that have tables, in which stand-ins are filled in."""
         cells, evidence = features.cells, np.zeros((self.tables[0].shape[1], len(features)))
         if features.known is not None and not features.known[: len(cells)].all():
             return self.marginaliser.evidence(self.layout, cells, self._known(features))
@@ -74,10 +96,15 @@ class Scorecard(Part):
         crossed = [j for cross in self.layout.crosses for j in cross.columns]
         return np.isin(np.arange(len(self.layout.axes)), crossed) & ~self._has_no_neutral
 
+    def _unknown(self, features: Features) -> Flags:
+        """Return which cells are not given, or are blanks of which nothing was learned: (n_columns, n_rows)."""
+        cells = features.cells
+        return np.asarray(~features.is_known[: len(cells), None] | (np.isnan(cells) & self.blank_is_unknown[:, None]))
+
     def _known(self, features: Features) -> Flags:
         """Return which cells are known: (n_columns, n_rows). Neutral entries alone count as nothing known."""
         cells, has_no_neutral = features.cells, self._has_no_neutral[:, None]
-        known = features.is_known[: len(cells), None] & ~(np.isnan(cells) & self.blank_is_unknown[:, None])
+        known = ~self._unknown(features)
         if len(crossed := np.flatnonzero(self.unseen_is_unknown)):
             known[crossed] &= cells[crossed] != UNSEEN
         return np.asarray(known & (known & (has_no_neutral | (cells != UNSEEN))).any(axis=0))
@@ -106,7 +133,8 @@ class Scorecard(Part):
     def terms(self, features: Features) -> Terms:
         """Return each known column's own table, with its Shapley value in each table that it shares."""
         own = self._own(features)
-        by_axis = zip(self.columns, self.by_column(own.cells, self._known(own)), strict=True)
+        filled = self.filled(own)
+        by_axis = zip(self.columns, self.by_column(filled.cells, self._known(filled)), strict=True)
         return {(j,): each for j, each in by_axis if features.is_known[j]}
 
     @cached_property
@@ -137,6 +165,8 @@ class Scorecard(Part):
         return (
             len(counts) == len(self.layout.axes) > 0
             and all(map(Axis.is_valid, self.layout.axes, counts))
+            and [axis.codes for axis in self.layout.axes] == [columns[j].codes for j in self.columns]
+            and all(j in range(len(counts)) and not counts[j] and np.isfinite(x) for j, x in self.stand_ins.items())
             and all(0 <= column < len(counts) for columns in self.layout.members for column in columns)
             and all(cross.is_valid([counts[j] for j in cross.columns]) for cross in self.layout.crosses)
             and [table.shape for table in self.tables] == [(size, states) for size in np.diff(self.layout.starts)]

@@ -161,17 +161,11 @@ class FitState:
     def contrasts(self) -> Floats:
         return contrasts(self.rows.state_count)
 
-    @property
-    def monotone_signs(self) -> Ints:
-        """Each table's sign, (n_tables,): 1 or -1 if its one score must rise or fall, and else 0."""
-        favoured = [column.favoured_state for column in self.rows.columns[: len(self.layout.axes)]]
-        signs = [0 if state is None else 1 - 2 * state for state in favoured]
-        return np.array(signs + [0] * (len(self.layout.members) - len(signs)))
-
     def terms(self) -> list[Term]:
         """Return each table's curves, priors and coefficients."""
         ends = np.cumsum(np.bincount(self.basis.owners[1:]))[:-1]
-        pieces = (np.split(each[1:], ends) for each in (self.basis.kinds, self.prior_sds, self.coefficients))
+        by_curve = self.basis.kinds, self.prior_sds, self.coefficients, self.basis.signs
+        pieces = (np.split(each[1:], ends) for each in by_curve)
         return list(map(Term, self.basis.blocks, *pieces))
 
     def tables(self) -> list[Floats]:

@@ -63,9 +63,12 @@ class ColumnStatistics:
             self.categories,
             () if self.frequencies is None else tuple((self.frequencies.sum(axis=0) / total).tolist()),
             self.quantiles,
-            blank_is_evidence=round(blanks, 9) >= ENOUGH_BLANKS,
+            blank_is_evidence=round(blanks, 9) >= ENOUGH_BLANKS and not self.unknown_if_blank,
             blank_share=1.0 if self.is_blank else blanks / total,
             limits=COUNTS if self.kind == "count" else None,
+            codes=self.codes,
+            code_shares=() if self.code_weights is None else tuple((self.code_weights.sum(axis=0) / total).tolist()),
+            unknown_if_blank=self.unknown_if_blank,
         )
 
     @cached_property
@@ -86,7 +89,7 @@ class ColumnStatistics:
 
     def varies(self, total: float) -> bool:
         """Return whether any two cells differ, where the rows weigh `total` in all."""
-        if self.blanks.any() or self.is_blank:
+        if self.blanks.any() or self.is_blank or (self.code_weights is not None and self.code_weights.any()):
             return not self.is_blank
         if self.tokens is not None:
             return bool((np.bincount(self.tokens.tokens, self.tokens.values) < total * (1 - 1e-12)).any())
@@ -103,6 +106,7 @@ class ColumnStatistics:
             extremes=self.extremes and self.extremes.over(states),
             frequencies=None if self.frequencies is None else take_or_zero(self.frequencies, states),
             tokens=self.tokens and self.tokens.over(states),
+            code_weights=None if self.code_weights is None else take_or_zero(self.code_weights, states),
         )
 
     def plus(self, other: Self, sign: int) -> Self:
@@ -114,7 +118,10 @@ class ColumnStatistics:
             return replace(self, blanks=blanks, tokens=self.tokens.plus(other.tokens, sign, len(blanks)))
         if self.sums is None or other.sums is None:
             return replace(self, blanks=blanks)._with_categories(other, sign)
-        return replace(self, blanks=blanks)._with_numbers(other, sign)
+        coded = self.code_weights
+        if coded is not None and other.code_weights is not None:
+            coded = signed_sum(coded, other.code_weights, sign)
+        return replace(self, blanks=blanks, code_weights=coded)._with_numbers(other, sign)
 
     def less(self, other: Self) -> Self:
         """Return the statistics without some of their rows, but still with all their categories."""
@@ -126,6 +133,8 @@ class ColumnStatistics:
     def is_valid(self, states: int) -> bool:
         """Return whether arrays read from a file suit the column's kind and this number of states."""
         if self.blanks.shape != (states,) or [self.sums, self.tokens].count(None) + (self.frequencies is None) != 2:
+            return False
+        if np.shape(self.code_weights) != ((states, len(self.codes)) if self.codes else ()):  # type: ignore[arg-type]
             return False
         if self.kind == "category":
             return self.frequencies is not None and self.frequencies.shape == (states, len(self.categories))
@@ -219,7 +228,9 @@ def column_statistics(
     Each of `cells` is (n_rows,), or texts. A category column's are codes into its own categories.
     """
     numbers = {
-        j: np.minimum(values, LARGEST_COUNT) if column.kind == "count" else values
+        j: np.minimum(column.without_codes(values), LARGEST_COUNT)
+        if column.kind == "count"
+        else column.without_codes(values)
         for j, (column, values) in enumerate(zip(columns, cells, strict=True))
         if column.kind != "category" and not isinstance(values, Texts)
     }
@@ -227,8 +238,9 @@ def column_statistics(
 
     def of_column(j: int) -> ColumnStatistics:
         column, values = columns[j], cells[j]
-        if j in by_number:
-            return ColumnStatistics(column.name, column.kind, **by_number[j]._asdict())
+        if j in by_number and not isinstance(values, Texts):
+            found = ColumnStatistics(column.name, column.kind, **by_number[j]._asdict())
+            return _with_codes(found, column.codes, values, states, weights) if column.codes else found
         if isinstance(values, Texts):
             blanks = np.bincount(states, weights * values.blank, count).astype(float)
             return ColumnStatistics(column.name, "text", blanks, tokens=TokenTable.counted(values, states, weights))
@@ -239,7 +251,16 @@ def column_statistics(
         blanks, frequencies = table[:, -1], table[:, :-1]
         return ColumnStatistics(column.name, "category", blanks, frequencies=frequencies, categories=column.categories)
 
-    return tuple(map(of_column, range(len(columns))))
+    return tuple(replace(of_column(j), unknown_if_blank=each.unknown_if_blank) for j, each in enumerate(columns))
+
+
+def _with_codes(
+    found: ColumnStatistics, codes: tuple[float, ...], cells: Floats, states: Ints, weights: Floats
+) -> ColumnStatistics:
+    """Return a number column's statistics, in which the codes were taken for blanks, with the two told apart."""
+    marks = [np.isnan(cells), *(cells == code for code in codes)]
+    table = np.column_stack([np.bincount(states, weights * each, len(found.blanks)) for each in marks]).astype(float)
+    return replace(found, blanks=table[:, 0].copy(), codes=codes, code_weights=table[:, 1:].copy())
 
 
 def _check_size(name: str, categories: int, states: int) -> None:

@@ -73,14 +73,16 @@ def with_cuts(axis: Axis, term: Term, below: Floats, above: Floats, shares_below
     """
     old, basis, count = np.asarray(axis.knots), term.basis, len(below)
     knots = np.unique(np.concatenate([old, below, above]))
-    at, share = np.divmod(np.append(np.interp(knots, old, np.arange(len(old))), [len(old), len(old) + 1]), 1)
+    at, share = np.divmod(np.append(np.interp(knots, old, np.arange(len(old))), np.arange(len(old), len(basis))), 1)
     lines, low = np.column_stack([axis.coarse, basis]), at.astype(int)
     respaced = lines[low] + share[:, None] * (lines.take(low + 1, axis=0, mode="clip") - lines[low])
-    steps = np.vstack([(knots[:, None] >= above) - (1 - shares_below), np.zeros((2, count))])
+    steps = np.vstack([(knots[:, None] >= above) - (1 - shares_below), np.zeros((len(basis) - len(old), count))])
     kinds = np.append(term.kinds, np.full(count, CurveKind.CUT))
     prior_sds = np.append(term.prior_sds, np.full(count, _CUT_SD))
     coefficients = np.pad(term.coefficients, ((0, count), (0, 0)))
-    return Axis(knots, respaced[:, 0].copy()), Term(np.hstack([respaced[:, 1:], steps]), kinds, prior_sds, coefficients)
+    signs = np.append(term.signs, np.full(count, term.signs[0]))  # a step keeps to the direction of the line
+    cut = Term(np.hstack([respaced[:, 1:], steps]), kinds, prior_sds, coefficients, signs)
+    return Axis(knots, respaced[:, 0].copy(), axis.codes), cut
 
 
 @kernel

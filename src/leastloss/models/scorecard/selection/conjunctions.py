@@ -110,7 +110,7 @@ class ConjunctionSearch:
 
     def _bounds(self, condition: Condition) -> list[float]:
         """Return a condition's low and high, each just off the middle of a gap, where a new value might fall."""
-        lows, highs, is_number = self._bins[condition.column]
+        lows, highs, is_number, _ = self._bins[condition.column]
         if not is_number:
             is_all = condition.stop - condition.first == len(lows)  # an unseen category is not blank either
             return [(UNSEEN if is_all else condition.first) - 0.5, condition.stop - 0.5]

@@ -9,9 +9,10 @@ from leastloss.jit import threads
 from leastloss.jit.simd import Lanes, aligned_zeros, lanes_for, load, store, widened
 from leastloss.jit.threads import kernel
 from leastloss.models.scorecard.basis import CurveKind, Term, cosine_basis
-from leastloss.models.scorecard.crosses import Cross
+from leastloss.models.scorecard.crosses import Conjunctions, Cross
 from leastloss.models.scorecard.kernels import COARSE, SIDE, Positions
 from leastloss.models.scorecard.layout import Axis, TableLayout
+from leastloss.models.scorecard.monotone import conjunction_curves, pair_curves
 from leastloss.models.scorecard.objective import FitState
 from leastloss.models.scorecard.selection.category_pairs import category_pairs
 from leastloss.models.scorecard.selection.conjunctions import ConjunctionSearch
@@ -29,19 +30,28 @@ _PAIR_SD, _PAIR_CELL_SD, _CROSS_SD, _SHARED_SD = 0.15, 20**-0.5, 0.15, 1.0
 def add_pairs(fit: FitState) -> FitState:
     """Return the fit with unfitted tables for the next best pairs, under the prior that earlier pairs now have."""
     layout, candidates, terms = fit.layout, sorted(_candidates(fit)), fit.terms()
-    bins, residuals = side_bins(layout, fit.located.positions, candidates), fit.residuals()
+    bins, residuals = side_bins(layout, fit.located.positions, candidates), _residuals(fit)
     gains, (firsts, seconds) = pair_gains(bins, residuals), np.triu_indices(len(candidates), 1)
     ranked = ((firsts[k], seconds[k]) for k in np.argsort(-gains, kind="stable"))
     fresh = ((a, b) for a, b in ranked if (candidates[a], candidates[b]) not in layout.pairs)
     if not (best := list(islice(fresh, _PAIRS_PER_ROUND))):
         return fit
-    sides = {i: side_basis(layout.axes[candidates[i]], bins[:, i], fit.rows.weights) for i in np.unique(best)}
-    kinds = np.full((SIDE - 1) ** 2, CurveKind.PAIR)
-    prior_sds = np.full(len(kinds), _present_sd(fit, CurveKind.PAIR, _PAIR_SD))
-    scores, end = fit.rows.state_count - 1, len(layout.axes) + len(layout.pairs)
-    terms[end:end] = [Term.unfitted(np.asarray(np.kron(sides[a], sides[b])), kinds, prior_sds, scores) for a, b in best]
     pairs = tuple((candidates[a], candidates[b]) for a, b in best)
+    sd, end = _present_sd(fit, CurveKind.PAIR, _PAIR_SD), len(layout.axes) + len(layout.pairs)
+    terms[end:end] = [_pair_term(fit, pair, bins.T[list(at)], sd) for pair, at in zip(pairs, best, strict=True)]
     return fit.with_layout(replace(layout, pairs=layout.pairs + pairs), terms)
+
+
+def _pair_term(fit: FitState, pair: tuple[int, int], bins: Ints, sd: float) -> Term:
+    """Return the unfitted table of a pair, given its rows' `side_bins`: (2, n_rows)."""
+    columns, axes, weights = [fit.rows.columns[j] for j in pair], [fit.layout.axes[j] for j in pair], fit.rows.weights
+    if is_monotone := any(column.favoured_state is not None for column in columns):
+        curves = pair_curves(columns, axes, [np.bincount(each, weights, SIDE) / weights.sum() for each in bins])
+    else:
+        curves = np.asarray(np.kron(*(side_basis(axis, each, weights) for axis, each in zip(axes, bins, strict=True))))
+    curves = curves if curves.size else np.zeros((SIDE**2, 1))
+    kinds = np.full(curves.shape[1], CurveKind.PAIR)
+    return Term.unfitted(curves, kinds, np.full(len(kinds), sd), fit.rows.state_count - 1, int(is_monotone))
 
 
 def add_crosses(fit: FitState) -> FitState:
@@ -50,19 +60,38 @@ def add_crosses(fit: FitState) -> FitState:
     Each round doubles the number of tables.
     """
     columns, crosses, sd = _candidates(fit), fit.layout.crosses, _present_sd(fit, CurveKind.CROSS, _CROSS_SD)
+    # A cross would put a blank with some of the values, and so learn from it.
+    columns = [j for j in columns if not (fit.rows.columns[j].unknown_if_blank and fit.rows.columns[j].blank_share)]
     if len(columns) < 2:
         return fit
-    residuals, terms = Residuals(fit.residuals(), sd), fit.terms()
+    residuals, terms = Residuals(_residuals(fit), sd), fit.terms()
     found: list[tuple[Cross, Floats]] = [*category_pairs(fit.rows, columns, residuals)]
     search = ConjunctionSearch(fit.binned, sorted(columns), residuals)
     count = len(crosses) or int(np.clip(fit.rows.minority / _ROWS_PER_CROSS, *_FIRST_CROSSES))
     for start in islice(cycle(columns), len(crosses), len(crosses) + count):
         table = search.table(start)
         found.append((table, np.empty((len(table), 0))))
-    for _, shared in found:
+    for cross, shared in found:
+        members = [fit.rows.columns[j] for j in cross.columns]
+        if isinstance(cross, Conjunctions) and any(column.favoured_state is not None for column in members):
+            curves, signs = conjunction_curves(cross, members)
+            kinds = np.full(len(signs), CurveKind.CROSS)
+            terms.append(Term.unfitted(curves, kinds, np.full(len(signs), sd), 1, signs))
+            continue
         kinds = np.repeat([CurveKind.CROSS, CurveKind.CUT], shared.shape)
         terms.append(Term.unfitted(shared, kinds, np.repeat([sd, _SHARED_SD], shared.shape), residuals.scores))
     return fit.with_layout(replace(fit.layout, crosses=(*crosses, *(table for table, _ in found))), terms)
+
+
+def _residuals(fit: FitState) -> Floats:
+    """Return `FitState.residuals`, less what each monotone column shows alone. No table may mend that."""
+    amounts = fit.residuals()
+    for j, column in enumerate(fit.rows.columns[: len(fit.layout.axes)]):
+        if column.favoured_state is not None:
+            at = fit.located.positions.at[:, j]
+            steps = np.bincount(at, amounts[:, 0]) / (np.bincount(at, amounts[:, 1]) + 1)
+            amounts[:, 0] -= steps[at] * amounts[:, 1]
+    return amounts
 
 
 def _present_sd(fit: FitState, kind: CurveKind, first: float) -> float:
@@ -71,11 +100,8 @@ def _present_sd(fit: FitState, kind: CurveKind, first: float) -> float:
 
 
 def _candidates(fit: FitState) -> list[int]:
-    """Return the columns that may be paired or crossed: those whose own tables say most, the strongest first.
-
-    Monotone columns are left out, as a pair could undo their direction.
-    """
-    free = np.flatnonzero(fit.monotone_signs[: len(fit.layout.axes)] == 0).tolist()
+    """Return the columns that may be paired or crossed: those whose own tables say most, the strongest first."""
+    free = range(len(fit.layout.axes))
     weights, tables = fit.layout.split(fit.entry_weights()), fit.tables()
     return sorted(free, key=lambda j: -weights[j] @ (tables[j] ** 2).sum(axis=1))[:_MOST_CANDIDATES]
 

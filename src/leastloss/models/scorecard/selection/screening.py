@@ -35,6 +35,7 @@ def is_wide(rows: TrainingSet) -> bool:
 
 def screen(rows: TrainingSet) -> Screening:
     """Return all the columns; or, of very many, all but those that almost surely do nothing."""
+    rows = rows.without_codes()
     order = np.argsort(rows.cells, axis=1)
     logs = log_factors_alone(
         rows.cells, order, np.array(rows.categories), rows.states, rows.weights, rows.counts, _WIDTHS

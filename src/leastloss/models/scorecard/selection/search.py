@@ -95,7 +95,8 @@ class Search:
         self._attempt([adapt_priors])
         if cuts_helped:
             self._attempt(cuts, _LEAST_CUT_GAIN)
-        self._join_columns()
+        if all(column.interacts for fold in self.folds for column in fold.held_out.columns):
+            self._join_columns()
 
     def _join_columns(self) -> None:
         """Add pairs and crosses. Either can mimic the other, so the sort whose first round helps more goes first."""
