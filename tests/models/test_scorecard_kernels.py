@@ -19,6 +19,7 @@ from leastloss.models.scorecard.crosses import KEY_BASE, UNBOUNDED, CategoryPair
 from leastloss.models.scorecard.hessian import Preconditioner
 from leastloss.models.scorecard.layout import Axis, TableLayout
 from leastloss.models.scorecard.model import Scorecard
+from leastloss.models.scorecard.monotone import sign_of
 from leastloss.models.scorecard.objective import FitState, LocatedRows, contrasts, loss_and_gradient
 from leastloss.models.scorecard.out_of_core import Quantised
 from leastloss.models.scorecard.selection import breakpoints, interactions
@@ -218,7 +219,7 @@ def first_fit(columns, cells, states, weights):
     rows = TrainingSet(columns, Features(cells), states, states.max() + 1, weights)
     axes, terms, bins = zip(
         *(
-            column_basis(x, weights, len(c.categories), states.max(), c.favoured_state is not None)
+            column_basis(x, weights, len(c.categories), states.max(), sign_of(c.favoured_state))
             for x, c in zip(cells, columns, strict=True)
         ),
         strict=True,

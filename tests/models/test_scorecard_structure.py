@@ -57,11 +57,11 @@ def test_crosses_and_intervals_survive_saving(crossed, tmp_path):
     assert loaded.show().conjunctions == crossed.show().conjunctions
 
 
-def test_a_monotone_column_is_in_no_cross():
-    policy = fit(meeting(0)[0], monotone={"x": "B"})
+def test_a_monotone_column_joins_conditions_that_keep_its_direction():
+    policy, (rows, truth) = fit(meeting(0)[0], monotone={"x": "B"}), meeting(1)
     risks = [policy.ask({"x": x, "y": "", "z": 5, "w": 5, "kind": "used"}).posterior["B"] for x in range(0, 100, 3)]
     assert (np.diff(risks) >= -1e-12).all()
-    assert not any("x" in words.split() for each in policy.show().conjunctions for words in each.conditions)
+    assert np.abs(chance(policy, rows) - truth).mean() < 0.025
 
 
 @pytest.mark.parametrize("prefix", ["K", "currency "], ids=["the same names", "other names"])

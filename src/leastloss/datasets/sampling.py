@@ -10,6 +10,7 @@ import polars as pl
 from leastloss.datasets.labelled import ClassCounts, LabelledRows, Labeller, outcomes
 from leastloss.io.stream import Block, Stream
 from leastloss.models.registry import ModelSpec
+from leastloss.policy.mail import mail_reading
 from leastloss.problem.sections import NO_RESULT
 from leastloss.problem.spec import ProblemSpec
 from leastloss.tables import MOST_CHARACTERS, Kind, Notation, Reading, Table, case_weights
@@ -118,7 +119,7 @@ def open_stream(
 ) -> tuple[Stream, dict[str, Kind | None]]:
     """Return the data as a stream, and the columns that this model will read, with any kinds that are stated."""
     named = dict(problem.named_columns())
-    stream = Stream.of(data, list(named), reading, problem.state)
+    stream = Stream.of(data, list(named), mail_reading(problem, reading), problem.state)
     for name, place in named.items():
         check_present(stream.head, name, place)
     stated_kinds = {key(name): kind for name, kind in problem.columns.items()}

@@ -8,7 +8,8 @@ from scipy.special import ndtri
 
 from leastloss.jit import threads
 from leastloss.models.cross_validation import FOLDS
-from leastloss.models.quantity.copula import DRAWS, Copula
+from leastloss.models.quantity.blanks import blind_to_blanks
+from leastloss.models.quantity.copula import Copula
 from leastloss.models.quantity.curves import Design, FittedCurves, fit_curves
 from leastloss.models.quantity.derive import learn_predictors
 from leastloss.models.quantity.families import HUBER, HUBER_BEND, LOG_SCALE, LOGISTIC, row_losses
@@ -16,8 +17,6 @@ from leastloss.models.quantity.folds import WIDTH, FoldWeights, effective_cases,
 from leastloss.models.quantity.forest import pool_with_forest
 from leastloss.models.quantity.growing import BinnedFolds, boost
 from leastloss.models.quantity.model import (
-    CENTRE,
-    SPREAD,
     QuantityModel,
     Score,
     ScoreLimits,
@@ -40,7 +39,7 @@ _POWERS, _LEAST_GAIN = (0.5, 0.25, 0.0), 0.25  # the latter over no transform, i
 _KNOT_LEVELS = [0.005, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.995]
 _VOUCHED = 0.002  # the share of held-out spreads at each end, beyond which none is trusted
 _LEAST_SCALE = 1e-6
-_FEWEST_UNSEEN, _ROWS_TO_FILL = 50, 4000
+_FEWEST_UNSEEN = 50
 _FEWEST_TO_WEIGH, _LEAST_VARIATION, _MOST_VARIATION = 200, 0.4, 1.5  # the latter two in the log of a scale
 _FEWEST_FOR_SPREAD, _CAPPED_SQUARE = 40, 16.0  # the latter in squares of the scale
 
@@ -135,35 +134,7 @@ def _fit(spec: ModelSpec, rows: TrainingSet, clock: int | None) -> QuantityModel
         copula=Copula.fit(cells, binned.bins[0], categories, unlearned(layout, is_learned, cells), weights),
         marginal=np.append(chances, predictive_quantiles(jittered, weights[rest], cases[rest].sum())),
     )
-    return _blind_to_blanks(model, cells, weights) if np.isnan(cells[hidden]).any() else model
-
-
-def _blind_to_blanks(model: QuantityModel, cells: Floats, weights: Floats) -> QuantityModel:
-    """Return the model with what it learned from blanks that must be no evidence shared among all the rows.
-
-    The fit gave those blanks effects of their own, so that they would not bend the curves. Left at that, having a value
-    would be evidence. So the scores are moved until their means are as they were, and the spread takes in the rest.
-    """
-    stride = -(-len(weights) // _ROWS_TO_FILL)
-    cells, weights = np.ascontiguousarray(cells[:, ::stride]), weights[::stride]
-    unknown, seen = unlearned(model.layout, model.is_learned, cells), model.scores_of(cells)
-    lost, rows = np.zeros(seen.shape), np.flatnonzero(unknown.any(axis=0))
-    for some in (rows[part] for part in threads.slices(len(rows), model.rows_at_once)):
-        drawn = model.scores_of(model.filled(cells[:, some], unknown[:, some]))
-        lost[:, some] = seen[:, some] - drawn.reshape(len(seen), -1, DRAWS).mean(axis=2)
-    shifts = np.average(lost, axis=1, weights=weights)
-    variance = np.average((lost[CENTRE] - shifts[CENTRE]) ** 2, weights=weights)
-    noise = (
-        np.average(model.belief_at(seen).scales ** 2, weights=weights) * model.residuals.quantiles.var(axis=1).mean()
-    )
-    residuals = replace(model.residuals, log_scales=model.residuals.log_scales + np.log1p(variance / (noise or 1)) / 2)
-    shifts[SPREAD] = 0  # a blank row's spread holds that of its unknown value, which the draws now bring
-    return replace(model, scores=tuple(map(_shifted, model.scores, shifts.tolist())), residuals=residuals)
-
-
-def _shifted(score: Score, shift: float) -> Score:
-    forest = score.forest and replace(score.forest, log_shares=score.forest.log_shares - shift)
-    return replace(score, intercept=score.intercept + shift, forest=forest)
+    return blind_to_blanks(model, cells, weights) if np.isnan(cells[hidden]).any() else model
 
 
 def _fit_centre(

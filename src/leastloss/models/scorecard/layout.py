@@ -1,8 +1,10 @@
 """The tables that a scorecard has, and where a cell falls on each."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 
@@ -163,6 +165,13 @@ class Curves:
     """The bounds of each curve's part of `entries` and `values`: (n_curves + 1,)."""
     entries: Ints
     values: Floats
+
+    @classmethod
+    def of(cls, layout: TableLayout, owners: Ints, values: Sequence[Floats]) -> Self:
+        """Return the curves that have these values, (n_table_entries,) each, on the tables that are their `owners`."""
+        entries = [np.arange(*layout.starts[t : t + 2]) for t in owners]
+        starts = np.cumsum([0, *map(len, values)])
+        return cls(owners, starts, np.concatenate([np.zeros(0, int), *entries]), np.concatenate([[], *values]))
 
     def read(self, layout: TableLayout, positions: Positions) -> Floats:
         """Return the value of each curve at each row: (n_curves, n_rows)."""

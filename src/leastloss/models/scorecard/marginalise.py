@@ -15,8 +15,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from leastloss.jit import threads
-from leastloss.models.scorecard.layout import Axis, TableLayout
+from leastloss.jit.threads import kernel
+from leastloss.models.scorecard.layout import Axis, Curves, TableLayout
 from leastloss.models.training_set import TrainingSet
 from leastloss.theory.bayes_rule import posteriors
 from leastloss.utils import Flags, Floats, Ints, patterns
@@ -25,7 +25,7 @@ _MOST_REGRESSORS = 1024
 _SMOOTHING_ROWS = 5
 _RIDGE = 1e-10  # copies of a column make the covariance singular
 _FARTHEST = 300.0  # log odds; the product of two such odds is still finite
-_FLOATS_AT_ONCE = 200_000
+_FLOATS_REMEMBERED = 200_000
 
 NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(40)
 """The nodes of Gauss–Hermite quadrature over a standard normal, and their weights: (n_nodes,) each."""
@@ -91,18 +91,35 @@ class Marginaliser:
 
     def evidence(self, layout: TableLayout, cells: Floats, known: Flags) -> Floats:
         """Return the evidence, (n_states, n_rows), of the cells that are `known`. Both are (n_columns, n_rows)."""
-        positions, states = layout.locate(cells), len(self.log_shares)
-        is_read = layout.readable(np.asarray(known.any(axis=1)))
-        values = np.zeros((len(self._owners), cells.shape[1]))
-        for t in np.flatnonzero(is_read).tolist():
-            values[self._owners == t] = layout.read(t, self.regressors[t], positions)
-        evidence = np.zeros((states, cells.shape[1]))
+        if layout not in self._curves:
+            self._curves[layout] = Curves.of(
+                layout, self._owners, [line for each in self.regressors for line in each.T]
+            )
+        values = self._curves[layout].read(layout, layout.locate(cells))
+        evidence = np.zeros((len(self.log_shares), cells.shape[1]))
         for pattern, rows in patterns(known):
-            slopes, intercepts, noise, correction = self.regression(layout, pattern)
+            slopes, intercepts, noise, correction = self._remembered(layout, pattern)
             if slopes.any():
                 expected = intercepts[:, None] + np.einsum("rs,rn->sn", slopes, values[:, rows])
                 evidence[:, rows] = self._averaged(expected, noise) - correction[:, None]
         return evidence
+
+    def _remembered(self, layout: TableLayout, known: Flags) -> Regression:
+        """Return `regression`. Cases that come one at a time mostly lack the same few columns."""
+        if (found := self._regressions.get(pattern := known.tobytes())) is None:
+            if len(self._regressions) * self._owners.size * self.log_shares.size > _FLOATS_REMEMBERED:
+                self._regressions.clear()
+            found = self._regressions[pattern] = self.regression(layout, known)
+        return found
+
+    @cached_property
+    def _regressions(self) -> dict[bytes, Regression]:
+        return {}
+
+    @cached_property
+    def _curves(self) -> dict[TableLayout, Curves]:
+        """The regressors, as one kernel reads them."""
+        return {}
 
     def regression(self, layout: TableLayout, known: Flags) -> Regression:
         """Return the regression on the columns that are `known`, (n_columns,).
@@ -150,14 +167,8 @@ class Marginaliser:
 
         Each pair of states is averaged by itself, by quadrature, which is exact for two.
         """
-        log_odds, logs = evidence + self.log_shares[:, None], np.empty(evidence.shape)
-        factors = np.exp(np.clip(NODES[:, None, None] * noise, -_FARTHEST, _FARTHEST))[..., None]
-        for rows in threads.slices(evidence.shape[1], max(_FLOATS_AT_ONCE // factors.size, 1)):
-            # Entry (a, b) is the chance of a if the state is a or b, where b's odds against a are exp(gap + noise).
-            odds = np.exp(np.clip(log_odds[None, :, rows] - log_odds[:, None, rows], -_FARTHEST, _FARTHEST))
-            chances = (WEIGHTS[:, None, None, None] / (1 + odds * factors)).sum(axis=0)
-            logs[:, rows] = -np.log((chances.transpose(1, 0, 2) / chances).sum(axis=1))
-        return np.asarray(logs - self.log_shares[:, None])
+        log_odds = np.add(evidence, self.log_shares[:, None], order="C")
+        return np.asarray(_averaged_logs(log_odds, noise, NODES, WEIGHTS) - self.log_shares[:, None])
 
     def is_valid(self, layout: TableLayout, states: int) -> bool:
         """Return whether arrays read from a file suit this layout and number of states."""
@@ -170,6 +181,29 @@ class Marginaliser:
             and [each.shape[:-1] for each in self.regressors] == tables
             and moments == ((size,), (size, size), (states,))
         )
+
+
+@kernel
+def _averaged_logs(log_odds: Floats, noise: Floats, nodes: Floats, weights: Floats) -> Floats:
+    """Return log E p(s), (n_states, n_rows), from log odds of that shape and their `noise`, (n_states, n_states)."""
+    states, rows = log_odds.shape
+    sums, factors = np.ones((states, rows)), np.empty(len(nodes))
+    for a in range(states):
+        for b in range(a):
+            for k in range(len(nodes)):
+                factors[k] = np.exp(min(max(nodes[k] * noise[a, b], -_FARTHEST), _FARTHEST))
+            for i in range(rows):
+                odds = np.exp(min(max(log_odds[b, i] - log_odds[a, i], -_FARTHEST), _FARTHEST))
+                of_a = of_b = 0.0  # the chance of each if the state is a or b, where b's odds are exp(gap + noise)
+                for k in range(len(nodes)):
+                    share = weights[k] / (1 + odds * factors[k])
+                    of_a, of_b = of_a + share, of_b + share * (odds * factors[k])
+                sums[a, i] += of_b / of_a
+                sums[b, i] += of_a / of_b
+    for s in range(states):
+        for i in range(rows):
+            sums[s, i] = -np.log(sums[s, i])
+    return sums
 
 
 def _gap_variances(covariance: Floats) -> Floats:

@@ -134,7 +134,10 @@ class Scorecard(Part):
         """Return each known column's own table, with its Shapley value in each table that it shares."""
         own = self._own(features)
         filled = self.filled(own)
-        by_axis = zip(self.columns, self.by_column(filled.cells, self._known(filled)), strict=True)
+        evidence = self.by_column(filled.cells, self._known(filled))
+        if self.stand_ins:  # a stand-in is nothing that the row says
+            evidence *= ~self._unknown(own)[:, None]
+        by_axis = zip(self.columns, evidence, strict=True)
         return {(j,): each for j, each in by_axis if features.is_known[j]}
 
     @cached_property

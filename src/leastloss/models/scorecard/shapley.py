@@ -86,9 +86,7 @@ class SplitCurves:
     @cached_property
     def _curves(self) -> Curves:
         _, tables, values, _ = zip(*self.pieces, strict=True)
-        entries = [np.arange(*self.layout.starts[t : t + 2]) for t in tables]
-        starts = np.cumsum([0, *map(len, values)])
-        return Curves(np.array(tables), starts, np.concatenate(entries), np.concatenate(values))
+        return Curves.of(self.layout, np.array(tables), values)
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ import numpy as np
 from leastloss.models.base import Part
 from leastloss.models.text import kernels
 from leastloss.models.text.familiarity import familiarity
-from leastloss.tables import CIPHERTEXT, Column, Features, Texts, hash_table, look_up, number_tokens
+from leastloss.tables import Column, Features, Texts, hash_table, look_up, number_tokens
 from leastloss.utils import Flags, Floats, Ints, signed_sum
 
 _LEAST_FAMILIARITY = 0.5
@@ -90,7 +90,7 @@ class TokenTable:
         if (found := shares < _LEAST_FAMILIARITY).any():
             # The more new tokens ordinary texts have, the less they show. From a quarter on, only the script counts.
             found = (shares <= max(_LEAST_FAMILIARITY - 2 * self._novelty, 0)) & ~texts.blank
-        return np.asarray(found | texts.strings.eq_missing(CIPHERTEXT).to_numpy())
+        return np.asarray(found | texts.is_ciphertext)
 
     def sums(self, starts: Ints, tokens: Ints, values: Floats, states: int) -> Floats:
         """Return the sum of `values`, (n_entries,), over each row's tokens: (n_states, n_rows).
