@@ -60,6 +60,7 @@ def test_each_segment_has_the_figures_of_its_own_rows(lending, keys):
     )
 
 
+@pytest.mark.slow
 def test_the_intervals_are_the_textbook_ones(lending, policy):
     rows = in_regions(lending.rows(3000, 1))
     found, approved = policy.evaluate(rows, by="region").segments["서울"], policy.decide(rows).action == "approve"
@@ -70,6 +71,7 @@ def test_the_intervals_are_the_textbook_ones(lending, policy):
     assert found.action_ratios["approve"].interval == pytest.approx(tuple(katz), abs=0.005)
 
 
+@pytest.mark.slow
 def test_blocks_give_the_same_segments(lending, policy, small_blocks):
     rows = in_regions(lending.rows(4000, 1)).sort_values("region")
     whole, parts = (policy.evaluate(each(rows), by="region").segments for each in (pd.DataFrame, small_blocks))
@@ -79,12 +81,14 @@ def test_blocks_give_the_same_segments(lending, policy, small_blocks):
         assert each.measures == pytest.approx(whole[label].measures)
 
 
+@pytest.mark.slow
 def test_too_many_segments_are_refused_though_the_sample_missed_them(lending, policy, small_blocks):
     rows = lending.rows(6000, 1).assign(region=[f"r{row % 7 or row}" for row in range(6000)])
     with pytest.raises(InputError, match="more than 400 segments"):
         policy.evaluate(small_blocks(rows), by="region")
 
 
+@pytest.mark.slow
 def test_fit_saves_the_same_policy_and_reports_the_segments(lending, run, tmp_path):
     rows = lending.rows(200).assign(
         day=pd.date_range("2024-01-01", periods=200), fee=[f"{k % 40},5" for k in range(200)]

@@ -61,6 +61,7 @@ def test_outcomes_of_only_the_champions_approvals_prove_nothing(old, new, rows):
     assert not any(each.proven for each in (found.against.saving, *found.savings.values()))
 
 
+@pytest.mark.slow
 def test_blocks_give_the_same_comparison(lending, old, new, rows, small_blocks):
     rows = pd.concat([rows[:500], rows, lending.rows(3000, 1)])  # nothing is left of the first block
     whole, parts = (new.evaluate(each(rows), against=old).against for each in (pd.DataFrame, small_blocks))
@@ -78,6 +79,7 @@ def test_review_is_on_the_challengers_terms_if_it_has_any(lending, rows, own_cos
     assert found.action_shares["review"] > found.challenger_shares["review"]
 
 
+@pytest.mark.slow
 def test_a_policy_that_parts_its_ties_agrees_with_itself(graded):
     policy = ll.Problem(**graded.keys, model="naive").fit(graded.rows(600, 0))
     evaluation = policy.evaluate(graded.rows(500, 1), against=policy)
@@ -146,6 +148,7 @@ def test_what_cannot_be_compared_is_refused_by_name(lending, old, new, rows):
         )
 
 
+@pytest.mark.slow
 def test_the_command(old, new, rows, run):
     old.save("old.policy"), new.save("new.policy"), rows.to_csv("rows.csv", index=False)
     command = ("evaluate", "new.policy", "rows.csv", "--against", "old.policy")

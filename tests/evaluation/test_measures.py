@@ -79,6 +79,7 @@ def test_net_benefit_follows_losses_that_differ_by_case(lending):
     assert policy.evaluate(new).measures["net_benefit"] == pytest.approx(saved.mean() / new.a[new.y == "bad"].mean())
 
 
+@pytest.mark.slow
 def test_copies_of_a_case_narrow_no_interval(lending):
     rows = lending.rows(300, 1).assign(case=range(300))
     policy = lending.fit(lending.rows(300).assign(case=range(1000, 1300)), False, model="naive", group="case")
@@ -115,6 +116,7 @@ def test_they_are_held_out_saved_and_shown_after_the_loss(policy, tmp_path):
     assert 0 < str(found).index("Held-out loss") < str(found).index(f"AUC {found.measures['auc']:.3f}")
 
 
+@pytest.mark.slow
 def test_blocks_give_the_figures_of_the_whole(lending, policy, small_blocks):
     rows = lending.rows(4000, 1)
     whole, parts = policy.evaluate(rows), policy.evaluate(small_blocks(rows))
