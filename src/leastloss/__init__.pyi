@@ -14,6 +14,7 @@ from .policy.score import ScoreScale as ScoreScale
 from .report.html import write_report as write_report
 from .report.monitoring import write_monitoring as write_monitoring
 from .report.plot import plot as plot
+from .server.app import asgi_app as asgi_app
 from .tables.conventions import Reading as Reading
 from .theory.belief import Belief as Belief
 from .theory.likelihood import Likelihood as Likelihood

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from leastloss.cli import decide, demo, explain, filter, fit, monitor, update, web
+from leastloss.cli import decide, demo, explain, filter, fit, monitor, serve, update, web
 from leastloss.cli.console import BAD_INPUT, announcing_compilation, echo_err, progress_bars
 from leastloss.cli.options import with_reading_options
 from leastloss.cli.signals import stopping_cleanly
@@ -23,25 +23,12 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_MAIN_COMMANDS = (
-    demo.demo,
-    web.web,
-    fit.init,
-    fit.fit,
-    decide.decide,
-    fit.evaluate,
-    explain.ask,
-    explain.show,
-    fit.compare,
+_COMMANDS = (  # in the order of --help
+    *(demo.demo, web.web, fit.init, fit.fit, decide.decide, fit.evaluate, explain.ask, explain.show, fit.compare),
+    *(monitor.monitor, update.revise, update.learn, update.forget, update.merge),
+    *(decide.export, serve.serve, filter.filter, serve.warm),
 )
-_UPDATE_COMMANDS = (update.revise, update.learn, update.forget, update.merge)
-for _command in (
-    *_MAIN_COMMANDS,
-    monitor.monitor,
-    *_UPDATE_COMMANDS,
-    decide.export,
-    filter.filter,
-):  # in the order of --help
+for _command in _COMMANDS:
     app.command()(with_reading_options(_command))
 
 
