@@ -22,6 +22,7 @@ ROOT = Path(__file__).parent.parent
 SOURCE = ROOT / "src/leastloss"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?<=^```console\n).*?(?=^```$)", re.M | re.S)
+VERSION = re.compile(r"\b[0-9a-f]{16}\b")
 NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d+)?(?:e[-+]\d+)?")
 
 
@@ -39,7 +40,8 @@ def output(run, command):
 
 
 def assert_alike(found, written):
-    """Processors differ in the last bits of a fit, so long decimals need only be close."""
+    """Processors differ in the last bits of a fit, so long decimals need only be close, and versions differ."""
+    found, written = VERSION.sub("", found), VERSION.sub("", written)
     assert NUMBER.sub("#", found) == NUMBER.sub("#", written)
     values = [[float(number.replace(",", "")) for number in NUMBER.findall(text)] for text in (found, written)]
     assert values[0] == pytest.approx(values[1], rel=1e-6)
