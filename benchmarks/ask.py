@@ -2,10 +2,17 @@
 
 Each turn takes 100 cases of 32 numbers, one at a time, and there are 20 times the usual turns. The action, the
 posterior and the expected losses are read, and the posteriors must be those that `decide` gives.
+
+Then 100 of the German credit loans, as requests bring them, are timed against the same loans as typed values under
+constant losses. Their actions must be those that `decide` gives.
 """
+
+from datetime import date, timedelta
 
 import harness
 import numpy as np
+import polars as pl
+import served
 from simulated import DENSE_NAMES, DENSE_STATES, dense, dense_posterior
 from sklearn.naive_bayes import GaussianNB
 
@@ -14,6 +21,35 @@ import leastloss as ll
 
 def asking(policy, cases):
     return lambda: [(each.action, each.posterior, each.expected_loss) for each in map(policy.ask, cases)]
+
+
+def requests(model):
+    """Returns a policy and its cases for each kind of request, with typed values first."""
+    rows = served.loans()
+    days = np.random.default_rng(0).integers(0, 2000, len(rows)) + 300 * (rows["credit_risk"] == "bad").to_numpy()
+    dated = rows.with_columns(opened=pl.Series([date(2015, 1, 1) + timedelta(each) for each in days.tolist()]))
+    typed, plain = rows.drop("credit_risk").head(100).to_dicts(), served.fitted(rows, model=model)
+    strings = dated.drop("credit_risk").head(100).cast(pl.String)
+    return {
+        "typed": (plain, typed),
+        "all strings": (plain, strings.drop("opened").to_dicts()),
+        "a null": (plain, [case | {"age": None} for case in typed]),
+        "an unseen category": (plain, [case | {"purpose": "boat"} for case in typed]),
+        "loss formulas": (served.fitted(rows, model=model, loss=served.FORMULAS), typed),
+        "rules": (served.fitted(rows, model=model, rules=served.RULES), typed),
+        "strings and a date": (served.fitted(dated, model=model, columns={"opened": "date"}), strings.to_dicts()),
+    }
+
+
+def time_requests(model, repeats):
+    kinds = requests(model)
+    turns = harness.in_turn({f"{model}, {name}": asking(*each) for name, each in kinds.items()}, {}, repeats)
+    typed, *others = (each._replace(seconds=each.seconds / len(each.answer)) for each in turns)
+    for each in others:
+        harness.within(each, typed, 5)
+    for each, (policy, cases) in zip(turns, kinds.values(), strict=True):
+        decided = [policy.decide([case])["action"][0] for case in cases[:20]]
+        harness.check([action for action, *_ in each.answer[:20]] == decided, f"ask and decide differ on {each.name}")
 
 
 def main(options):
@@ -32,6 +68,8 @@ def main(options):
         asked = [[posterior[str(state)] for state in range(DENSE_STATES)] for _, posterior, _ in each.answer]
         gap = np.abs(asked - dense_posterior(policy.decide(rows))).max()
         harness.check(gap < 1e-9, f"ask and decide differ by {gap:.2g}")
+    for model in ("scorecard", "naive"):
+        time_requests(model, 4 * options.repeats)
 
 
 if __name__ == "__main__":
