@@ -20,6 +20,7 @@ LOSS = {"approve": {"good": 0, "bad": 3}, "decline": {"good": 1, "bad": 0}}
 # Each column's effect on the log odds, per standard deviation: six strong ones, a dozen weak ones, and the rest none.
 EFFECTS = np.array([0.7, -0.6, 0.5, -0.5, 0.4, 0.4, *[0.15, -0.15] * 6, *[0] * 6])
 STRONG = 6
+MORE_TABLES = {"home_equity.csv": "BAD", "lending_club.csv.gz": "Class", "caravan.csv.gz": "Purchase"}
 
 
 def loans(rng, rows, rate_factor=1.0):
@@ -169,27 +170,34 @@ def simulate(runs, only):
 
 
 def real_tables(folder, only):
-    """Fit on up to 5,000 rows of each of the league's tables, and deal the others into at most 24 months."""
+    """Fit on up to 5,000 rows of each table, and deal the others at random into at most 24 months."""
     from league import LEAGUES, load
 
     rng, noisy = np.random.default_rng(18), []
-    for file, state in (each for each in LEAGUES["tables"].items() if only in each[0]):
+    for file, state in (each for each in (LEAGUES["tables"] | MORE_TABLES).items() if only in each[0]):
         table, truth = load(Path(folder) / file, state)
-        table = table.assign(**{state: truth}).sample(frac=1, random_state=rng)
+        table = table.assign(**{state: truth.astype(str)}).sample(frac=1, random_state=rng)
         half = min(len(table) // 2, TRAINED)
         rest = table[half : half + 24 * ROWS]
-        rest = rest.assign(monitored_month=np.arange(len(rest)) // min(ROWS, len(rest) // 4 + 1))
-        for model in ("scorecard", "naive"):
-            periods = (
-                ll.Problem(state, model=model)
-                .fit(table[:half], evaluate=False)
-                .monitor(rest, "monitored_month")
-                .periods
-            )
-            found = [alarm for each in periods for alarm in each.alarms]
-            noisy.append(bool(found))
-            print(f"{file:32} {model:10} {len(periods):2} months  {found[0].finding if found else 'quiet'}", flush=True)
-    print(f"Real tables: an alarm in {sum(noisy)} of {len(noisy)} runs")
+        rest = rest.assign(dealt=np.arange(len(rest)) // min(ROWS, len(rest) // 4 + 1))
+        for name, (policy, rows) in ways_to_use(table[:half], rest, state).items():
+            periods = policy.monitor(rows, "dealt").periods
+            noisy.append(found := [alarm for each in periods for alarm in each.alarms])
+            print(f"{file:29} {name:12} {len(periods):2} months  {found[0].finding if found else 'quiet'}", flush=True)
+    print(f"Real tables: an alarm in {sum(map(bool, noisy))} of {len(noisy)} runs")
+
+
+def ways_to_use(training, later, state):
+    """Return policies with the rows to show them. With two states, some know outcomes only of approved cases."""
+    ways = {m: (ll.Problem(state, model=m).fit(training, evaluate=False), later) for m in ("scorecard", "naive")}
+    if len(rates := training[state].value_counts(normalize=True)) == 2:
+        good, bad = rates.index
+        loss = {"approve": {good: 0, bad: 0.7 / rates[bad]}, "decline": {good: 1, bad: 0}}
+        balanced = training.groupby(state).head(int(rates[bad] * len(training)))
+        for name, rows in (("approved", training), ("oversampled", balanced)):
+            policy = ll.Problem(state, loss=loss, prior=rates.to_dict()).fit(rows, evaluate=False)
+            ways[name] = policy, later.assign(**{state: later[state].where(policy.decide(later).action == "approve")})
+    return ways
 
 
 if __name__ == "__main__":

@@ -92,6 +92,14 @@ class OutcomeWindow:
         at = rows.focus, np.arange(len(rows))
         return self._logistic((joint / joint.sum(axis=0))[at], rows.happened[at], self.directions, True)
 
+    @cached_property
+    def alone(self) -> Floats:
+        """The z of each direction's own association with the outcomes, whatever the others say. It should be above 0."""
+        rows = self.rows
+        happened = rows.happened[rows.focus, np.arange(len(rows))]
+        chances = np.full(len(rows), np.average(happened, weights=rows.weights))
+        return self._logistic(chances, happened, self.directions, True).z
+
     def factors(self, steps: int = 1000) -> Floats:
         """Return by what to multiply each class's prior for the beliefs to match the outcomes: (n_states,)."""
         rows, factors = self.rows, np.ones(len(self.rows.chances))

@@ -7,27 +7,30 @@ finding is put down to the simplest cause that explains it.
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from leastloss.batch.mismatch import mismatches
 from leastloss.batch.sample import BatchSample
+from leastloss.models.base import Model
 from leastloss.monitoring import alarms
 from leastloss.monitoring.alarms import Alarm, Moved
 from leastloss.monitoring.calibration import JudgedRows, OutcomeWindow
 from leastloss.monitoring.sample import SampledRows
-from leastloss.monitoring.signals import COLUMN_SLOPES, MIX, RATES, WHOLE_SLOPE, WINDOWS, Signal, critical
+from leastloss.monitoring.signals import COLUMN_SLOPES, MIX, MIX_ALONE, RATES, WHOLE_SLOPE, WINDOWS, Signal, critical
 from leastloss.monitoring.stability import ColumnWindow, TrainingShares
 from leastloss.monitoring.totals import PeriodTotals
 from leastloss.policy.core import PolicyBase, PolicyCore
 from leastloss.theory.belief import log
 from leastloss.theory.prior_shift import estimate_prior
-from leastloss.utils import Flags, Floats, InputError, Message, find
+from leastloss.utils import Flags, Floats, InputError, Message
 
 _LEAST_LOG_ODDS, _LEAST_FOR_A_NUMBER = math.log(1.4), math.log(1.8)
 _LEAST_MOVE = 0.25  # the standard deviation of what a changed slope does to the beliefs
 _LOST, _FLIPPED, _FADED, _COLLAPSED = -0.7, -1.4, -0.3, -0.6  # changes of a slope, which should be 1
+_CLEARLY = 2.0  # standard deviations
 _RIVAL_LEVEL = 0.01  # at which a column's slope is taken to be the cause of a changed rate
 Window = TypeVar("Window", ColumnWindow, OutcomeWindow)
 
@@ -54,7 +57,7 @@ class Checked(NamedTuple):
 
 @dataclass
 class Diagnosis:
-    """The state of a monitor that is shown one period after another. No alarm depends on a later period."""
+    """The state of a monitor that is shown one period after another."""
 
     policy: PolicyBase
     training: TrainingShares
@@ -63,6 +66,8 @@ class Diagnosis:
     accepted: Sequence[str]
     may_be_late: bool
     """Whether the user has not said how long outcomes take."""
+    has_outcomes: bool
+    """Whether any period is judged."""
     of_outcomes: list[Alarm] = field(default_factory=list)
     """The alarms that the outcomes of the latest judged period raised."""
     _columns: list[ColumnWindow] = field(default_factory=list)
@@ -95,9 +100,9 @@ class Diagnosis:
                 prior, state = cast(Floats, training.prior), mix.test
                 finding = alarms.rate_from_columns(self.policy.states[state], rates[state], prior[state])
                 found = [*found, alarms.rate_alarm(period, self.policy, finding, rates)]
-        named = {name for alarm in found for name in alarm.columns}
-        faults = [each for each in moved if each.is_fault and each.column not in {*named, *gross}]
-        shifts = [each for each in moved if not each.is_fault and each.column not in {*named, *gross}]
+        named = {*self.accepted, *gross, *(name for alarm in found for name in alarm.columns)}
+        faults = [each for each in moved if each.is_fault and each.column not in named]
+        shifts = [each for each in moved if not each.is_fault and each.column not in named]
         feed = [alarms.feed_alarm(period, faults, gross)] if faults or gross else []
         shift = [alarms.shift_alarm(period, shifts)] if shifts and not _has(found, "rate") else []
         beyond = np.abs(latest.signal.z) > critical(training.levels(self.level * WINDOWS[1]))
@@ -115,7 +120,7 @@ class Diagnosis:
         """Return what `decide` would refuse the period's rows for, by column."""
         even = rows.take(rows.lots <= rows.lots[rows.expansions == rows.expansions.max()].max())
         sample = BatchSample(even.cells, even.weights, totals.rows, 2 * totals.respelled > totals.rows)
-        return {name: how for name, how in mismatches(self.policy, sample) if not find(name, self.accepted)}
+        return {name: how for name, how in mismatches(self.policy, sample) if name not in self.accepted}
 
     def _moved(self, windows: dict[int, ColumnWindow]) -> list[Moved]:
         """Return the share that has moved furthest in each column that has any, with the furthest first."""
@@ -137,7 +142,7 @@ class Diagnosis:
             return None, None
         if not (problem.is_stated or problem.calibrate or cast(PolicyCore, self.policy).model.main_part.is_calibrated):
             return None, None
-        share, tested = self._rate_tests(MIX)
+        share, tested = self._rate_tests(MIX if self.has_outcomes else MIX_ALONE)
         found = self._strongest(self._columns, windows, lambda each: each.mix, share, lambda _: tested)
         if found is None:
             return None, None
@@ -217,7 +222,8 @@ class Diagnosis:
         """Return the column whose slope has fallen to nothing or below, if any has. A changed `rate` lowers the bar."""
         count = max(np.count_nonzero(2 * windows[max(windows)].spreads[:-1] >= _LEAST_MOVE), 1)
         share = 2 * COLUMN_SLOPES if rate is None else _RIVAL_LEVEL / self.level
-        return self._strongest(self._outcomes, windows, lambda each: each.slopes, share / count, _least_of_columns)
+        least = partial(_least_of_columns, isinstance(model := self.policy.model, Model) and model.main_part.is_naive)
+        return self._strongest(self._outcomes, windows, lambda each: each.slopes, share / count, least)
 
     def _rate_alarm(self, period: str, rate: Finding, window: OutcomeWindow) -> Alarm:
         known, happened, promised = np.sum(self._totals[-rate.size :], axis=0)[:, rate.test]
@@ -237,13 +243,16 @@ def _windows(periods: list[Window], join: Callable[[Sequence[Window]], Window]) 
     return {size: periods[-1] if size == 1 else join(periods[-size:]) for size in sizes}
 
 
-def _least_of_columns(window: OutcomeWindow) -> Floats:
+def _least_of_columns(is_naive: bool, window: OutcomeWindow) -> Floats:
     """Return the least fall that matters in each column's slope, or infinity where it is not the cause of one.
 
-    A column is no cause if the model as a whole has faded more surely, unless it clearly points the other way.
+    A column is no cause if the model as a whole has faded more surely. A naive model counts overlapping columns many
+    times over, so that their slopes were never right. There the column must point the wrong way on its own, too.
     """
-    z, changes, errors = window.slopes
-    is_cause = (changes < 0) & ((z <= z[-1] + 1e-6) | (changes + 2 * errors < -1))
+    z, changes, _ = window.slopes
+    is_cause = (changes < 0) & (z <= z[-1] + 1e-6)
+    if is_naive and is_cause.any():
+        is_cause &= window.alone < -_CLEARLY
     is_cause[-1] = False
     return np.where(is_cause, np.maximum(-_LOST, _LEAST_MOVE / np.maximum(window.spreads, 1e-9)), np.inf)
 

@@ -21,6 +21,7 @@ from leastloss.policy.core import PolicyBase, PolicyCore
 from leastloss.utils import Flags, Floats, Ints, find
 
 _WEIGHTS_ERROR = 0.3  # of what the weights change in a share
+_CLEAR = 4.0  # a difference of chi-squared
 _LOG_ODDS = np.geomspace(0.05, 4, 14)[:, None] * [-1, 1]
 
 
@@ -47,10 +48,10 @@ class TrainingShares:
     are_counts: bool
 
     @classmethod
-    def of(cls, policy: PolicyBase, dependence: Dependence | None, dating: list[str], accepted: list[str]) -> Self:
-        """Return those of a policy. Of dates and `dating` columns only blanks are tested, and of `accepted` nothing.
+    def of(cls, policy: PolicyBase, dependence: Dependence | None, dating: list[str]) -> Self:
+        """Return those of a policy. Of dates, and of the `dating` columns, only the blanks are tested.
 
-        Nor is a test's result, as the plan decides who has one.
+        A test's result is not tested at all, as the plan decides who has one.
         """
         total, dependence = float(policy.counts.sum()), dependence or Dependence(None, 1.0, {})
         cases = np.array([total / dependence.of_columns.get(c.name, dependence.of_state) for c in watched(policy)])
@@ -63,7 +64,7 @@ class TrainingShares:
             for test, share in enumerate(each.tested):
                 members[j, test, list(share.bins)], slack[j, test] = 1, share.slack
                 is_tested[j, test] = not test or not moves_on[j]
-            is_tested[j] &= not (column.is_tested or find(column.name, accepted))
+            is_tested[j] &= not column.is_tested
         is_stated = policy.problem.is_stated
         counts = policy.counts * np.inf if is_stated else policy.counts / dependence.of_state
         prior = policy.prior.probabilities if isinstance(policy, PolicyCore) and policy.states else None
@@ -107,6 +108,8 @@ class WindowShares(NamedTuple):
     """(n_columns, n_tests), as is `cases`."""
     cases: Floats
     """The effective number of cases that each test's share is of."""
+    column_cases: Floats
+    """The effective number of all cases: (n_columns,)."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,7 +171,7 @@ class ColumnWindow:
         """Return whether the columns are as training's would be if only the states' rates had changed to these.
 
         That must leave no share with half of the greatest change. And a column that moves by itself moves the mean
-        posterior too, so the others must not fit those rates worse than they fit the old ones.
+        posterior too. So the columns must fit those rates better than the old ones, and not thanks to one alone.
         """
         training, left = self.training, self.signal_at(rates)
         if not training.is_tested.any():
@@ -179,7 +182,10 @@ class ColumnWindow:
         old = min((self._misfit(each) for each in (self.plain, self.weighted(training.prior))), key=np.sum)
         gains = old - self._misfit(self.weighted(rates))
         has_more_blanks = (np.abs(self.signal.z[:, 0]) > critical(training.levels(level)[0]))[gains.argmax()]
-        return bool(gains.sum() - gains.max() > (4 if has_more_blanks else -4))
+        has_text = any(each.column.kind == "text" for each in training.bins)  # whose evidence no bin shows
+        return bool(
+            (has_text or gains.sum() > 0) and gains.sum() - gains.max() > (_CLEAR if has_more_blanks else -_CLEAR)
+        )
 
     @cached_property
     def mix(self) -> Signal:
@@ -224,11 +230,12 @@ class ColumnWindow:
         own = (inner * (1 - shares) ** 2 + (whole - inner) * shares**2) / np.maximum(shares * (1 - shares), 1e-12)
         unclustered = self._cases[:, None] * self._squares.sum() / self.rows.cases.sum() ** 2
         cases = among**2 / np.maximum(np.maximum(own, whole), 1e-300) * unclustered
-        return WindowShares(totals / weights.sum(), shares, np.maximum(cases, 1e-9))
+        of_all = unclustered[:, 0] * weights.sum() ** 2 / squares.sum()
+        return WindowShares(totals / weights.sum(), shares, np.maximum(cases, 1e-9), of_all)
 
     def _tested(self, shares: WindowShares, slack: Floats | float) -> Signal:
         """Return the signed root of each share's two-sample likelihood ratio, and its change on Cohen's scale."""
-        (before, trained), (_, now, cases), slack = self.training.before, shares, slack + self.training.slack
+        (before, trained), (_, now, cases, _), slack = self.training.before, shares, slack + self.training.slack
         before = np.clip(now, before - slack, before + slack)
         pooled = (now * cases + before * trained) / (cases + trained)
         ratio = 2 * (cases * _divergence(now, pooled) + trained * _divergence(before, pooled))
@@ -238,7 +245,7 @@ class ColumnWindow:
     def _misfit(self, shares: WindowShares) -> Floats:
         """Return Freeman and Tukey's chi-squared for each column that is tested, and else 0: (n_columns,)."""
         gaps = np.sqrt(shares.by_bin) - np.sqrt(self.training.shares)
-        cases = 1 / (1 / self._cases + 1 / self.training.cases)
+        cases = 1 / (1 / shares.column_cases + 1 / self.training.cases)
         return np.asarray(4 * cases * (gaps**2).sum(axis=1) * self.training.is_tested[:, 1:].any(axis=1))
 
 

@@ -169,8 +169,8 @@ def monitor(watched: Watched, data: object, reading: Reading, outcomes: object, 
     totals, is_old = [found.periods[each] for each in segments], old_enough(segments, found, wait)
     judged, doubts = judged_cases([each.outcomes for each in totals], is_old, policy.states)
     dating = [segmenter.column, *([policy.clock.name] if policy.clock else [])]
-    training = TrainingShares.of(policy, watched.dependence, dating, accepted)
-    diagnosis = Diagnosis(policy, training, FALSE_ALARMS / looks(segmenter), accepted, wait is None)
+    training = TrainingShares.of(policy, watched.dependence, dating)
+    diagnosis = Diagnosis(policy, training, FALSE_ALARMS / looks(segmenter), accepted, wait is None, bool(judged.any()))
     periods = []
     for segment, each, is_judged in zip(segments, totals, judged, strict=True):
         checked = diagnosis.check(segment.label, each, is_judged)
