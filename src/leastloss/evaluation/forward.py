@@ -1,7 +1,7 @@
 """Whether a table drifts along its rows' order, and what a test on the latest rows then says of the folds' figure."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from leastloss.datasets.value_codes import dense
 from leastloss.evaluation.row_losses import RowLosses
 from leastloss.evaluation.totals import figures, mean_loss
 from leastloss.models.training_set import TrainingSet
-from leastloss.utils import Floats
+from leastloss.utils import Floats, Ints
 
 _FEWEST_CASES, _MOST_COLUMNS, _MOST_STATES = 100, 32, 5
 # The chance of finding drift where there is none. Dated rows seldom stand quite still, so less evidence will do.
@@ -65,31 +65,38 @@ def _spans(cells: Floats) -> bool:
 
 
 def has_drift(
-    held_out: RowLosses, training: TrainingSet, times: Floats, is_dated: bool, ranks: Floats | None = None
+    held_out: RowLosses,
+    training: TrainingSet,
+    times: Floats,
+    is_dated: bool,
+    ranks: Floats | None = None,
+    columns: Iterable[Floats] | None = None,
 ) -> bool:
     """Return whether the held-out rows change with time beyond chance. `times` is of the training set's rows.
 
     Each series gets a test for a trend, and a CUSUM test for any other change: without drift, the running sum of its
     deviations is a Brownian bridge, whose greatest size exceeds c with chance 2 exp(-2c²).
     If the state is a number, `ranks` say where each held-out row's lay in its belief, from 0 to 1: (n_rows,).
+    `columns` are the held-out rows' `centred_ranks`, if those are at hand.
     """
     sample, moments = held_out.sample, dense(times[held_out.rows])
     (codes, is_one_case), weights = sample.clusters, sample.weights
     strata = sample.states if sample.stratified else np.zeros(len(weights), int)
     lateness = moments - np.average(moments, weights=weights)
+    joined, alone = np.flatnonzero(is_one_case[codes]), weights * ~is_one_case[codes]
+    sizes = np.maximum(np.bincount(strata, weights), 1e-300)
 
     def spread(terms: Floats) -> float:
         """Return the standard deviation of Σ weight × term."""
-        by_cluster = np.bincount(codes, weights * terms * is_one_case[codes])
-        return float(np.sqrt((by_cluster**2).sum() + (weights * terms**2 * ~is_one_case[codes]).sum()))
+        by_cluster = np.bincount(codes[joined], weights[joined] * terms[joined])
+        return float(np.sqrt((by_cluster**2).sum() + np.einsum("i,i,i", alone, terms, terms)))
 
     def p_value(series: Floats) -> float:
-        means = np.bincount(strata, weights * series) / np.maximum(np.bincount(strata, weights), 1e-300)
-        deviations = series - means[strata]
-        if not spread(deviations * lateness) > 1e-9 * spread(series * lateness):
+        deviations = series - (np.bincount(strata, weights * series) / sizes)[strata]
+        if not (of_trend := spread(tilted := deviations * lateness)) > 1e-9 * spread(series * lateness):
             return 1
         cusum = np.abs(np.cumsum(np.bincount(moments, weights * deviations))).max() / spread(deviations)
-        trend = abs((weights * deviations * lateness).sum()) / spread(deviations * lateness)
+        trend = abs(np.einsum("i,i", weights, tilted)) / of_trend
         return 2 * min(2 * math.exp(-2 * cusum**2), math.erfc(trend / math.sqrt(2)))
 
     outcomes, state = list(_outcomes(held_out)), sample.rates.argmax()
@@ -97,7 +104,9 @@ def has_drift(
     if ranks is not None:
         errors = ranks - 0.5
         outcomes += [training.states[held_out.rows].astype(float), errors]
-    families = [list(map(p_value, each)) for each in (outcomes, _pulls(errors, held_out, training))]
+    # These say how each row's error would pull a column's slope in a linear model.
+    pulls = (errors * each for each in (centred_ranks(training, held_out.rows) if columns is None else columns))
+    families = [list(map(p_value, each)) for each in (outcomes, pulls)]
     least = min(min(each) * len(each) * len(families) for each in families if each)  # Bonferroni
     return least < (_FALSE_ALARMS_IF_DATED if is_dated else _FALSE_ALARMS)
 
@@ -111,9 +120,9 @@ def _outcomes(held_out: RowLosses) -> Iterator[Floats]:
         yield (sample.states == state) - posterior[state]
 
 
-def _pulls(errors: Floats, held_out: RowLosses, training: TrainingSet) -> Iterator[Floats]:
-    """Yield, for each number or flag, how each row's error, (n_rows,), would pull its slope in a linear model."""
+def centred_ranks(training: TrainingSet, rows: Ints) -> Iterator[Floats]:
+    """Yield, for each number or flag, the ranks of these rows' cells less their mean: (n_rows,)."""
     numbers = [cells for cells, categories in zip(training.cells, training.categories, strict=True) if categories <= 2]
     for cells in numbers if len(numbers) <= _MOST_COLUMNS else ():
-        ranks = dense(cells[held_out.rows])
-        yield errors * (ranks - ranks.mean())
+        ranks = dense(cells[rows])
+        yield ranks - ranks.mean()

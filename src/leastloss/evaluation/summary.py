@@ -13,7 +13,7 @@ from leastloss.evaluation.champion.swaps import ChampionFigures
 from leastloss.evaluation.coverage import Coverage
 from leastloss.evaluation.curves import Charts, charts
 from leastloss.evaluation.forward import Measurement
-from leastloss.evaluation.leakage import giveaways
+from leastloss.evaluation.leakage import Giveaway, giveaways
 from leastloss.evaluation.measures.grades import Grade
 from leastloss.evaluation.requirements import RequiredRows, required_baselines
 from leastloss.evaluation.row_losses import Method, RowLosses
@@ -267,15 +267,19 @@ def summarise(
     rule: DecisionRule,
     drawn: Charts,
     whole: Overall | None = None,
+    leaks: Sequence[Giveaway] | None = None,
 ) -> Evaluation:
-    """Return what `summarise_losses` does, given the parts that depend on the kind of state and of action."""
+    """Return what `summarise_losses` does, given the parts that depend on the kind of state and of action.
+
+    `leaks` are the policy's giveaways, if those have been found already.
+    """
     states, actions, table, held_out = policy.states, policy.actions, dataset.sample.table, measured.leading
     baselines = rules.losses_on(held_out)
     totals, shares = whole or (Totals.of(held_out, baselines), held_out.sample.case_shares)
     found, forward = figures(held_out, baselines, (totals, shares)), measured.forward
     if forward and measured.drifts and forward is not held_out:
         found = found.widened(figures(forward, rules.losses_on(forward)))
-    leaks = giveaways(policy, table, training, dataset.expansion)
+    leaks = giveaways(policy, table, training, dataset.expansion) if leaks is None else leaks
     untested = [_UNTESTED_DRIFT] * (measured.drifts and not forward)
     withheld = (*(leak.advice for leak in leaks), *dataset.doubts, *untested, *_doubts(held_out))
     counts = (totals.loss.weights + totals.undecided) * dataset.expansion if held_out is forward else dataset.counts

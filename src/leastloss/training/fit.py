@@ -1,6 +1,6 @@
 """From a problem and labelled rows to a policy, and to its loss on rows held out from all of that work."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from leastloss.datasets.sampling import Dataset, read_dataset
 from leastloss.datasets.seen_rows import SeenRows
 from leastloss.evaluation.breakdown import with_breakdown
 from leastloss.evaluation.by_segment.sums import By
+from leastloss.evaluation.forward import Measurement
 from leastloss.evaluation.later_rows import evaluate
 from leastloss.evaluation.summary import Evaluation
 from leastloss.explain.thresholds import decision_rule
@@ -29,7 +30,7 @@ from leastloss.training.bands import band_totals
 from leastloss.training.fit_model import BaseTrainer, Trainer
 from leastloss.training.fit_quantity import QuantityTrainer, check_gives_quantities
 from leastloss.training.fitted import FittedNumberPolicy, FittedPolicy
-from leastloss.training.holdout import Holdout, first_folds
+from leastloss.training.holdout import FoldFitter, Folds, Holdout, first_folds
 from leastloss.training.memory import Memory
 from leastloss.training.pathway import measured_pathway
 from leastloss.training.pricing import priced_on_table
@@ -42,7 +43,14 @@ _REMEDIES = {
 }
 
 
-def fit(problem: ProblemSpec, data: object, reading: Reading, evaluates: bool, by: By | None = None) -> FittedPolicy:
+def fit(
+    problem: ProblemSpec,
+    data: object,
+    reading: Reading,
+    evaluates: bool,
+    by: By | None = None,
+    fitter: FoldFitter | None = None,
+) -> FittedPolicy:
     """Return the policy that is learned from the data, or that the problem states, with its evaluation if asked."""
     if by and (data is None or not evaluates):
         raise InputError("conflict", "by parts the rows of an evaluation. Give data, and leave evaluate on.")
@@ -54,41 +62,56 @@ def fit(problem: ProblemSpec, data: object, reading: Reading, evaluates: bool, b
             return policy
         return replace(policy, evaluation=evaluate(policy, stream_rows(policy, data, reading), by=by))
     (spec := problem.model_spec).check_installed()
-    trainer, given = _trainer(problem, data, reading, spec)
+    trainer, given = trainer_of(problem, data, reading, spec)
     segmenter = by.segmenter(trainer.dataset, problem, [*trainer.chosen.columns, trainer.clock]) if by else None
     # Held-out rows also set the prices.
     folds = first_folds(trainer, problem.roles) if evaluates or problem.has_prices else None
-    (policy,) = (trainer.policy(each.fit()) for each in progress.steps("Fitting", [trainer]))
+    (model,) = (each.fit() if fitter is None else fitter(each, None) for each in progress.steps("Fitting", [trainer]))
+    policy = trainer.policy(model)
     bands, dependence = band_totals(policy, trainer.dataset), Dependence.of(policy, trainer.dataset)
     policy = replace(policy, seen_rows=trainer.seen_rows(given), bands=bands, dependence=dependence)
     if folds is None:
         return policy
-    holdout = holdout_of(trainer, policy)
-    measured = holdout.measure(folds)
-    if is_priced := bool(problem.requirements and not problem.choice):
-        prices, measured = holdout.shares(measured)
-        policy = policy.priced_as(measured.leading.losses.at_prices(prices).review, {})
-    else:
-        policy = policy.priced_as(holdout.review(measured.leading), {})
-    evaluation = with_breakdown(holdout.summary(policy, measured), policy, trainer.dataset.sample, measured, segmenter)
-    if is_priced:
-        policy, evaluation = _with_prices(
-            policy, evaluation, measured.leading.losses.at_prices(prices + measured.leading.batch_prices)
-        )
+    holdout = holdout_of(trainer, policy, fitter)
+
+    def summary(priced: FittedPolicy, measured: Measurement) -> Evaluation:
+        return with_breakdown(holdout.summary(priced, measured), priced, trainer.dataset.sample, measured, segmenter)
+
+    policy, evaluation, measured = measured_policy(policy, holdout, folds, summary)
     pathway = measured_pathway(policy, measured.leading, trainer.dataset.expansion)
     return replace(policy, evaluation=replace(evaluation, sampling=trainer.sampling_note), pathway=pathway)
 
 
-def holdout_of(trainer: BaseTrainer, policy: FittedPolicy) -> Holdout:
+def measured_policy(
+    policy: FittedPolicy, holdout: Holdout, folds: Folds, summary: Callable[[FittedPolicy, Measurement], Evaluation]
+) -> tuple[FittedPolicy, Evaluation, Measurement]:
+    """Return the policy at the prices that its held-out rows set, with the `summary` of those rows and their losses."""
+    measured = holdout.measure(folds)
+    if is_priced := bool(policy.problem.requirements and not policy.problem.choice):
+        prices, measured = holdout.shares(measured)
+        policy = policy.priced_as(measured.leading.losses.at_prices(prices).review, {})
+    else:
+        policy = policy.priced_as(holdout.review(measured.leading), {})
+    evaluation = summary(policy, measured)
+    if is_priced:
+        policy, evaluation = _with_prices(
+            policy, evaluation, measured.leading.losses.at_prices(prices + measured.leading.batch_prices)
+        )
+    return policy, evaluation, measured
+
+
+def holdout_of(trainer: BaseTrainer, policy: FittedPolicy, fitter: FoldFitter | None = None) -> Holdout:
     """Return the holdout that suits the policy's kind of state and of action."""
     if not policy.problem.has_numbers:
-        return Holdout(trainer, policy)
+        return Holdout(trainer, policy, fitter=fitter)
     from leastloss.training.holdout_numbers import NumberHoldout
 
-    return NumberHoldout(trainer, policy)
+    return NumberHoldout(trainer, policy, fitter=fitter)
 
 
-def _trainer(problem: ProblemSpec, data: object, reading: Reading, spec: ModelSpec) -> tuple["ProblemTrainer", Dataset]:
+def trainer_of(
+    problem: ProblemSpec, data: object, reading: Reading, spec: ModelSpec
+) -> tuple["ProblemTrainer", Dataset]:
     """Return the trainer of this model on the data, and the rows as they were given."""
     if problem.number:
         trainer = NumberPolicyTrainer.for_problem(problem, read_quantities(problem, data, reading, spec), spec)

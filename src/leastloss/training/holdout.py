@@ -1,11 +1,11 @@
 """Measuring a policy on rows held out from all the work of fitting it: in folds, and forward in time."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,10 @@ _ENOUGH_ROWS, _ENOUGH_OF_EACH_STATE = 20_000, 1_000
 _FEWEST_ROWS_FORWARD = 50
 _CAPACITY_MISSED = 0.1  # as a share of the capacity
 _GAINS_ALIKE = 0.25  # the mean difference between two models' gains, as a share of the mean gain
+
+
+FoldFitter = Callable[[BaseTrainer, Floats | None], Any]
+"""A function that gives a trainer's model as `fit_on` does for some weights, (n_rows,), or as `fit` does for None."""
 
 
 class Folds(NamedTuple):
@@ -64,6 +68,8 @@ class Holdout:
     policy: PolicyCore
     seconds: list[float] = field(default_factory=list)
     """The time that each fit has taken."""
+    fitter: FoldFitter | None = None
+    """What gives each fold's model in the trainer's place, so as to keep the models or to reuse them."""
 
     def measure(self, folds: Folds) -> Measurement:
         """Return the losses in these folds, and forward in time too if the rows have a date or drift in their order."""
@@ -86,17 +92,20 @@ class Holdout:
                 np.bincount(sample.states, rest, sample.state_count) * self.trainer.dataset.expansion
             )
             is_stated = self.policy.problem.prior is not None
-            start, model = time.perf_counter(), self.trainer.fit_on(rest)
+            start, model = time.perf_counter(), self._fit(self.trainer, rest)
             self.seconds.append(time.perf_counter() - start)
             log_prior = self.policy.prior.logs if is_stated else log_prior
             parts.append(HeldOutFold(fold, model, log_prior, None, rest, self._untested(rest, log_prior)))
         return self._priced(parts, folds.method)
 
+    def _fit(self, trainer: BaseTrainer, weights: Floats) -> Any:
+        return trainer.fit_on(weights) if self.fitter is None else self.fitter(trainer, weights)
+
     def _untested(self, weights: Floats, log_prior: Floats) -> Floats | None:
         """Return every row's posterior by a refit without the tests' columns, if there are both those and others."""
         if (trainer := self._without_tests) is None:
             return None
-        model = trainer.fit_on(weights)
+        model = self._fit(trainer, weights)
         return posteriors(model.evidence(trainer.sample.features), log_prior.copy(), model.least_log_odds)
 
     @cached_property

@@ -11,6 +11,7 @@ from leastloss.datasets.value_codes import dense
 from leastloss.evaluation.coverage import coverage
 from leastloss.evaluation.curves import Charts, reliability
 from leastloss.evaluation.forward import Measurement
+from leastloss.evaluation.leakage import Giveaway
 from leastloss.evaluation.quantity.row_losses import BASELINE, CERTAIN, CONSTANT, NumberRowLosses
 from leastloss.evaluation.row_losses import RowLosses
 from leastloss.evaluation.sensitivity import Sensitivity
@@ -31,6 +32,7 @@ def summarise_numbers(
     training: TrainingSet,
     measured: Measurement,
     method_notes: Sequence[str | None],
+    leaks: Sequence[Giveaway] | None = None,
 ) -> Evaluation:
     """Return the evaluation of these held-out rows, which come from `training`, the dataset's sample."""
     held_out, problem = measured.leading, policy.problem
@@ -45,7 +47,7 @@ def summarise_numbers(
     state = problem.number or policy.states[policy.rare_state]
     charts = Charts(state, bins, None, None, None, None, Sensitivity([], 0, 0))
     rule, rules_named = decision_rule(policy, None), rules._replace(losses_on=baselines_on)
-    found = summarise(policy, dataset, training, measured, method_notes, rules_named, rule, charts)
+    found = summarise(policy, dataset, training, measured, method_notes, rules_named, rule, charts, leaks=leaks)
     if problem.number:
         found = replace(found, coverage=coverage(held_out.ranks, held_out.sample))
         if policy.clock and dataset.sample.table.find(policy.clock.name):
