@@ -240,3 +240,14 @@ def test_the_report_has_every_table(run):
     entries = [-entry.evidence[1] for table in part.tables for entry in table.entries if entry.evidence]
     assert len(part.tables) > len(policy.columns)
     assert list(map(float, printed)) == pytest.approx(entries, abs=5.001e-4)
+
+
+@SLOW
+def test_a_number_has_a_mean_at_each_code_and_is_not_said_to_be_whole():
+    rows = simulated(400)[["a", "late"]].assign(spent=lambda rows: rows.a + 10 * (rows.late == -9))
+    overview = ll.Problem("spent", columns={"spent": "number"}, codes={"late": [-9]}).fit(rows, evaluate=False).show()
+    (effect,) = (each for each in overview.effects if each.part == "code")
+    assert effect.values == ("-9", "(no code)")
+    assert effect.means[0] - effect.means[1] == pytest.approx(10, abs=1)
+    assert overview.whole_model is None
+    assert "not the whole model" in overview.notes[-1]

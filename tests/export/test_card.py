@@ -111,6 +111,14 @@ def test_a_policy_without_totals_has_points_and_a_note(loan_policy, make_loans, 
     assert {line["woe"] + line["information_value"] for line in read_csv(tmp_path / "card.csv")} == {""}
 
 
+def test_a_monotone_blank_counts_as_a_value_unless_the_row_is_empty(make_loans, tmp_path):
+    rows = make_loans(300)[["debt", "purpose", "risk"]]
+    policy = ll.Problem("risk", monotone={"debt": "bad"}).fit(rows, evaluate=False)
+    cases = pd.DataFrame({"debt": [None, None, None, 1], "purpose": ["trip", None, "boat", None], "other": 1})
+    card = checked(policy, cases, tmp_path)
+    assert card.tables["debt"]["blank"][0]["value"] and card.lines["empty"]
+
+
 def test_a_spreadsheet_gets_korean_and_no_formula(tmp_path):
     names = ["=1+1", "@SUM(A1)", "'a", "-2", "+cmd|x", "회사원", 'a,"b"']
     rows = pd.DataFrame({"=직업": names * 30, "y": (["-bad"] * 2 + ["+good"] * 3) * 42})

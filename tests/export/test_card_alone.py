@@ -59,11 +59,12 @@ def loans(count, seed):
             rng.choice([-9, -8, 0, 0, 0, 1, 2, 3, 5]),
             rng.choice(["회사원", "=SUM(A1)", "'quoted", "-1", "a, b"]),
         )
-        home, shop, days = rng.randrange(12), rng.randrange(12), rng.randint(0, 2000)
+        home, shop, days = rng.randrange(30), rng.randrange(30), rng.randint(0, 2000)
+        shop = home if rng.random() < 0.4 else shop
         applied, has_income = date(2024, 1, 1) + timedelta(rng.randrange(600)), rng.random() > 0.1
-        log_odds = -2.4 + 0.7 * debt + (1 if late == -9 else 0.25 * max(late, 0)) + (not has_income) - days / 2000
-        log_odds += 2 * math.log(income / 3000) * (age - 45) / 15 + 2.5 * (home == shop)
-        log_odds += 3.5 * (job == "회사원" and age < 45 and days > 1000)
+        log_odds = -4.2 + 0.7 * debt + (1 if late == -9 else 0.25 * max(late, 0)) + (not has_income) - days / 2000
+        log_odds += 2 * math.log(income / 3000) * (age - 45) / 15 + 2 * (home != shop)
+        log_odds += 5 * (job == "회사원" and debt > -0.5 and age < 55 and days > 700)
         yield {
             "debt": round(debt, 3) if rng.random() > 0.05 else "",
             "age": age if rng.random() > 0.05 else "",

@@ -157,7 +157,9 @@ def _listed(table: ScoreTable, compared: _Compared) -> Iterator[Sheet]:
         odds = (compared.odds(entry.evidence, s) for s in compared.shown)
         rows.append([" & ".join(entry.labels), *odds, *[position] * is_paired])
     remarks = (
-        [] if table.stand_in is None else [Message("If unknown, it counts as {value}.", value=number(table.stand_in))]
+        []
+        if table.stand_in is None
+        else [Message("If unknown, it counts as {value}.", value=number(table.stand_in, 9))]
     )
     yield Sheet(" × ".join(table.columns), rows, list(map(str, remarks)))
 

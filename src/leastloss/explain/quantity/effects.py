@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastloss.models.quantity.model import QuantityModel
-from leastloss.models.quantity.predictors import CELL, LEVEL, TEXT, WEEKDAY
+from leastloss.models.quantity.predictors import CELL, CODE, LEVEL, TEXT, WEEKDAY
 from leastloss.policy.core import PolicyBase
 from leastloss.tables import Column
 from leastloss.utils import Floats
@@ -19,7 +19,7 @@ class Effect:
 
     column: str
     part: str
-    """What it takes from the column: "cell"; or a date's "level", "weekday", "season" (a day of the year) or "hour"."""
+    """What it takes from the column: "cell" or "code"; or a date's "level", "weekday", "season" (its day) or "hour"."""
     kind: str
     """Whether the values are of a "category", a "number" or a "date"."""
     values: tuple[float | str, ...]
@@ -53,9 +53,13 @@ def _effect(column: Column, part: str, values: Floats, means: Floats) -> Effect:
     """Return one curve of `QuantityModel.effects`. `values` and `means` are (n_values,)."""
     blank, is_filled = float(means[-1]) if np.isnan(values[-1]) else None, ~np.isnan(values)
     values, means, is_own = values[is_filled], means[is_filled], part in (CELL, LEVEL)
-    if names := _WEEKDAYS if part == WEEKDAY else column.categories:
+    names, all_shares = _WEEKDAYS if part == WEEKDAY else column.categories, column.shares
+    if part == CODE:
+        names = (*map(column.format_value, column.codes), "(no code)")
+        all_shares = (*column.code_shares, max(1 - sum(column.code_shares), 0))
+    if names:
         codes = values.astype(int)
-        shares = np.take(column.shares, codes) if column.categories else None
+        shares = np.take(all_shares, codes) if all_shares else None
         strength = np.sqrt(np.average((means - np.average(means, weights=shares)) ** 2, weights=shares))
         labels = tuple(names[code] for code in codes)
         return Effect(column.name, part, "category", labels, tuple(means.tolist()), blank, float(strength))

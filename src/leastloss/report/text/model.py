@@ -28,7 +28,7 @@ def model_sections(overview: Overview) -> list[list[str]]:
         return []
     tables = _components(overview, whole)
     if overview.evidence_tables and not tables and len(whole.states) <= MOST_STATES_ACROSS:
-        tables = [_evidence(overview), _interactions(overview, whole), _conjunctions(overview)]
+        tables = [_evidence(overview, whole), _interactions(overview, whole), _conjunctions(overview)]
         if spec_named(overview.model).has_tables:
             what = Message("These are the scorecard's tables in log odds, at some of their entries.")
         else:
@@ -122,15 +122,19 @@ def _spread(component: Component, name: str, kind: str, log_share: float) -> str
     return str(Message("{spread} in {share:.0%}", spread=text, share=math.exp(log_share)))
 
 
-def _evidence(overview: Overview) -> list[str]:
+def _evidence(overview: Overview, whole: WholeModel) -> list[str]:
     """Return a table of each column's evidence at a few values. With two states it is the rule's state's log odds."""
     rows = [["Evidence", "", *_headings(overview)]]
+    stand_ins = {each.columns[0]: each.stand_in for each in whole.parts[0].tables}
     for each in overview.evidence_tables:
         entries = [(_value(each, at), {s: x[at] for s, x in each.evidence.items()}) for at in _indices_to_show(each)]
         entries += [(str(Message("code {code}", code=code)), logs) for code, logs in each.codes.items()]
         entries += [(name, logs) for name, logs in (("blank", each.blank), ("unseen", each.unseen)) if logs]
         for place, (value, logs) in enumerate(entries):
             rows.append([each.column * (not place), value, *_odds(overview, logs)])
+        if each.blank is None and (stand_in := stand_ins.get(each.column)) is not None:
+            counts_as = Message("as {value}", value=day(stand_in) if each.kind == "date" else number(stand_in))
+            rows.append(["", "blank", *[str(counts_as)] * (len(rows[0]) - 2)])
     return table(rows, left=(0, 1))
 
 
