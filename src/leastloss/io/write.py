@@ -94,9 +94,9 @@ def write_tables(frames: Iterable[pl.DataFrame], path: AnyPath | None) -> None:
             write_parquet(frames, file)
         elif zipped:
             with gzip.GzipFile(filename="", mode="wb", compresslevel=6, fileobj=file, mtime=0) as archive:
-                archive.writelines(_csv_bytes(frames, _SEPARATORS[suffix]))
+                archive.writelines(csv_bytes(frames, _SEPARATORS[suffix]))
         else:
-            file.writelines(_csv_bytes(frames, _SEPARATORS[suffix]))
+            file.writelines(csv_bytes(frames, _SEPARATORS[suffix]))
 
 
 def table_format(path: AnyPath) -> tuple[str, bool]:
@@ -149,7 +149,7 @@ def _renaming(target: Path) -> Iterator[BinaryIO]:
 
 def _print(frames: Iterable[pl.DataFrame]) -> None:
     sys.stdout.flush()
-    for block in _csv_bytes(frames, ",", sys.stdout.isatty()):
+    for block in csv_bytes(frames, ",", sys.stdout.isatty()):
         # A notebook's standard output takes only text.
         if hasattr(sys.stdout, "buffer"):
             sys.stdout.buffer.write(block)
@@ -158,7 +158,7 @@ def _print(frames: Iterable[pl.DataFrame]) -> None:
     sys.stdout.flush()
 
 
-def _csv_bytes(frames: Iterable[pl.DataFrame], separator: str, for_terminal: bool = False) -> Iterator[bytes]:
+def csv_bytes(frames: Iterable[pl.DataFrame], separator: str, for_terminal: bool = False) -> Iterator[bytes]:
     """Yield the frames as delimited text, some rows at a time.
 
     Python then does the writing, so that a closed pipe or a full disk raises its usual error.

@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from leastloss.io.write import _csv_bytes
+from leastloss.io.write import csv_bytes
 from leastloss.server import bodies, form
 from leastloss.server.bodies import CSV, MAIL, RequestOptions
 from leastloss.server.decider import Decided, Decider, Values, check_rows
@@ -105,7 +105,7 @@ class Service:
         return (
             json_response(frame.to_dicts())
             if wants_json
-            else Response(b"".join(_csv_bytes([frame], ",")), media_type=CSV)
+            else Response(b"".join(csv_bytes([frame], ",")), media_type=CSV)
         )
 
     def _message(self, decider: Decider, body: bytes, options: RequestOptions) -> Response:
