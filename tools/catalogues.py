@@ -18,7 +18,12 @@ from leastloss.utils.language import CATALOGUES, LANGUAGES, catalogue
 
 ROOT = Path(leastloss.__file__).parent
 TEMPLATE_ARGUMENT = {"InputError": 1, "Message": 0, "tr": 0}
-OWN_CATALOGUES = {"report/text": "summaries", "web/beliefs": "web_beliefs", "server/pages": "web"}
+OWN_CATALOGUES = {
+    "report/text": "summaries",
+    "web/beliefs": "web_beliefs",
+    "server/form": "web_beliefs",
+    "server/pages": "web",
+}
 """The folders that are large enough for a catalogue apart from their package's."""
 
 
