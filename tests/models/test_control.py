@@ -183,13 +183,13 @@ def test_neither_a_blank_nor_having_a_value_is_evidence_if_the_blank_is_unknown(
 @slow
 @pytest.mark.parametrize("monotone", [None, {"x": "bad"}])
 def test_blanks_at_random_leave_the_curve_as_it_is_and_are_averaged_over(monotone):
-    policy = fit(withheld(0, 12_000, (0.5, 0.5)), unknown_if_blank="x", monotone=monotone)
+    policy = fit(withheld(0, 20_000, (0.5, 0.5)), unknown_if_blank="x", monotone=monotone)
     cases = pl.DataFrame({"x": [-1.0, 0, 1], "u": [-0.6, 0, 0.6], "w": 0.0})
     np.testing.assert_allclose(logit(risk(policy, cases)), 1.2 * cases["x"] - 1.5, atol=0.2)
     # Given u, the log odds are normal: 1.12 u - 1.5, with a standard deviation of 0.66.
     truth = expit(1.12 * cases["u"].to_numpy() - 1.5 + 0.66 * np.random.default_rng(0).normal(size=(50_000, 1))).mean(0)
     blank = cases.with_columns(x=pl.lit(None, pl.Float64))
-    np.testing.assert_allclose(risk(policy, blank), truth, atol=0.06 if monotone else 0.02)
+    np.testing.assert_allclose(risk(policy, blank), truth, atol=0.03)
 
 
 def log_odds_of(policy, cells, known):

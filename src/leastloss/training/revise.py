@@ -14,7 +14,6 @@ from leastloss.formulas.formula import formula_kinds
 from leastloss.io.stream import Block, Stream
 from leastloss.policy.core import RequirementFigures
 from leastloss.policy.decide import decide_rows
-from leastloss.policy.mail import skips_route
 from leastloss.policy.reading import preparation, read_rows
 from leastloss.problem.spec import ProblemSpec
 from leastloss.tables import Reading, RowNotes, Table, case_weights
@@ -162,12 +161,6 @@ def check_no_refit(old: FittedPolicy, problem: ProblemSpec) -> None:
     differing += ["realised"] * any(find(name, read) for name in problem.known_afterwards)
     differing += ["id"] * bool(problem.id and find(problem.id, (column.name for column in old.columns)))
     differing += ["id"] * (old.memory is not None and key(problem.id) != key(old.problem.id))  # rows are known by it
-    if not differing and not old.keeps_route and skips_route(old.problem) != skips_route(problem):
-        raise InputError(
-            "needs_refit",
-            "{source} needs a refit: whether a formula reads 'headers' settles which headers of a message the policy "
-            "learns from. Run fit.",
-        ).format(source=problem.source)
     if differing:
         raise InputError(
             "needs_refit",

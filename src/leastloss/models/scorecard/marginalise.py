@@ -9,6 +9,7 @@ A linear discriminant on the same tables does as well on bell-shaped columns, bu
 value with strong evidence, such as a late payment.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -22,7 +23,7 @@ from leastloss.theory.bayes_rule import posteriors
 from leastloss.utils import Flags, Floats, Ints, patterns
 
 _MOST_REGRESSORS = 1024
-_SMOOTHING_ROWS = 5
+_SMOOTHING_ROWS, _ROWS_TO_AVERAGE = 5, 200
 _RIDGE = 1e-10  # copies of a column make the covariance singular
 _FARTHEST = 300.0  # log odds; the product of two such odds is still finite
 _FLOATS_REMEMBERED = 200_000
@@ -60,7 +61,7 @@ class Marginaliser:
     directions: tuple[int, ...]
     """In a file of format 1, each table's direction: 1 or -1 if the first state's evidence must rise or fall."""
     orientations: tuple[int, ...] | None = None
-    """The sign of each monotone table's regressor against the table itself, and else 0. Format 1 has none."""
+    """1 for each monotone table, whose regressors go as the first state's evidence, and else 0. Format 1 has none."""
 
     @classmethod
     def fit(cls, layout: TableLayout, tables: list[Floats], rows: TrainingSet, log_shares: Floats) -> Self:
@@ -72,22 +73,22 @@ class Marginaliser:
         masses = layout.split(layout.scatter(positions, (weights * posterior).T))
         components = []
         for t, table in enumerate(tables):
-            curves = table
-            if t < len(layout.axes) and not is_monotone[t]:
+            curves, shares = table, masses[t].sum(axis=1) / weights.sum()
+            if is_monotone[t]:  # no mixture of its curves would be sure to keep their direction
+                curves = _monotone_curves(layout, tables, t, rows)
+                centred = curves - shares @ curves
+                components.append((shares @ centred**2, centred))
+                continue
+            if t < len(layout.axes):
                 curves = np.hstack([table, _marginal_evidence(layout.axes[t], masses[t], log_shares)])
-            components.append(_principal_components(curves, masses[t].sum(axis=1) / weights.sum()))
+            components.append(_principal_components(curves, shares))
         variances = np.sort(np.concatenate([[0.0], *(v for v, _ in components)]))
         floor = max(variances[-_MOST_REGRESSORS - 1 :][0], 1e-14)
         regressors = tuple(curves[:, v > floor] / np.sqrt(v[v > floor]) for v, curves in components)
         values = np.vstack([*(layout.read(t, each, positions) for t, each in enumerate(regressors)), evidence])
         means = values @ weights / weights.sum()
         scaled = (values - means[:, None]) * np.sqrt(weights / weights.sum())
-        # A monotone table has at most one regressor, which is the table itself, centred and scaled.
-        orientations = tuple(
-            int(is_bound * np.sign((table[:, 0] - table[:, 0].mean()) @ each).sum())
-            for is_bound, table, each in zip(is_monotone, tables, regressors, strict=True)
-        )
-        return cls(regressors, means, scaled @ scaled.T, log_shares, (0,) * len(tables), orientations)
+        return cls(regressors, means, scaled @ scaled.T, log_shares, (0,) * len(tables), tuple(map(int, is_monotone)))
 
     def evidence(self, layout: TableLayout, cells: Floats, known: Flags) -> Floats:
         """Return the evidence, (n_states, n_rows), of the cells that are `known`. Both are (n_columns, n_rows)."""
@@ -124,15 +125,15 @@ class Marginaliser:
     def regression(self, layout: TableLayout, known: Flags) -> Regression:
         """Return the regression on the columns that are `known`, (n_columns,).
 
-        A monotone table that would slope the wrong way is not used. That happens where it stands in for an unknown
-        column whose evidence runs the other way.
+        A monotone table's regressor that would slope the wrong way is not used. That happens where it stands in for an
+        unknown column whose evidence runs the other way.
         """
-        usable, owners, states = layout.readable(known), self._owners, len(self.log_shares)
+        usable, rises, states = layout.readable(known)[self._owners], self.rises[self._owners], len(self.log_shares)
         cross, total = self.covariance[:-states, -states:], self.covariance[-states:, -states:]
         while True:
-            used, slopes = np.flatnonzero(usable[owners]), np.zeros(cross.shape)
+            used, slopes = np.flatnonzero(usable), np.zeros(cross.shape)
             slopes[used] = np.linalg.solve(self.covariance[used][:, used] + _RIDGE * np.eye(len(used)), cross[used])
-            if not len(wrong := owners[self.rises[owners] * (slopes[:, 0] - slopes[:, 1]) < 0]):
+            if not (wrong := rises * (slopes[:, 0] - slopes[:, 1]) < 0).any():
                 break
             usable[wrong] = False
         variances = _gap_variances(total - slopes.T @ cross)
@@ -209,6 +210,28 @@ def _averaged_logs(log_odds: Floats, noise: Floats, nodes: Floats, weights: Floa
 def _gap_variances(covariance: Floats) -> Floats:
     """Return the variance of the difference of each two states' evidence: (n_states, n_states)."""
     return np.maximum(np.diag(covariance)[:, None] + np.diag(covariance) - 2 * covariance, 0)
+
+
+def partial_dependence(layout: TableLayout, tables: Sequence[Floats], j: int, rows: TrainingSet) -> Floats:
+    """Return the first of two states' mean log odds with number column j at each of its entries but the neutral one."""
+    axis, rows = layout.axes[j], rows.sample(_ROWS_TO_AVERAGE)
+    values = [*np.asarray(axis.knots), *axis.codes, np.nan]
+    cells = np.tile(rows.cells, len(values))
+    cells[j] = np.repeat(values, len(rows))
+    log_odds = np.subtract(*layout.total(np.vstack(tables), layout.locate(cells))).reshape(len(values), -1)
+    return np.asarray(np.average(log_odds, axis=1, weights=rows.weights))
+
+
+def _monotone_curves(layout: TableLayout, tables: Sequence[Floats], t: int, rows: TrainingSet) -> Floats:
+    """Return a monotone table's log odds; and for a column's own, what its shared tables add on average.
+
+    Those may hold much of its effect, and are lost whenever their other columns are unknown.
+    """
+    own = tables[t][:, 0] - tables[t][:, 1]
+    if not (t < len(layout.axes) and any(t in each for each in layout.members[len(layout.axes) :])):
+        return own[:, None]
+    shared = partial_dependence(layout, tables, t, rows) - own[:-1]
+    return np.column_stack([own, np.append(shared, shared.mean())])
 
 
 def _marginal_evidence(axis: Axis, mass: Floats, log_shares: Floats) -> Floats:

@@ -16,6 +16,7 @@ from leastloss.models.scorecard.basis import CurveKind
 from leastloss.models.scorecard.crosses import UNBOUNDED, Conjunctions
 from leastloss.models.scorecard.kernels import COARSE, SIDE
 from leastloss.models.scorecard.layout import Axis
+from leastloss.models.scorecard.marginalise import partial_dependence
 from leastloss.models.scorecard.model import Scorecard
 from leastloss.models.scorecard.objective import FitState
 from leastloss.models.training_set import TrainingSet
@@ -23,7 +24,6 @@ from leastloss.tables import Column, Features
 from leastloss.utils import Floats, Ints
 
 _HEIGHT = 3.0  # of a bounded curve in a shared table, which is that of a line along the side of a free pair
-_ROWS_TO_AVERAGE = 200
 _FARTHEST_TILT, _HALVINGS = 100.0, 50
 
 
@@ -140,9 +140,8 @@ def with_stand_ins(card: Scorecard, rows: TrainingSet) -> Scorecard:
     and is such that nothing known gives the prior. A test's result is not withheld, but yet to come, and gets none.
     """
     columns = rows.columns[: len(card.layout.axes)]
-    some = rows.sample(_ROWS_TO_AVERAGE)
     effects = {
-        j: _effect(card, some, j) for j, c in enumerate(columns) if c.favoured_state is not None and not c.is_tested
+        j: _effect(card, rows, j) for j, c in enumerate(columns) if c.favoured_state is not None and not c.is_tested
     }
     if not effects:
         return card
@@ -167,12 +166,11 @@ def with_stand_ins(card: Scorecard, rows: TrainingSet) -> Scorecard:
 def _effect(card: Scorecard, rows: TrainingSet, j: int) -> tuple[float, float, tuple[Floats, Floats]]:
     """Return the mean and variance of column j's partial dependence, and its rising values with their knots."""
     layout, axis, sign = card.layout, card.layout.axes[j], sign_of(rows.columns[j].favoured_state)
-    knots, values = np.asarray(axis.knots), [*np.asarray(axis.knots), *axis.codes, np.nan]
-    cells = np.tile(rows.cells, len(values))
-    cells[j] = np.repeat(values, len(rows))
-    log_odds = np.subtract(*layout.total(np.vstack(card.tables), layout.locate(cells))).reshape(len(values), -1)
     # The slight slope makes the curve one that can be inverted, and gives a column of no effect its middle value.
-    curve = np.average(log_odds, axis=1, weights=rows.weights) + sign * 1e-6 * axis.coarse[:-1]
+    knots, curve = (
+        np.asarray(axis.knots),
+        partial_dependence(layout, card.tables, j, rows) + sign * 1e-6 * axis.coarse[:-1],
+    )
     assert card.shares is not None
     shares = layout.split(card.shares)[j][:-1] * (axis.coarse[:-1] < SIDE - 1) + 1e-12
     mean = float(np.average(curve, weights=shares))
