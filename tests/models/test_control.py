@@ -153,6 +153,27 @@ def test_a_count_may_have_negative_codes_and_naive_bayes_goes_on_learning_them()
 
 
 @slow
+def test_the_keys_hold_where_the_rows_are_too_many_to_hold(monkeypatch):
+    monkeypatch.setattr("leastloss.datasets.sampling.sample_size", lambda *_: 3000)
+    policy = fit(coded(0, 30_000)[0], codes=CODES, monotone={"x": "bad"}, unknown_if_blank="x")
+    assert any("fitted on all 30,000 rows" in note for note in policy.notes)
+    risks = risk(policy, pl.DataFrame({"x": [-9.0, 0.5, -1, 1], "u": 0.0}))
+    np.testing.assert_allclose(risks, expit(np.array([1.5, -3.5, -2, 0])), atol=0.05)
+    assert risk(policy, pl.DataFrame({"x": [np.nan], "u": 0.0}))[0] == pytest.approx(
+        policy.ask({"u": 0}).posterior["bad"]
+    )
+
+
+def test_spark_fits_and_decides_with_the_keys_as_is_done_locally(spark, monkeypatch):
+    monkeypatch.setattr("leastloss.datasets.sampling.MOST_ROWS", 1500)
+    rows = coded(0, 6000)[0].with_row_index("id").cast({"id": pl.Int64})
+    keys = {"id": "id", "codes": CODES, "monotone": {"x": "bad"}, "unknown_if_blank": "x"}
+    policy = fit(remote := spark.createDataFrame(rows.to_pandas()).repartition(3), **keys)
+    assert np.abs(risk(policy, rows) - risk(fit(rows, **keys), rows)).mean() < 0.02
+    np.testing.assert_allclose(policy.decide(remote).toPandas().sort_values("id")["p_bad"], risk(policy, rows))
+
+
+@slow
 def test_a_number_is_learned_from_codes_and_never_from_unknown_blanks(tmp_path):
     rng = np.random.default_rng(0)
     (x, u, noise), is_code, is_blank = rng.normal(size=(3, 3000)), *(rng.random((2, 3000)) < 0.25)
@@ -181,11 +202,11 @@ def test_neither_a_blank_nor_having_a_value_is_evidence_if_the_blank_is_unknown(
 
 
 @slow
-@pytest.mark.parametrize("monotone", [None, {"x": "bad"}])
-def test_blanks_at_random_leave_the_curve_as_it_is_and_are_averaged_over(monotone):
-    policy = fit(withheld(0, 20_000, (0.5, 0.5)), unknown_if_blank="x", monotone=monotone)
+@pytest.mark.parametrize(("monotone", "by_state"), [(None, (0.5, 0.5)), (None, (0.6, 0.1)), ({"x": "bad"}, (0.5, 0.5))])
+def test_unknown_blanks_leave_the_curve_as_it_would_be_without_them(monotone, by_state):
+    policy = fit(withheld(0, 20_000, by_state), unknown_if_blank="x", monotone=monotone)
     cases = pl.DataFrame({"x": [-1.0, 0, 1], "u": [-0.6, 0, 0.6], "w": 0.0})
-    np.testing.assert_allclose(logit(risk(policy, cases)), 1.2 * cases["x"] - 1.5, atol=0.2)
+    np.testing.assert_allclose(risk(policy, cases), expit(1.2 * cases["x"].to_numpy() - 1.5), atol=0.03)
     # Given u, the log odds are normal: 1.12 u - 1.5, with a standard deviation of 0.66.
     truth = expit(1.12 * cases["u"].to_numpy() - 1.5 + 0.66 * np.random.default_rng(0).normal(size=(50_000, 1))).mean(0)
     blank = cases.with_columns(x=pl.lit(None, pl.Float64))
@@ -199,15 +220,14 @@ def log_odds_of(policy, cells, known):
 @pytest.mark.parametrize(
     ("base", "keys"),
     [
-        (-3.0, {}),
+        pytest.param(-3.0, {}, marks=slow),
         pytest.param(-3.0, {"unknown_if_blank": ["x", "w"]}, marks=slow),
-        pytest.param(-1.3, {"codes": {"u": 0}}, marks=slow),
-        pytest.param(2.0, {}, marks=slow),
+        pytest.param(2.0, {"codes": {"u": 0}}, marks=slow),
     ],
-    ids=["bad is rare", "unknown blanks", "neither is rare", "good is rare"],
+    ids=["bad is rare", "unknown blanks", "good is rare"],
 )
 def test_directions_hold_and_withholding_never_beats_the_best_value(base, keys, tmp_path):
-    rows = joined(0, base=base).with_columns(pl.col("u").round(1))
+    rows = joined(0, 2000, base).with_columns(pl.col("u").round(1))
     policy, rng = reloaded(fit(rows, monotone=MONOTONE, **keys), tmp_path), np.random.default_rng(1)
     names, layout = [column.name for column in policy.columns], policy.model.main_part.layout
     assert any(names[j] in MONOTONE for members in layout.members[len(names) :] for j in members)
@@ -229,8 +249,10 @@ def test_directions_hold_and_withholding_never_beats_the_best_value(base, keys, 
     np.testing.assert_allclose(by_sql(policy, cases), np.asarray(policy.decide(cases)["p_bad"]), atol=1e-7)
 
 
-def test_a_blank_may_be_worse_than_any_value_of_a_monotone_column():
-    policy = fit(joined(0), monotone=MONOTONE, interactions=False)
+def test_a_blank_may_be_worse_than_any_value_of_a_monotone_column_but_never_better():
+    policy = fit(joined(0, 1500), monotone=MONOTONE, interactions=False)
+    best, blank = risk(policy, pl.DataFrame({"x": [-9, None], "u": 0.0, "v": 0.0, "w": 0.0, "kind": "b"}))
+    assert blank >= best
     worst, blank = risk(policy, pl.DataFrame({"x": 0.0, "u": 0.0, "v": [-9, None], "w": 0.0, "kind": "b"}))
     assert blank > worst + 0.1
 

@@ -12,6 +12,8 @@ from leastloss.theory.uncertainty import EvidenceUncertainty
 from leastloss.theory.value_of_information import Prospect
 from leastloss.utils import Flags, Floats
 
+_RULED_OUT = -300.0  # stands for the log odds of a state that a stated likelihood rules out
+
 History = Mapping[int, Sequence[float]]
 """The cells observed so far for one case, by column and in order."""
 
@@ -135,8 +137,13 @@ class Model:
 
     def attributions(self, features: Features) -> Attributions:
         """Return the evidence by column: by default, what it would lose if that column alone were unknown."""
-        total, known = self.evidence(features), np.flatnonzero(features.is_known[: len(features.cells)]).tolist()
-        terms: Terms = {(j,): total - self.evidence(self.main_part.without(j, features)) for j in known}
+
+        def finite(some: Features) -> Floats:
+            logs = self.evidence(some)
+            return np.where(logs == -np.inf, logs.max(axis=0) + _RULED_OUT, logs)
+
+        total, known = finite(features), np.flatnonzero(features.is_known[: len(features.cells)]).tolist()
+        terms: Terms = {(j,): total - finite(self.main_part.without(j, features)) for j in known}
         return Attributions(total, terms, lambda _: ())
 
 

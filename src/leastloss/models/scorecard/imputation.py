@@ -27,13 +27,17 @@ def imputed(layout: TableLayout, tables: Sequence[Floats], rows: TrainingSet) ->
     rows, rng = rows.take(np.tile(np.arange(len(rows)), -(-_FEWEST_ROWS // len(rows)))), np.random.default_rng(0)
     positions, cells = layout.locate(rows.cells), rows.cells.copy()
     values = np.vstack([layout.read(j, _main_curve(tables[j]), positions) for j in range(len(layout.axes))])
+    in_state = rows.states == np.arange(rows.state_count)[:, None]
     for j in hidden:
-        is_blank = np.isnan(cells[j])
-        others = np.vstack([np.ones(len(rows)), np.delete(values, j, axis=0)])
+        draws = rng.random((2, len(rows)))
+        is_blank, others = np.isnan(cells[j]), np.vstack([in_state, np.delete(values, j, axis=0)])
         weighted = others * rows.weights * ~is_blank
         expected = np.linalg.lstsq(weighted @ others.T, weighted @ values[j], rcond=1e-10)[0] @ others
-        donors = _donors(expected, is_blank, rows.weights, rng)
-        cells[j, is_blank], values[j, is_blank] = cells[j, donors], values[j, donors]
+        for is_own in in_state:
+            # Donors of another state would make the column seem to say less than it does.
+            is_donor = ~is_blank & (is_own | ~(is_own & ~is_blank).any())
+            donors = _donors(expected, is_taker := is_blank & is_own, rows.weights * is_donor, draws)
+            cells[j, is_taker], values[j, is_taker] = cells[j, donors], values[j, donors]
     return replace(rows, features=Features(cells))
 
 
@@ -43,10 +47,13 @@ def _main_curve(table: Floats) -> Floats:
     return np.asarray(curves[:, :1] * sizes[0] * np.sign(curves[np.abs(curves[:, 0]).argmax(), 0]))
 
 
-def _donors(expected: Floats, is_blank: Flags, weights: Floats, rng: np.random.Generator) -> Ints:
-    """Return a filled row for each blank one, drawn by weight among those of which much the same is `expected`."""
-    order = np.lexsort((rng.random(len(expected)), expected.round(9)))
-    running, places = np.cumsum((weights * ~is_blank)[order]), np.empty(len(order))
+def _donors(expected: Floats, is_taker: Flags, weights: Floats, draws: Floats) -> Ints:
+    """Return a donor for each taker, drawn by `weights` among the rows of which much the same is `expected`.
+
+    `draws` is uniform from 0 to 1: (2, n_rows). The other arrays are (n_rows,).
+    """
+    order = np.lexsort((draws[0], expected.round(9)))
+    running, places = np.cumsum(weights[order]), np.empty(len(order))
     places[order] = running / running[-1]
-    drawn = 1 - np.abs(1 - np.abs(places[is_blank] + rng.uniform(-_REACH, _REACH, is_blank.sum())))
+    drawn = 1 - np.abs(1 - np.abs(places + _REACH * (2 * draws[1] - 1)))[is_taker]  # reflected at both ends
     return np.asarray(order[np.searchsorted(running, drawn * running[-1])])
