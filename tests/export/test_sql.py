@@ -555,26 +555,55 @@ SHARES = {
 }
 
 
-@pytest.mark.parametrize(
-    "keys",
-    [
-        {"rules": RULES},
-        {"require": SHARES},
-        {"rules": RULES, "require": {"limits": SHARES["limits"]}, "risk_tolerance": 6},
-        {"rules": REVIEWING | RULES, "require": {"limits": SHARES["limits"]}, "review": {"cost": 0.2, "accuracy": 0.9}},
-    ],
-    ids=lambda keys: " ".join(keys),
-)
-@pytest.mark.parametrize("reasons", [0, pytest.param(3, marks=pytest.mark.slow)])
-def test_rules_required_shares_and_a_risk_tolerance(any_engine, loans, keys, reasons):
+CONSTRAINED = [
+    {"rules": RULES},
+    {"require": SHARES},
+    {"rules": RULES, "require": {"limits": SHARES["limits"]}, "risk_tolerance": 6},
+    {"rules": REVIEWING | RULES, "require": {"limits": SHARES["limits"]}, "review": {"cost": 0.2, "accuracy": 0.9}},
+]
+
+
+def constrained(loans, keys):
+    """A policy of three actions under these keys, and rows to decide."""
     loss = {"approve": {"good": 0, "bad": 3, "fraud": "4 + ABS(echo)"}, "limit": {"good": 0.3, "bad": 1, "fraud": 2}}
     loss["decline"] = {"good": 1, "bad": 0, "fraud": 0}
     rows = loans.select("state", "calls", "debt", "echo", "region")
-    policy = fit(rows, model="naive", loss=loss, **keys)
     blanks = varied(rows, calls=[None], debt=[None])
-    decided = any_engine.agrees(policy, pl.concat([rows, blanks]).drop("state"), reasons=reasons)
-    assert decided["action"].n_unique() >= 4
+    return fit(rows, model="naive", loss=loss, **keys), pl.concat([rows, blanks]).drop("state")
+
+
+@pytest.mark.parametrize("keys", CONSTRAINED, ids=" ".join)
+def test_rules_required_shares_and_a_risk_tolerance(any_engine, loans, keys):
+    policy, rows = constrained(loans, keys)
+    assert any_engine.agrees(policy, rows)["action"].n_unique() >= 4
     assert not policy.requirements or any(each.price > 0 for each in policy.requirements.values())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("keys", CONSTRAINED[1:], ids=" ".join)
+def test_rules_and_requirements_as_reasons(engine, loans, keys):
+    decided = engine.agrees(*constrained(loans, keys), reasons=3)
+    assert decided["reason_1"].str.starts_with("decided by the requirement").any()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["scorecard", "naive"])
+def test_the_reasons_of_codes_and_of_blanks_that_are_unknown(engine, lending_with_codes, model):
+    rows = lending_with_codes
+    keys = {"codes": {"late": [-9]}, "unknown_if_blank": ["income", "debt"]}
+    policy = fit(rows, model=model, monotone={"debt": "bad"} if model == "scorecard" else None, **keys)
+    reasons = engine.agrees(policy, rows.drop("state")[:300], reasons=3)["reason_1"]
+    assert reasons.str.starts_with("late = -9").any()
+    assert not reasons.str.starts_with("income is blank").any()
+
+
+@pytest.fixture(scope="module")
+def lending_with_codes():
+    rng = np.random.default_rng(0)
+    (debt, income), late = rng.normal(size=(2, 1500)), rng.choice([-9.0, *range(25)], 1500, p=[0.25] + [0.03] * 25)
+    odds = np.exp(debt - income + (debt > 0) * (late > 12) * 2 + 2 * (late < 0) - 1)
+    cells = {name: np.where(rng.random(1500) < 0.1, np.nan, x) for name, x in (("debt", debt), ("income", income))}
+    return pl.DataFrame(cells | {"late": late, "state": np.where(rng.random(1500) < odds / (1 + odds), "bad", "good")})
 
 
 def test_ties_get_their_share_of_review(engine, graded):
