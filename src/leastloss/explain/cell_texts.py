@@ -83,13 +83,14 @@ class CellTexts:
 
     def __init__(self, policy: PolicyBase, table: Table | Row, features: Features) -> None:
         self._policy, self._table = policy, table
+        self._columns = {column.name: column for column in policy.columns}
         self._cells = {column.name: cells for column, cells in zip(policy.columns, features.cells, strict=False)}
 
     def under(self, heading: Heading, rows: Ints) -> list[str]:
         """Return a heading's label for each of some rows, or else its column's name and cell."""
         if heading.label is not None:
             return [heading.label] * len(rows)
-        column = column_named(self._policy, heading.columns[0])
+        column = self._columns.get(heading.columns[0]) or column_named(self._policy, heading.columns[0])
         values = self._values(column, rows)
         blank = "" if all(values) else blank_text(column.name)
         return [f"{column.name} = {value}" if value else blank for value in values]

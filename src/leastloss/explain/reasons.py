@@ -1,9 +1,8 @@
 """The reasons for an action: any causes that overrule the evidence, and the columns and words that favour it."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from leastloss.explain.cell_texts import LONGEST_VALUE, CellTexts, Heading, blan
 from leastloss.policy.core import PolicyBase, PolicyCore
 from leastloss.tables import Features, Row, Table
 from leastloss.theory.loss_table import LossTable
-from leastloss.utils import Flags, Floats, InputError, Ints, Message, key, logsumexp
+from leastloss.utils import Flags, Floats, InputError, Ints, Message, logsumexp
 
 MOST_REASONS = 100
 MOST_HUNDREDTHS = 99_999
@@ -217,14 +216,3 @@ class _Contest:
             return []
         is_usual = causes.mean_of(self._gaps, self._policy.prior.probabilities[:, None]) >= 0
         return [(causes.of_prior(self._policy), has_none & is_usual), (causes.TOGETHER, has_none & ~is_usual)]
-
-
-def find_reasons(
-    policy: PolicyCore, texts: Callable[[str], list[str]], features: Features, *decided: Any
-) -> list[Reasons]:
-    """Return `case_reasons` for a case whose cells are given as text."""
-    values = {}
-    for name in policy.input_names:
-        with suppress(KeyError):
-            values[key(name)] = texts(name)[0]
-    return [case_reasons(policy, DecidedRows(Row(values), features, *decided))]

@@ -122,7 +122,11 @@ class SqlReasons:
     def _terms(self) -> ColumnTerms:
         part, columns, evidence = self._policy.model.main_part, self._policy.columns, self._evidence
         if isinstance(part, Scorecard):
-            return self._of_scorecard(part)
+            by_column = self._of_scorecard(part)
+            for j in (part.columns[axis] for axis in part.stand_ins if part.blank_is_unknown[axis]):
+                is_blank = self._reader.read(columns[j]).is_(exp.Null())  # a stand-in is nothing that the row says
+                by_column[j] = [[case([(is_blank, 0.0)], total(each))] for each in by_column[j]]
+            return by_column
         if isinstance(part, Scores):
             if len(part.states) == 1:
                 return {0: [[x] for x in evidence]}
