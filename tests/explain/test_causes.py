@@ -41,7 +41,9 @@ def test_where_no_risk_would_change_the_action_the_loss_is_the_reason():
 
 
 def test_columns_with_one_label_add_up(tmp_path):
-    fit(reasons={"DEBT": "R02 신용", "late": "R02 신용", "loan": "R01 Amount"}).save(tmp_path / "p")
+    labels = {"DEBT": "R02 신용", "late": "R02 신용", "loan": "R01 Amount"}
+    relabelled = ll.Problem("state", model="naive", calibrate=False, gain=GAIN, ignore="loan", reasons=labels)
+    fit().revise(relabelled).save(tmp_path / "p")
     policy = ll.Policy.load(tmp_path / "p")
     assert given(policy, CASES[1:3]) == [["unprofitable at any risk: R01 Amount"], ["R02 신용"]]
     (reason,) = policy.ask(CASES.iloc[2]).reasons.reasons

@@ -11,14 +11,13 @@ from leastloss.explain.cell_texts import LONGEST_VALUE, CellTexts, Heading, blan
 from leastloss.policy.core import PolicyBase, PolicyCore
 from leastloss.tables import Features, Row, Table
 from leastloss.theory.loss_table import LossTable
-from leastloss.utils import Flags, Floats, InputError, Ints, Message, logsumexp
+from leastloss.utils import Flags, Floats, InputError, Ints, Message, log_softmax, logsumexp
 
 MOST_REASONS = 100
-MOST_HUNDREDTHS = 99_999
+MOST_HUNDREDTHS = 9999
 """The greatest log odds that a reason shows, in hundredths. Evidence that rules a state out shows this."""
 NO_WEIGHT = -1e9
 """The log that stands for a weight of 0."""
-_FARTHEST = 1e6  # stands for the infinite log odds of such evidence
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,7 @@ def case_reasons(policy: PolicyCore, case: DecidedRows) -> Reasons:
     evidence, found = contest.evidence, contest.causes
     if not contest.is_contested.item():
         return Reasons(None, None, None, (), 0.0, 0.0, tuple(causes.with_causes(found, evidence.cells, 1)[0]))
-    reasons, state, rival = evidence.of_first_row(), contest.weighted.argmax(), contest.weighted.argmin()
+    reasons, state, rival = evidence.of_first_row(), evidence.weights.argmax(), evidence.weights.argmin()
     has_any = any(flags.item() for _, flags in found) or any(hundredths(np.array([r.log_odds for r in reasons])) > 0)
     return Reasons(
         state=policy.states[state],
@@ -139,18 +138,23 @@ def by_heading(policy: PolicyBase, terms: dict[int, Floats], shape: tuple[int, .
 class WeighedEvidence:
     """Some rows' evidence by heading and by word, as log odds of the states that favour an action to those against it.
 
-    `weights`, (n_states, n_rows), is each state's chance times the loss that the action saves in it. The action is the
-    better while those above 0 outweigh those below. A column's push is how far the log of that ratio would fall
-    without its evidence. With one state on each side, that is just its log odds of the one against the other.
+    A state's weight is its chance times the `savings` of the action in it. Both are (n_states, n_rows). The action is
+    the better while the weights above 0 outweigh those below. A column's push is how far the log of that ratio would
+    fall without its evidence. With one state on each side, that is just its log odds of the one against the other.
     """
 
-    def __init__(self, policy: PolicyCore, table: Table | Row, features: Features, weights: Floats) -> None:
+    def __init__(
+        self, policy: PolicyCore, table: Table | Row, features: Features, savings: Floats, chances: Floats
+    ) -> None:
         self.total, terms, self._words = policy.model.attributions(features)
-        self._policy, self._weights, self.cells = policy, weights, CellTexts(policy, table, features)
+        if not chances.all():  # the states that evidence rules out are weighed by the finite log odds that it is given
+            chances = np.where(chances > 0, chances, np.exp(log_softmax(self.total + policy.prior.logs[:, None])))
+        weights = savings * np.maximum(chances, 1e-200)
+        self._policy, self.weights, self.cells = policy, weights, CellTexts(policy, table, features)
         self._text_headings = {
             j: headings(policy, [policy.columns[j].name])[0] for j in range(len(features.cells), len(policy.columns))
         }
-        own = {j: np.nan_to_num(term, posinf=_FARTHEST, neginf=-_FARTHEST) for (j,), term in terms.items()}
+        own = {j: np.nan_to_num(term, posinf=1e6, neginf=-1e6) for (j,), term in terms.items()}
         if labelled := [j for j, each in self._text_headings.items() if each.label and features.is_known[j]]:
             own |= {j: np.zeros(weights.shape) for j in labelled}
             for i in range(len(features)):
@@ -163,8 +167,8 @@ class WeighedEvidence:
     def words(self, row: int, most: int | None = None) -> list[Reason]:
         """Return the reasons that a row's words give, but for those under a label, with the most favourable first."""
         words = [each for each in self._words(row) if not self._text_headings[each[0]].label]
-        logs = np.array([each for *_, each in words]).reshape(len(words), len(self._weights), 1)
-        pushes = _pushes(logs, self._weights[:, [row]])[:, 0]
+        logs = np.array([each for *_, each in words]).reshape(len(words), len(self.weights), 1)
+        pushes = _pushes(logs, self.weights[:, [row]])[:, 0]
         ranked = np.argsort(-pushes, kind="stable")[:most].tolist()
         return [_word_reason(self._policy.columns[words[k][0]].name, words[k][1], float(pushes[k])) for k in ranked]
 
@@ -205,10 +209,8 @@ class _Contest:
         self.runners_up = causes.runners_up(losses, gaps, excess)
         self.is_contested = self.runners_up >= 0
         self._gaps = np.take_along_axis(gaps, self.runners_up[None, None], axis=0)[0]
-        self.weighted = self._gaps * np.maximum(posterior, 1e-200)
-        """Each state's chance times what the action saves in it: (n_states, n_rows)."""
         self.causes = causes.find_causes(policy, losses, posterior, actions, excess, self.is_contested)
-        self.evidence = WeighedEvidence(policy, table, features, self.weighted)
+        self.evidence = WeighedEvidence(policy, table, features, self._gaps, posterior)
 
     def fallbacks(self, has_none: Flags) -> causes.Causes:
         """Return the causes for the rows that have no other reason: (n_rows,)."""

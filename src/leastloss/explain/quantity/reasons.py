@@ -162,7 +162,7 @@ class _Influences:
         moves = beliefs_of(policy, rows.features).outcomes()[1] - policy.prior.probabilities[:, None]
         self._sides, states = (moves.argmax(axis=0), moves.argmin(axis=0)), np.arange(len(moves))[:, None]
         weights = 1.0 * (states == self._sides[0]) - (states == self._sides[1])
-        self._evidence = WeighedEvidence(policy, rows.table, rows.features, weights)
+        self._evidence = WeighedEvidence(policy, rows.table, rows.features, weights, np.ones(1))
         self.headings = self._evidence.headings
         self._strengths = hundredths(self._evidence.pushes) / 100
 
