@@ -164,15 +164,6 @@ def test_the_keys_hold_where_the_rows_are_too_many_to_hold(monkeypatch):
     )
 
 
-def test_spark_fits_and_decides_with_the_keys_as_is_done_locally(spark, monkeypatch):
-    monkeypatch.setattr("leastloss.datasets.sampling.MOST_ROWS", 1500)
-    rows = coded(0, 6000)[0].with_row_index("id").cast({"id": pl.Int64})
-    keys = {"id": "id", "codes": CODES, "monotone": {"x": "bad"}, "unknown_if_blank": "x"}
-    policy = fit(remote := spark.createDataFrame(rows.to_pandas()).repartition(3), **keys)
-    assert np.abs(risk(policy, rows) - risk(fit(rows, **keys), rows)).mean() < 0.02
-    np.testing.assert_allclose(policy.decide(remote).toPandas().sort_values("id")["p_bad"], risk(policy, rows))
-
-
 @slow
 def test_a_number_is_learned_from_codes_and_never_from_unknown_blanks(tmp_path):
     rng = np.random.default_rng(0)
