@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
 # LightGBM's idle threads would otherwise spin, and starve the other test process.
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest -q -rs
 SCALE ?= 1
-SIMULATED := default_decide naive_dense gaussian_dense mixture_step ask totals command_line first_run scale growth
+SIMULATED := default_decide naive_dense gaussian_dense mixture_step ask serve soak totals command_line first_run scale growth
 
 .PHONY: demo web test test-slow test-spark lint messages bench clean
 
