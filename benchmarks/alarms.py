@@ -20,7 +20,7 @@ LOSS = {"approve": {"good": 0, "bad": 3}, "decline": {"good": 1, "bad": 0}}
 # Each column's effect on the log odds, per standard deviation: six strong ones, a dozen weak ones, and the rest none.
 EFFECTS = np.array([0.7, -0.6, 0.5, -0.5, 0.4, 0.4, *[0.15, -0.15] * 6, *[0] * 6])
 STRONG = 6
-MORE_TABLES = {"home_equity.csv": "BAD", "lending_club.csv.gz": "Class", "caravan.csv.gz": "Purchase"}
+MORE_TABLES = {"home_equity.csv": "outcome", "lending_club.csv.gz": "Class", "caravan.csv.gz": "Purchase"}
 
 
 def loans(rng, rows, rate_factor=1.0):

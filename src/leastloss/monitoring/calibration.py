@@ -135,7 +135,10 @@ class OutcomeWindow:
         if centres:
             directions = directions - (directions @ (weights * variances) / (weights @ variances))[:, None]
         information = directions**2 @ (weights * variances) + 1e-12
-        scales = (directions**2 @ (squares * variances) + 1e-12) / information
+        spreads = directions**2 @ (squares * variances)
+        if not self.are_counts:  # one heavy row with a surprising outcome is still one case
+            spreads = np.maximum(spreads, directions**2 @ (squares * residuals**2))
+        scales = (spreads + 1e-12) / information
         scales *= cluster_effect(directions * residuals, weights, squares, self.rows.cluster_codes)
         return directions, information, scales * self._model_error
 

@@ -15,6 +15,8 @@ from leastloss.monitoring.bins import MOST_BINS, ColumnBins
 from leastloss.policy.core import PolicyBase
 from leastloss.utils import Floats, Ints
 
+_COMMON = 0.03  # of the weight
+
 
 @dataclass(frozen=True)
 class Dependence:
@@ -37,6 +39,7 @@ class Dependence:
         bins = [ColumnBins.of(column, total)(each) for column, each in zip(columns, cells, strict=True)]
         states = np.argsort(np.argsort(-dataset.counts, kind="stable")).clip(0, MOST_BINS - 1)[sample.truth]
         cases = effective_cases(np.array([states, *bins]), weights, weights**2, clusters)
+        cases[1:] /= [_heaviest(each, weights) for each in bins]
         # A sample has fewer rows of each group than all the rows have. So this errs on the side of fewer alarms.
         cases *= dataset.row_count / len(rows) if sample.group is None else 1
         of_state, *others = (float(f"{each:.4g}") for each in np.maximum(total / cases, 1))
@@ -45,6 +48,13 @@ class Dependence:
     def is_valid(self) -> bool:
         """Return whether values read from a file could be design effects."""
         return all(1 <= each < np.inf for each in (self.of_state, *self.of_columns.values()))
+
+
+def _heaviest(bins: Ints, weights: Floats) -> float:
+    """Return how many times as heavy the typical weight is in a column's heaviest bin as in all rows: (n_rows,) each."""
+    totals, squares = (np.bincount(bins, each) for each in (weights, weights**2))
+    is_common = totals >= _COMMON * totals.sum()
+    return float(max((squares[is_common] / totals[is_common]).max() * totals.sum() / squares.sum(), 1))
 
 
 def effective_cases(bins: Ints, weights: Floats, squares: Floats, clusters: Ints) -> Floats:

@@ -30,7 +30,7 @@ from leastloss.utils import Flags, Floats, InputError, Message
 _LEAST_LOG_ODDS, _LEAST_FOR_A_NUMBER = math.log(1.4), math.log(1.8)
 _LEAST_MOVE = 0.25  # the standard deviation of what a changed slope does to the beliefs
 _LOST, _FLIPPED, _FADED, _COLLAPSED = -0.7, -1.4, -0.3, -0.6  # changes of a slope, which should be 1
-_CLEARLY = 2.0  # standard deviations
+_CLEARLY = 3.5  # standard deviations
 _RIVAL_LEVEL = 0.01  # at which a column's slope is taken to be the cause of a changed rate
 Window = TypeVar("Window", ColumnWindow, OutcomeWindow)
 

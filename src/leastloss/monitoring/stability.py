@@ -39,7 +39,9 @@ class TrainingShares:
     moves_on: Flags
     """Whether each column is a date or tells the time, so that later rows must differ: (n_columns,)."""
     cases: Floats
-    """The effective number of training cases: (n_columns,)."""
+    """The effective number of training cases: (n_columns,), as is `effects`."""
+    effects: Floats
+    """The design effects that give them."""
     counts: Floats
     """The effective number in each state, which is infinite for a stated problem: (n_states or 1,)."""
     rates: Floats | None
@@ -69,7 +71,19 @@ class TrainingShares:
         counts = policy.counts * np.inf if is_stated else policy.counts / dependence.of_state
         prior = policy.prior.probabilities if isinstance(policy, PolicyCore) and policy.states else None
         rates = None if is_stated or prior is None else policy.counts / total
-        return cls(bins, members, slack, is_tested, moves_on, cases, counts, rates, prior, policy.weights_are_counts)
+        return cls(
+            bins,
+            members,
+            slack,
+            is_tested,
+            moves_on,
+            cases,
+            total / cases,
+            counts,
+            rates,
+            prior,
+            policy.weights_are_counts,
+        )
 
     @cached_property
     def shares(self) -> Floats:
@@ -128,7 +142,9 @@ class ColumnWindow:
     @cached_property
     def _cases(self) -> Floats:
         """The effective number of cases in each column: (n_columns,)."""
-        return effective_cases(self.bins, self.rows.cases, self._squares, self.rows.cluster_codes)
+        cases = effective_cases(self.bins, self.rows.cases, self._squares, self.rows.cluster_codes)
+        # A few rows may lack the heavy ones altogether, so their weights are taken to be as uneven as training's.
+        return cases if self.training.are_counts else np.minimum(cases, len(self.rows) / self.training.effects)
 
     @cached_property
     def plain(self) -> WindowShares:

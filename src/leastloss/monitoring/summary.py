@@ -1,7 +1,7 @@
 """`monitor`: each period's figures and alarms, for applications or for the server's log."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +23,7 @@ from leastloss.policy.losses import check_priced
 from leastloss.policy.reading import stream_rows
 from leastloss.problem import entries
 from leastloss.tables import Reading
-from leastloss.utils import Flags, InputError, Message, Summary
+from leastloss.utils import Flags, InputError, Message, Summary, find
 
 _Z_95, _MOSTLY_DISTINCT = 1.959964, 0.95
 
@@ -160,7 +160,10 @@ def monitor(watched: Watched, data: object, reading: Reading, outcomes: object, 
     groups = (problem.group, watched.dependence and watched.dependence.group, problem.id)
     group = next((name for name in groups if name and head.find(name)), None)
     late = None if outcomes is None else LateOutcomes.of(policy, outcomes, reading, head)
-    found = stream.blocks.map_reduce(Gatherer(policy.core, segmenter, group, late, _training_key(watched.seen, stream)))
+    core = policy.core
+    if _lacking_realised(policy, stream):
+        core = replace(core, problem=problem.from_keys(problem.to_keys() | {"realised": None}, problem.source))
+    found = stream.blocks.map_reduce(Gatherer(core, segmenter, group, late, _training_key(watched.seen, stream)))
     if not found.periods:
         raise InputError(
             "too_little_data", "{source} has no row with a value in column {name!r}. Add such rows."
@@ -190,6 +193,17 @@ def monitor(watched: Watched, data: object, reading: Reading, outcomes: object, 
         source=head.source,
         notes=tuple(map(str, notes)),
     )
+
+
+def _lacking_realised(policy: PolicyBase, stream: Stream) -> list[str]:
+    """Return the columns that `[realised]` reads and the rows lack, as applications and a log do."""
+    formulas = policy.problem.realised.formulas if policy.problem.realised else ()
+    names = dict.fromkeys(name for formula in formulas for name in formula.columns)
+    return [
+        name
+        for name in names
+        if not stream.head.find(name) and not find(name, [*policy.actions, state_column(policy) or ""])
+    ]
 
 
 def _training_key(seen: SeenRows | None, stream: Stream) -> RowKey | None:
@@ -285,6 +299,10 @@ def _notes(
         if not has_doubt:
             yield Message("No case can be judged yet, so a column whose meaning has changed may go unseen.")
         return
+    if lacking := _lacking_realised(policy, stream):
+        yield Message(
+            "The cases lack {names:list}, so they are judged by the stated losses, and not [realised].", names=lacking
+        )
     known, cases = (np.array([getattr(each.outcomes, name) for each in totals]) for name in ("known", "cases"))
     unjudged = ~judged.any(axis=0) & cases.any(axis=0)
     if unjudged.any() and not policy.problem.choice:

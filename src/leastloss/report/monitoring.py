@@ -6,7 +6,7 @@ from leastloss.report.html import check_report_name, environment
 from leastloss.report.text import monitoring as words
 from leastloss.utils import as_html
 
-_MOST_COLUMNS = 12
+_MOST_COLUMNS = 9
 
 
 def write_monitoring(monitoring: Monitoring, path: AnyPath) -> None:
