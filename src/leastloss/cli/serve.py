@@ -74,12 +74,12 @@ def serve(
         deployment = Deployment(policy, Settings(token, tuple(allow_host or ()), log, max_bytes, max_rows), mail)
         service = deployment.service()  # so that any refusal comes now, and kernels are compiled only once
         version, address = service.live.current.version, hosting.address_of(listener)
+        ready = Message("Serving version {version} at http://{address}", version=version, address=address)
         if mail:
             echo_err(str(Message("Answering spamc at {address}", address=hosting.address_of(mail[0]))))
-        echo_err(str(Message("Serving version {version} at http://{address}", version=version, address=address)))
         make_app = partial(deployment.app, service) if workers == 1 else deployment.worker_app
         del service
-        hosting.run(make_app, listener, workers, timeout)
+        hosting.run(make_app, listener, workers, timeout, partial(echo_err, str(ready)))
 
 
 def warm(

@@ -90,6 +90,23 @@ class Impatient(HttpToolsProtocol):
             deadline.cancel()
 
 
+class _Supervisor(Multiprocess):
+    """uvicorn's keeper of workers, which also says when the first ones have started."""
+
+    def __init__(self, config: uvicorn.Config, listener: socket.socket, announce: Callable[[], None]) -> None:
+        super().__init__(config, [listener])
+        self._announce = announce
+
+    def init_processes(self) -> None:
+        super().init_processes()
+        for worker in self.processes:
+            while not worker.wait_until_ready(1) and worker.exitcode is None:
+                self.handle_signals()
+                if self.should_exit.is_set():
+                    return
+        self._announce()
+
+
 def listening_socket(host: str, port: int) -> socket.socket:
     """Return a socket that listens at an address. Clients that come before the server is ready wait their turn."""
     try:
@@ -113,9 +130,13 @@ def address_of(listener: socket.socket) -> str:
 
 
 def run(
-    make_app: Callable[[], ASGIApp], listener: socket.socket, workers: int = 1, seconds: float = REQUEST_SECONDS
+    make_app: Callable[[], ASGIApp],
+    listener: socket.socket,
+    workers: int = 1,
+    seconds: float = REQUEST_SECONDS,
+    announce: Callable[[], None] = lambda: None,
 ) -> None:
-    """Serve until told to stop, and then finish the open requests.
+    """Serve until told to stop, and then finish the open requests. `announce` is called once the workers are up.
 
     Several workers are spawned, since Polars hangs after a fork, so then `make_app` must be fit to be pickled.
     """
@@ -133,16 +154,17 @@ def run(
         limit_concurrency=MOST_CONNECTIONS,
         timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=round(seconds + 1),
-        timeout_worker_healthcheck=60,
+        timeout_worker_healthcheck=20,
     )
     if workers > 1:
         with _metrics_folder() as folder:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-            Multiprocess(config, [listener]).run()
+            _Supervisor(config, listener, announce).run()
         return
     server = uvicorn.Server(config)
     for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again once it has stopped
         signal.signal(number, server.handle_exit)
+    announce()
     server.run([listener])
 
 
