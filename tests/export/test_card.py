@@ -166,3 +166,13 @@ def test_bad_options_write_nothing(arguments, words, run, loan_policy):
     status, _, err = run(*arguments.split())
     assert (status, words in err) == (2, True), err
     assert [path.name for path in Path().iterdir()] == ["a.policy"]
+
+
+def test_bands_and_scores_on_spark(spark, make_loans, monkeypatch, tmp_path):
+    monkeypatch.setattr("leastloss.datasets.sampling.MOST_ROWS", 1500)
+    rows = make_loans(3000)[["debt", "purpose", "income", "risk"]].assign(w=np.arange(3000) % 3 + 1)
+    policy = ll.Problem("risk", weight="w").fit(spark.createDataFrame(rows), evaluate=False)
+    ll.write_card(policy, tmp_path / "card.csv")
+    assert_bands_describe(Card(tmp_path / "card.csv"), rows)
+    found = policy.decide(spark.createDataFrame(rows[:50]), keep="debt", score=True).toPandas()
+    assert sorted(found.score) == pytest.approx(sorted(policy.decide(rows[:50], score=True).score))
