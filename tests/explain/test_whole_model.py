@@ -67,22 +67,21 @@ def of_tables(part, row):
 def averaged(given, tables, curves):
     owners = np.repeat(range(len(tables)), [max(len(each["curves"]) for each in t["entries"]) for t in tables])
     covariance, shares, count = np.array(given["covariance"]), np.array(given["log_shares"]), len(owners)
+    used, signs = np.flatnonzero(np.isin(owners, list(curves))), np.take([each["sign"] for each in tables], owners)
+    values = dict(zip(used, np.concatenate(list(curves.values())), strict=True))
     while True:
-        used = np.flatnonzero(np.isin(owners, list(curves)))
         cross = covariance[used, count:]
         slopes = np.linalg.solve(covariance[np.ix_(used, used)] + 1e-10 * np.eye(len(used)), cross)
-        if not (
-            wrong := {t for t, slope in zip(owners[used], slopes[:, 1], strict=True) if slope * tables[t]["sign"] < 0}
-        ):
+        if not (is_wrong := slopes[:, 1] * signs[used] < 0).any():
             break
-        curves = {t: each for t, each in curves.items() if t not in wrong}
+        used = used[~is_wrong]
     if not len(used):
         return np.zeros(1)
     before, left = (
         np.maximum(np.diag(each)[:, None] + np.diag(each) - 2 * each, 0)
         for each in (covariance[count:, count:], covariance[count:, count:] - slopes.T @ cross)
     )
-    odds = np.concatenate(list(curves.values())) @ slopes + given["means"] + shares
+    odds = [values[k] for k in used] @ slopes + given["means"] + shares
     chances = (
         special.expit((odds[:, None] - odds)[..., None] + np.sqrt(left)[..., None] * given["nodes"]) @ given["weights"]
     )

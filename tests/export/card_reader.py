@@ -137,15 +137,14 @@ class Card:
     def regression(self, tables):
         """The curves that are used when just these tables can be read, with their slopes."""
         cells = {(int(x["position"]), int(x["position_2"])): float(x["value"]) for x in self.lines["covariance"]}
+        curves = [line for line in self.lines["curve"] if line["name"] in tables]
         while True:
-            curves = [line for line in self.lines["curve"] if line["name"] in tables]
             at = [int(line["position"]) for line in curves]
             matrix = [[cells[min(a, b), max(a, b)] + 1e-10 * (a == b) for b in at] for a in at]
             slopes = list(zip(solve(matrix, [float(line["value"]) for line in curves]), curves, strict=True))
-            wrong = {x["name"] for b, x in slopes if not number(x["low"], b) <= b <= number(x["high"], b)}
-            if not wrong:
+            curves = [x for b, x in slopes if number(x["low"], b) <= b <= number(x["high"], b)]
+            if len(curves) == len(slopes):
                 return slopes
-            tables = tables - wrong
 
     def averaged(self, values):
         if (tables := frozenset(values)) not in self.regressions:
