@@ -116,6 +116,17 @@ def test_with_more_states_a_reason_is_what_it_adds_to_the_lead_over_the_runner_u
             assert reason.log_odds == pytest.approx(fall if answer.action == "stop" else -fall)
 
 
+def test_a_result_that_rules_out_one_state_of_several_counts_for_what_it_is():
+    chances = {"a": {"pos": 1, "neg": 0}, "b": {"pos": 0.1, "neg": 0.9}, "c": {"pos": 0.7, "neg": 0.3}}
+    loss = {"pass": {"a": 0, "b": 0, "c": 6}, "stop": {"a": 1, "b": 1, "c": 0}}
+    policy = ll.Problem(prior={"a": 0.4, "b": 0.3, "c": 0.3}, likelihood={"scan": chances}, loss=loss).fit()
+    decided = policy.decide(pd.DataFrame({"scan": ["neg"]}), reasons=1)
+    assert (decided.action.item(), decided.reason_1.item()) == ("stop", "the prior alone decides")
+    policy = policy.revise(ll.Problem(prior={"a": 0.6, "b": 0.2, "c": 0.2}, likelihood={"scan": chances}, loss=loss))
+    rise = np.log((0.2 * 0.3) / (0.2 * 0.9) / (0.2 / 0.8))
+    assert policy.decide({"scan": ["neg"]}, reasons=1)["reason_1"].item() == f"scan = neg (+{rise:.2f})"
+
+
 def test_a_blank_that_says_nothing_hardly_changes_the_other_reasons():
     rows = loans(1500).assign(idle=np.random.default_rng(1).normal(size=1500))
     policy, case = ll.Problem("state", ignore="loan").fit(rows, evaluate=False), {"debt": 1.5, "late": 1.0}
