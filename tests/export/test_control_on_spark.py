@@ -17,5 +17,6 @@ def test_spark_fits_and_decides_with_codes_and_unknown_blanks(spark, monkeypatch
     expected = problem.fit(rows, evaluate=False).decide(rows)["p_bad"]
     monkeypatch.setattr(sampling, "MOST_ROWS", 1500)
     policy = problem.fit(remote := spark.createDataFrame(rows).repartition(3), evaluate=False)
-    assert np.abs((chances := policy.decide(rows)["p_bad"]) - expected).mean() < 0.02
+    chances = policy.decide(rows)["p_bad"]
+    assert np.abs(chances - expected).mean() < 0.02
     np.testing.assert_allclose(policy.decide(remote).toPandas().sort_values("id")["p_bad"], chances)
