@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import leastloss as ll
+from leastloss.storage.archive import save
 from leastloss.storage.version import version
 from leastloss.training.fit import fit
 from leastloss.training.what_if import FoldModels, WhatIf
@@ -40,9 +41,19 @@ def test_a_dearer_error_moves_rows_one_way_and_fits_nothing(loans, loan_keys):
     outcome = assert_as_fitted(what_if, loan_keys | {"loss": losses(12)}, rows)
     (move,), before = outcome.changes.moves, what_if.fitted.evaluation.counts["decline"]
     assert (move.before, move.after) == ("approve", "decline") and models == kept
-    assert move.by_state == {state: count - before[state] for state, count in outcome.evaluation.counts["decline"].items()}
+    assert move.by_state == {
+        state: count - before[state] for state, count in outcome.evaluation.counts["decline"].items()
+    }
     assert all(rows.set_index("loan").risk[each.name] == each.state for each in outcome.changes.first)
     assert what_if.under(ll.Problem(**loan_keys)).changes.moves == ()
+
+
+@pytest.mark.slow
+def test_in_full_it_is_the_file_that_a_fit_saves(loans, loan_keys, tmp_path):
+    problem = ll.Problem(**loan_keys | {"loss": losses(12)})
+    save(loans[1].in_full(problem), tmp_path / "ours")
+    problem.fit(loans[0]).save(tmp_path / "theirs")
+    assert (tmp_path / "ours").read_bytes() == (tmp_path / "theirs").read_bytes()
 
 
 def test_what_needs_another_model_is_refused(loans, loan_keys):

@@ -25,7 +25,7 @@ from leastloss.formulas.formula import measured_columns
 from leastloss.problem.spec import ProblemSpec
 from leastloss.tables import Reading
 from leastloss.theory.bayes_rule import posteriors
-from leastloss.training.fit import ProblemTrainer, holdout_of, measured_policy, trainer_of
+from leastloss.training.fit import ProblemTrainer, fit, holdout_of, measured_policy, trainer_of
 from leastloss.training.fit_model import BaseTrainer
 from leastloss.training.fitted import FittedPolicy
 from leastloss.training.holdout import Folds, Holdout, first_folds
@@ -39,7 +39,9 @@ _NO_CHARTS = Charts("", [], None, None, None, None, Sensitivity([], 0, 0))
 class FoldModels(dict[str, Any]):
     """The folds' models, each by a hash of the rows that it was fitted on. As `fit`'s `fitter`, it keeps them."""
 
-    def __call__(self, trainer: BaseTrainer, weights: Floats) -> Any:
+    def __call__(self, trainer: BaseTrainer, weights: Floats | None) -> Any:
+        if weights is None:
+            return trainer.fit()
         name = f"{len(trainer.chosen.columns)}-{hashlib.sha256(weights.tobytes()).hexdigest()[:24]}"
         if name not in self:
             self[name] = trainer.fit_on(weights)
@@ -54,7 +56,7 @@ class Outcome(NamedTuple):
     """What comes of a changed problem."""
 
     policy: FittedPolicy
-    """The policy that a fit would give, with no evaluation of its own unless the problem is unchanged."""
+    """The policy that a fit would give, with no evaluation."""
     evaluation: Evaluation
     """The held-out loss, and the saving over the best simple rule. It has no charts and no measures."""
     changes: ActionChanges
@@ -68,7 +70,9 @@ class WhatIf:
         self.fitted, self._data, self._reading, self._models = fitted, data, reading, models
         self._rows = self._read(fitted.problem)
         measured = self._measure(fitted.problem)[2]
-        self._before = {each.method: TakenActions.of(fitted, each) for each in (measured.folds, measured.forward) if each}
+        self._before = {
+            each.method: TakenActions.of(fitted, each) for each in (measured.folds, measured.forward) if each
+        }
 
     def under(self, problem: ProblemSpec) -> Outcome:
         """Return what comes of other losses, prior, review, rules or requirements. Refuse what needs a new model."""
@@ -78,8 +82,16 @@ class WhatIf:
         # The latest rows have a model of their own. Only under one model is a change of action due to the problem.
         held_out = next(each for each in (measured.leading, measured.folds) if each and each.method in self._before)
         changes = TakenActions.of(policy, held_out).since(self._before[held_out.method], table, problem.id)
-        is_unchanged = problem.to_keys() == self.fitted.problem.to_keys()
-        return Outcome(self.fitted if is_unchanged else policy, evaluation, changes)
+        return Outcome(policy, evaluation, changes)
+
+    def in_full(self, problem: ProblemSpec) -> FittedPolicy:
+        """Return all that `fit` would for such a problem, with the charts and measures of its report."""
+        self.under(problem)  # refuses it unless the models suit it
+
+        def fitter(trainer: BaseTrainer, weights: Floats | None) -> Any:
+            return self.fitted.model if weights is None else self._models(trainer, weights)
+
+        return fit(problem, self._data, self._reading, True, None, fitter)
 
     def _measure(self, problem: ProblemSpec) -> tuple[FittedPolicy, Evaluation, Measurement]:
         if _bearing_on_reading(problem, self.fitted.states) != self._rows.bearing:
@@ -101,7 +113,8 @@ class WhatIf:
         is_same = policy.digest == fitted.digest and np.array_equal(policy.counts, fitted.counts)
         if not (is_same and [*map(key, policy.states)] == [*map(key, fitted.states)]):
             raise InputError(
-                "needs_refit", "The rows or the columns are no longer those that the policy was fitted on. Fit it again."
+                "needs_refit",
+                "The rows or the columns are no longer those that the policy was fitted on. Fit it again.",
             )
         kept = {name: getattr(fitted, name) for name in ("seen_rows", "bands", "dependence")}
         return _TrainingRows(trainer, replace(policy, **kept), _bearing_on_reading(problem, fitted.states))
@@ -123,7 +136,7 @@ def _bearing_on_reading(problem: ProblemSpec, states: Sequence[str]) -> Hashable
 
 @dataclass(frozen=True, eq=False)
 class _TrainingRows:
-    """The rows as they were read for one problem, with whatever has been worked out from them that no amount changes."""
+    """The rows as they were read for one problem, with all that is worked out from them which no amount changes."""
 
     trainer: ProblemTrainer
     policy: FittedPolicy
