@@ -44,7 +44,7 @@ def asgi_app(
     Examples
     --------
     >>> [route.path for route in ll.asgi_app("credit.policy").routes]
-    ['/decide', '/ask', '/health', '/metrics', '/openapi.json', '/']
+    ['/decide', '/ask', '/health', '/metrics', '/openapi.json', '/', '/static/form', '/static']
     """
     if log is not None:
         check_output(log, [path])

@@ -9,16 +9,18 @@ import polars as pl
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
+from starlette.routing import BaseRoute, Route
 
 from leastloss.io.write import csv_bytes
-from leastloss.server import bodies, form
+from leastloss.server import bodies
 from leastloss.server.bodies import CSV, MAIL, RequestOptions
 from leastloss.server.decider import Decided, Decider, Values, check_rows
 from leastloss.server.faults import JSON, RequestError, json_response
+from leastloss.server.form.page import FORM_STATIC, served_answer, served_page
 from leastloss.server.live import LivePolicy
 from leastloss.server.log import DecisionLog
 from leastloss.server.metrics import Metrics
+from leastloss.server.pages.rendering import STATIC
 from leastloss.server.schema import openapi
 from leastloss.server.settings import VERSION, Settings
 from leastloss.server.together import Decision
@@ -35,7 +37,7 @@ class Service:
         self.log = None if settings.log is None else DecisionLog(settings.log)
         self._latest = Decider(live.current)
 
-    def routes(self) -> list[Route]:
+    def routes(self) -> list[BaseRoute]:
         return [
             Route("/decide", self.decide, methods=["POST"]),
             Route("/ask", self.ask, methods=["POST"]),
@@ -43,6 +45,8 @@ class Service:
             Route("/metrics", self.metrics),
             Route("/openapi.json", self.openapi),
             Route("/", self.form, methods=["GET", "POST"]),
+            FORM_STATIC,
+            STATIC,
         ]
 
     async def decide(self, request: Request) -> Response:
@@ -80,9 +84,10 @@ class Service:
         return json_response(await asyncio.to_thread(openapi, self.live.current, self.settings, root))
 
     async def form(self, request: Request) -> Response:
-        headers, is_filled = dict(request.scope["headers"]), request.method == "POST"
-        body = await bodies.read_body(request, headers, self.settings.max_bytes) if is_filled else None
-        return await asyncio.to_thread(form.page, self._decider(), body)
+        if request.method != "POST":
+            return await served_page(request, self.live.current)
+        body = await bodies.read_body(request, dict(request.scope["headers"]), self.settings.max_bytes)
+        return await served_answer(request, self.live.current, bodies.parsed_json(body))
 
     def _decider(self) -> Decider:
         if (policy := self.live.current) is not self._latest.policy:
