@@ -258,10 +258,9 @@ def test_a_fault_of_ours_is_a_500_that_tells_nothing(client, monkeypatch):
 
 
 def test_the_form_labels_every_field_and_keeps_text_as_text(client):
-    page = client.post("/", data={"value:debt": '"><script>', "blank:income": "on"})
-    assert (page.status_code, "<script>" in page.text) == (422, False)
-    assert re.findall(r'<label for="(\w+)"', page.text) == re.findall(r' id="(\w+)" name=', page.text) != []
-    assert re.findall(r'name="value:(\w+)" aria-invalid', page.text) == ["debt"]
+    page, reply = client.get("/").text, client.post("/", json={"1:debt": '"><script>', "blank:income": "on"}).json()
+    assert re.findall(r'<label for="([\w-]+)"', page) == re.findall(r' id="([\w-]+)" name=', page) != []
+    assert (list(reply["errors"]), "<script>" in str(reply["parts"])) == (["1:debt"], False)
 
 
 def test_a_token_guards_all_but_health(serve, stated):

@@ -13,6 +13,7 @@ from starlette.staticfiles import StaticFiles
 from leastloss.server.pages.rendering import STATIC, page
 from leastloss.utils import InputError, current_language, tr
 from leastloss.web import downloads
+from leastloss.web.beliefs import routes as beliefs
 from leastloss.web.folder import Folder
 from leastloss.web.guard import TokenGuard
 from leastloss.web.work import Work
@@ -22,6 +23,7 @@ def workbench(folder: Folder, token: str, single_use: Collection[str] = ()) -> S
     """Return the workbench for a folder. It speaks the current language until a browser chooses another."""
     app = Starlette(
         routes=[
+            *beliefs.ROUTES,
             Route("/", _home),
             Mount("/static/web", StaticFiles(directory=Path(__file__).parent / "static")),
             STATIC,

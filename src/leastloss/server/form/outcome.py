@@ -10,7 +10,7 @@ from leastloss.policy.case import Case, CaseParser, read_case
 from leastloss.report.formatting import escape_controls
 from leastloss.server.form.fields import Entry, entries_in, fields_of, pairs_of
 from leastloss.server.pages.rendering import part
-from leastloss.server.pages.replies import WHOLE_FORM, Reply
+from leastloss.server.pages.replies import WHOLE_FORM, Reply, refusal
 from leastloss.theory.uncertainty import posterior_intervals
 from leastloss.utils import InputError, key
 
@@ -51,17 +51,25 @@ def outcome_of(policy: Policy, filled: Mapping[str, str]) -> Outcome:
             return Outcome(policy, entries, chances, lacking)
         return Outcome(policy, entries, policy.ask(pairs_of(entries)))
     except InputError as error:
-        return Outcome(policy, entries, errors=_faults(policy, entries, error) if entries else _whole(error))
+        return Outcome(policy, entries, errors=_faults(policy, entries, error))
 
 
 def answered(policy: Policy, filled: Mapping[str, str]) -> Reply:
     """Return the reply to a filled form. An error takes the last answer away, so that none is read that is stale."""
-    outcome = outcome_of(policy, filled)
     try:
-        return Reply({name: part(ANSWER, name, outcome) for name in ("answer", "verdict")}, errors=outcome.errors)
-    except InputError as error:  # an answer's working is done as it is read
-        failed = Outcome(policy, outcome.entries, errors=_whole(error))
-        return Reply({name: part(ANSWER, name, failed) for name in ("answer", "verdict")}, errors=failed.errors)
+        outcome = outcome_of(policy, filled)
+        return _reply(None if outcome.errors else outcome, outcome.errors)
+    except Exception as error:  # an answer's working is done as it is read
+        return unanswered(error)
+
+
+def unanswered(error: Exception) -> Reply:
+    """Return the reply that shows an error in place of the answer."""
+    return _reply(None, refusal(error).errors)
+
+
+def _reply(outcome: Outcome | None, errors: dict[str, str]) -> Reply:
+    return Reply({name: part(ANSWER, name, outcome) for name in ("answer", "verdict")}, errors=errors)
 
 
 def _chances(policy: Policy, case: Case) -> Chances:
@@ -89,10 +97,6 @@ def _faults(policy: Policy, entries: list[Entry], error: InputError) -> dict[str
     reason = str(error.message.arguments.get("reason", ""))
     blamed = [each for each in entries if key(each.name) in named or reason.startswith(f"{each.name} ")]
     return faults or {blamed[-1].control if blamed else WHOLE_FORM: _text(policy, error)}
-
-
-def _whole(error: InputError) -> dict[str, str]:
-    return {WHOLE_FORM: escape_controls(error.message)}
 
 
 def _text(policy: Policy, error: InputError) -> str:

@@ -46,4 +46,6 @@ async def served_answer(request: Request, policy: Policy, filled: object) -> Res
 def _language(request: Request) -> str:
     """Return the language in the address, or else the first of the browser's that there is, or else the server's."""
     accepted = re.findall(r"(?:^|,)\s*([a-z]+)", request.headers.get("accept-language", "").lower())
-    return next(each for each in (request.query_params.get("lang", ""), *accepted, current_language()) if each in LANGUAGES)
+    return next(
+        each for each in (request.query_params.get("lang", ""), *accepted, current_language()) if each in LANGUAGES
+    )

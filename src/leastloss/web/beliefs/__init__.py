@@ -1,0 +1,1 @@
+"""Two of the workbench's jobs: "From beliefs", and "One case"."""
