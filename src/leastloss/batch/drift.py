@@ -13,7 +13,7 @@ import numpy as np
 
 from leastloss.batch.sample import BatchSample
 from leastloss.tables import UNSEEN, Column
-from leastloss.utils import Floats, quoted
+from leastloss.utils import Floats, Message
 
 _FALSE_ALARMS = 1e-3
 """The chance that is allowed of naming any column of a batch that is drawn as the training rows were."""
@@ -50,21 +50,26 @@ def find_shifts(columns: Sequence[Column], sample: BatchSample, trained: float, 
     return list(filter(None, shifts))
 
 
-def describe_shift(shift: Shift) -> str:
+def describe_shift(shift: Shift) -> Message:
     """Return a shift in words, such as "40% blank, against 2% in training"."""
-    column, cell = shift.column, shift.cell
+    return Message("{now}, against {before:.0%} in training", now=_share_in_words(shift), before=shift.training_share)
+
+
+def _share_in_words(shift: Shift) -> Message:
+    column, cell, share, _ = shift
     if np.isnan(cell):
-        values = "blank"
-    elif cell in column.codes:
-        values = f"are the code {column.format_value(cell)}"
-    elif column.kind == "text":
-        values = "are texts unlike any seen"
-    elif column.kind == "category":
-        values = "are unseen categories" if cell == UNSEEN else f"are {quoted(column.categories[int(cell)])}"
-    else:
-        is_below = cell < column.quantiles[0]
-        values = "are below the least value seen" if is_below else f"are at most {column.format_value(cell)}"
-    return f"{shift.share:.0%} {values}, against {shift.training_share:.0%} in training"
+        return Message("{share:.0%} blank", share=share)
+    if cell in column.codes:
+        return Message("{share:.0%} are the code {code}", share=share, code=column.format_value(cell))
+    if column.kind == "text":
+        return Message("{share:.0%} are texts unlike any seen", share=share)
+    if column.kind == "category" and cell == UNSEEN:
+        return Message("{share:.0%} are unseen categories", share=share)
+    if column.kind == "category":
+        return Message("{share:.0%} are {category!r}", share=share, category=column.categories[int(cell)])
+    if cell < column.quantiles[0]:
+        return Message("{share:.0%} are below the least value seen", share=share)
+    return Message("{share:.0%} are at most {value}", share=share, value=column.format_value(cell))
 
 
 def _shift(column: Column, cells: Floats, cases: Floats, trained: float, level: float) -> Shift | None:

@@ -15,7 +15,7 @@ from leastloss.policy.minimax import ONLY_A_DEVICE
 from leastloss.problem.sections import STOP
 from leastloss.tables import Clock, CountAndFirst, Table
 from leastloss.theory.loss_table import LossTable
-from leastloss.utils import Additive, Floats, Ints, Summary, key
+from leastloss.utils import Additive, Floats, Ints, Message, Summary, key
 
 _USUAL_WITHIN = 1.5
 
@@ -114,8 +114,11 @@ class BatchTotals(Additive):
         shifts = find_shifts(watched(policy), self.sample, float(policy.counts.sum()), policy.weights_are_counts)
         # The model of a number reads the rows' own date, and every new row is later than training's.
         shifts = [s for s in shifts if not (policy.problem.number and _is_later(s, policy.clock))]
-        gross = {name: f"it {how}" for name, how in mismatches(policy, self.sample)}
-        first = [f"The first row with no action is {undecided.place}: {undecided.reason}."] if undecided.count else []
+        unlike: dict[str, str] = {shift.column.name: describe_shift(shift) for shift in shifts}
+        unlike |= {name: Message("it {how}", how=how) for name, how in mismatches(policy, self.sample)}
+        first = Message(
+            "The first row with no action is {place}: {reason}.", place=undecided.place, reason=undecided.reason
+        )
         return (ChoiceSummary if policy.problem.choice else BatchSummary)(
             rows=self.rows,
             cases=_plain(self.cases),
@@ -124,7 +127,7 @@ class BatchTotals(Additive):
             undecided=undecided.count,
             noted=self.noted,
             next_tests=dict(zip((*tests, STOP), map(_plain, self.next_tests), strict=True)) if tests else None,
-            unlike_training={shift.column.name: describe_shift(shift) for shift in shifts} | gross,
+            unlike_training=unlike,
             gains=policy.losses.sign < 0,
             requirements={
                 name: RequirementFigures(each.written, priced / (self.rows or 1), each.achieved(used, most))
@@ -134,9 +137,9 @@ class BatchTotals(Additive):
             },
             notes=(
                 *self.reading_notes,
-                *first,
+                *[first] * bool(undecided.count),
                 *_size_notes(policy, self.rows),
-                *[str(ONLY_A_DEVICE)] * policy.problem.is_minimax,
+                *[ONLY_A_DEVICE] * policy.problem.is_minimax,
             ),
         )
 
@@ -144,8 +147,15 @@ class BatchTotals(Additive):
 def _size_notes(policy: PolicyBase, rows: int) -> list[str]:
     """Return a note if the batch is far from the size that the totals are meant for."""
     usual = policy.problem.batch
-    note = f"This batch has {rows:,} rows, and a usual one {usual or 0:,}. The totals hold for all its rows together."
-    return [note] if usual and not usual / _USUAL_WITHIN <= rows <= usual * _USUAL_WITHIN else []
+    if not usual or usual / _USUAL_WITHIN <= rows <= usual * _USUAL_WITHIN:
+        return []
+    return [
+        Message(
+            "This batch has {rows:# row}, and a usual one {usual:,}. The totals hold for all its rows together.",
+            rows=rows,
+            usual=usual,
+        )
+    ]
 
 
 def uses_of(losses: LossTable, actions: Ints, masses: Floats, weights: Floats) -> Floats:

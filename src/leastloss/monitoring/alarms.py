@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from leastloss.monitoring.bins import Share
 from leastloss.monitoring.cases import ABOVE_MEDIAN, BAND
 from leastloss.policy.core import PolicyBase
-from leastloss.utils import Floats, Message
+from leastloss.utils import Floats, Message, joined
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def feed_alarm(period: str, moved: Sequence[Moved], gross: dict[str, Message]) -
     findings |= {name: Message("Column {name!r} {how}.", name=name, how=how) for name, how in gross.items()}
     advice = Message("Mend the feed of {names:list}, and decide these cases again.", names=findings)
     parts = [advice, _IF_NEW] if any(each.share.kind == "unseen" for each in moved) else [advice]
-    return Alarm("feed", "mend", tuple(findings), _first(findings), _joined(parts), period)
+    return Alarm("feed", "mend", tuple(findings), _first(findings), joined(parts), period)
 
 
 def shift_alarm(period: str, moved: Sequence[Moved]) -> Alarm:
@@ -72,7 +72,7 @@ def shift_alarm(period: str, moved: Sequence[Moved]) -> Alarm:
         "outcomes, or accept the change with --accept-shift.",
         names=findings,
     )
-    return Alarm("shift", "refit", tuple(findings), _first(findings), str(advice), period)
+    return Alarm("shift", "refit", tuple(findings), _first(findings), advice, period)
 
 
 def rate_alarm(period: str, policy: PolicyBase, finding: Message, rates: Floats, *more: Message) -> Alarm:
@@ -87,7 +87,7 @@ def rate_alarm(period: str, policy: PolicyBase, finding: Message, rates: Floats,
         entries=entries,
         command=command,
     )
-    return Alarm("rate", "revise", (), _joined([finding, *more]), str(advice), period, prior)
+    return Alarm("rate", "revise", (), joined([finding, *more]), advice, period, prior)
 
 
 def rate_from_columns(state: str, now: float, before: float) -> Message:
@@ -121,7 +121,7 @@ def meaning_alarm(period: str, column: str, is_reversed: bool) -> Alarm:
         else Message("The outcomes show that column {name!r} no longer says what it did in training.", name=column)
     )
     advice = Message("Refit on recent cases; or, if {name!r} was recoded, mend its feed.", name=column)
-    return Alarm("meaning", "refit", (column,), str(finding), str(advice), period)
+    return Alarm("meaning", "refit", (column,), finding, advice, period)
 
 
 def slope_alarm(period: str, slope: float) -> Alarm:
@@ -131,7 +131,7 @@ def slope_alarm(period: str, slope: float) -> Alarm:
         "where 1 is right.",
         slope=slope,
     )
-    return Alarm("calibration", "refit", (), str(finding), str(_REFIT), period)
+    return Alarm("calibration", "refit", (), finding, _REFIT, period)
 
 
 def coverage_alarm(period: str, event: int, share: float) -> Alarm:
@@ -141,7 +141,7 @@ def coverage_alarm(period: str, event: int, share: float) -> Alarm:
         if event == ABOVE_MEDIAN
         else Message("The {band:.0%} ranges held {share:.0%} of the cases judged.", band=BAND, share=1 - share)
     )
-    return Alarm("calibration", "refit", (), str(finding), str(_REFIT), period)
+    return Alarm("calibration", "refit", (), finding, _REFIT, period)
 
 
 _REFIT = Message("Refit on recent cases.")
@@ -152,8 +152,4 @@ def _first(findings: dict[str, Message]) -> str:
     """Return the first few findings, and the names of the other columns."""
     others = list(findings)[_MOST_FINDINGS:]
     more = [Message("These have changed too: {names:list}.", names=others)] if others else []
-    return _joined([*list(findings.values())[:_MOST_FINDINGS], *more])
-
-
-def _joined(sentences: Sequence[Message]) -> str:
-    return " ".join(map(str, sentences))
+    return joined([*list(findings.values())[:_MOST_FINDINGS], *more])

@@ -43,7 +43,8 @@ class ColumnBins:
     @classmethod
     def of(cls, column: Column, trained: float) -> Self:
         """Return the bins of a column that had so many `trained` rows."""
-        cuts, by_code = np.empty(0), np.empty(0, np.intp)
+        cuts: Floats = np.empty(0)
+        by_code: Ints = np.empty(0, np.intp)
         if column.kind in ("category", "text"):
             by_code, filled, tested = _of_categories(column, trained)
         else:

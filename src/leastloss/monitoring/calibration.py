@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from leastloss.monitoring.cases import BAND, happened_in
+from leastloss.monitoring.cases import BAND, happened_by_class, happened_by_rank
 from leastloss.monitoring.dependence import cluster_effect
 from leastloss.monitoring.sample import RowArrays, SampledRows, focus_of
 from leastloss.monitoring.signals import Signal
@@ -39,10 +39,10 @@ class JudgedRows(RowArrays):
         """Return sampled rows that have outcomes. `expansions` are those of the classes, or None for a number."""
         shared, count = (rows.lots, rows.weights, rows.clusters, rows.terms), len(rows)
         if expansions is None:
-            chances, happened = np.tile([[0.5], [1 - BAND]], count), happened_in(rows.weights, rows.beliefs, 2)
+            chances, happened = np.tile([[0.5], [1 - BAND]], count), happened_by_rank(rows.beliefs)
             return cls(*shared, chances, happened, np.zeros(count, np.intp), _normal_scores(rows.beliefs))
         joint = rows.beliefs / expansions[:, None]  # sampling by outcome moves the log odds by a constant
-        happened = happened_in(rows.strata - 1.0, None, len(joint))
+        happened = happened_by_class(rows.strata - 1, len(joint))
         return cls(*shared, joint / joint.sum(axis=0), happened, focus_of(rows.beliefs), np.zeros(count))
 
 
@@ -94,7 +94,7 @@ class OutcomeWindow:
 
     @cached_property
     def alone(self) -> Floats:
-        """The z of each direction's own association with the outcomes, whatever the others say. It should be above 0."""
+        """The z of each direction's association with the outcomes, whatever the others say. It should be above 0."""
         rows = self.rows
         happened = rows.happened[rows.focus, np.arange(len(rows))]
         chances = np.full(len(rows), np.average(happened, weights=rows.weights))

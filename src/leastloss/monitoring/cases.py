@@ -39,19 +39,21 @@ class DecidedCases(NamedTuple):
     notes: RowNotes
 
 
-def happened_in(states: Floats, ranks: Floats | None, events: int) -> Floats:
-    """Return whether each event came about, (n_events, n_rows), from the true classes or a number's `ranks`.
+def happened_by_class(states: Floats | Ints, count: int) -> Floats:
+    """Return whether each row is in each of so many classes: (n_states, n_rows)."""
+    return np.asarray(states == np.arange(count)[:, None], float)
+
+
+def happened_by_rank(ranks: Floats) -> Floats:
+    """Return whether each of a number's two events came about, from `DecidedCases.ranks`: (2, n_rows).
 
     A whole number that straddles a quantile counts by its share on each side.
     """
-    if ranks is None:
-        return np.asarray((states == np.arange(events)[:, None]) * 1.0)
     (below, at_most), tail = ranks, (1 - BAND) / 2
 
     def beyond(level: float) -> Floats:
-        return np.where(at_most > below, (at_most - level) / np.maximum(at_most - below, 1e-300), below > level).clip(
-            0, 1
-        )
+        share = (at_most - level) / np.maximum(at_most - below, 1e-300)
+        return np.asarray(np.where(at_most > below, share.clip(0, 1), below > level))
 
     return np.array([beyond(0.5), 1 - beyond(tail) + beyond(1 - tail)])
 

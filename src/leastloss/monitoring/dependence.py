@@ -51,7 +51,7 @@ class Dependence:
 
 
 def _heaviest(bins: Ints, weights: Floats) -> float:
-    """Return how many times as heavy the typical weight is in a column's heaviest bin as in all rows: (n_rows,) each."""
+    """Return the typical weight in a column's heaviest bin, over that in all rows. Both arrays are (n_rows,)."""
     totals, squares = (np.bincount(bins, each) for each in (weights, weights**2))
     is_common = totals >= _COMMON * totals.sum()
     return float(max((squares[is_common] / totals[is_common]).max() * totals.sum() / squares.sum(), 1))

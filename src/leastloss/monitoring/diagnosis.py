@@ -32,6 +32,7 @@ _LEAST_MOVE = 0.25  # the standard deviation of what a changed slope does to the
 _LOST, _FLIPPED, _FADED, _COLLAPSED = -0.7, -1.4, -0.3, -0.6  # changes of a slope, which should be 1
 _CLEARLY = 3.5  # standard deviations
 _RIVAL_LEVEL = 0.01  # at which a column's slope is taken to be the cause of a changed rate
+_LONGEST = max(WINDOWS)
 Window = TypeVar("Window", ColumnWindow, OutcomeWindow)
 
 
@@ -83,9 +84,8 @@ class Diagnosis:
         if not len(rows):
             return Checked([], np.zeros(len(training.bins)), np.zeros(len(training.bins), bool))
         bins = np.array([each(cells) for each, cells in zip(training.bins, rows.cells, strict=True)], np.intp)
-        self._columns = [*self._columns, latest := ColumnWindow(training, rows, bins.reshape(-1, len(rows)))][
-            -_LONGEST:
-        ]
+        latest = ColumnWindow(training, rows, bins.reshape(-1, len(rows)))
+        self._columns = [*self._columns, latest][-_LONGEST:]
         windows = _windows(self._columns, self._joined_columns)
         gross, moved = self._mismatches(totals, rows), self._moved(windows)
         mix, rates = (None, None) if gross else self._mix(windows)
@@ -106,7 +106,7 @@ class Diagnosis:
         feed = [alarms.feed_alarm(period, faults, gross)] if faults or gross else []
         shift = [alarms.shift_alarm(period, shifts)] if shifts and not _has(found, "rate") else []
         beyond = np.abs(latest.signal.z) > critical(training.levels(self.level * WINDOWS[1]))
-        return Checked([*feed, *found, *shift], latest.indices(), beyond.any(axis=1))
+        return Checked([*feed, *found, *shift], latest.indices(), np.asarray(beyond.any(axis=1)))
 
     def _joined_columns(self, parts: Sequence[ColumnWindow]) -> ColumnWindow:
         rows = SampledRows.joined([each.rows for each in parts])
@@ -220,7 +220,7 @@ class Diagnosis:
 
     def _changed_column(self, windows: dict[int, OutcomeWindow], rate: Finding | None) -> Finding | None:
         """Return the column whose slope has fallen to nothing or below, if any has. A changed `rate` lowers the bar."""
-        count = max(np.count_nonzero(2 * windows[max(windows)].spreads[:-1] >= _LEAST_MOVE), 1)
+        count = max(int((2 * windows[max(windows)].spreads[:-1] >= _LEAST_MOVE).sum()), 1)
         share = 2 * COLUMN_SLOPES if rate is None else _RIVAL_LEVEL / self.level
         least = partial(_least_of_columns, isinstance(model := self.policy.model, Model) and model.main_part.is_naive)
         return self._strongest(self._outcomes, windows, lambda each: each.slopes, share / count, least)
@@ -232,9 +232,6 @@ class Diagnosis:
         finding = alarms.rate_from_outcomes(self.policy.states[rate.test], happened / known, promised / known)
         rates, late = prior * window.factors(), [alarms.MAY_BE_LATE] * (self.may_be_late and rate.change < 0)
         return alarms.rate_alarm(period, self.policy, finding, rates / rates.sum(), *late)
-
-
-_LONGEST = max(WINDOWS)
 
 
 def _windows(periods: list[Window], join: Callable[[Sequence[Window]], Window]) -> dict[int, Window]:

@@ -49,8 +49,8 @@ def judged_cases(
         return judged, []
     oldest = np.flatnonzero(judged.any(axis=1))
     oldest = oldest[: max(len(oldest) // 3, 1)]
-    sums = (each[oldest].sum(axis=0) for each in (happened, promised, mass))
-    if _may_be_early(*sums, (have * judged)[oldest].sum(), (rows * judged)[oldest].sum()):
+    came, due, due_in_all = (each[oldest].sum(axis=0) for each in (happened, promised, mass))
+    if _may_be_early(came, due, due_in_all, (have * judged)[oldest].sum(), (rows * judged)[oldest].sum()):
         return judged & False, [_PARTIAL]
     if len(states) == 2 and (first := _start_of_fall(happened, promised, rare := promised.sum(axis=0).argmin())) >= 0:
         judged[first:] = False

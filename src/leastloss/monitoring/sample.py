@@ -125,7 +125,7 @@ def posterior_of(policy: PolicyCore, features: Features) -> Floats:
 
 def focus_of(posterior: Floats) -> Ints:
     """Return the class by which each row's belief is tested: the likeliest, or of two always the first: (n_rows,)."""
-    return posterior.argmax(axis=0) * (len(posterior) > 2)
+    return np.asarray(posterior.argmax(axis=0) * (len(posterior) > 2))
 
 
 def column_terms(policy: PolicyBase, features: Features, posterior: Floats) -> Floats:

@@ -181,7 +181,8 @@ class ColumnWindow:
         """
         half, before = 0.5 / np.minimum(self._cases, self.training.cases)[:, None], self.training.shares
         both = (each.by_bin for each in (self.plain, self.weighted(self.training.prior)))
-        return np.min([((now - before) * np.log((now + half) / (before + half))).sum(axis=1) for now in both], axis=0)
+        indices = [((now - before) * np.log((now + half) / (before + half))).sum(axis=1) for now in both]
+        return np.asarray(np.minimum(*indices))
 
     def is_explained_by(self, rates: Floats, level: float) -> bool:
         """Return whether the columns are as training's would be if only the states' rates had changed to these.
@@ -237,7 +238,7 @@ class ColumnWindow:
         weights, squares, columns = self.rows.cases * factors, self._squares * factors**2, len(self.bins)
         places = (self.bins + MOST_BINS * np.arange(columns)[:, None]).ravel()
         totals, of_squares = (
-            np.bincount(places, np.tile(each, columns), columns * MOST_BINS).reshape(-1, MOST_BINS)
+            np.bincount(places, np.tile(each, columns), columns * MOST_BINS).reshape(-1, MOST_BINS).astype(float)
             for each in (weights, squares)
         )
         (counted, among), (inner, whole) = self.training.of_tests(totals), self.training.of_tests(of_squares)

@@ -191,7 +191,7 @@ def monitor(watched: Watched, data: object, reading: Reading, outcomes: object, 
         gains=policy.losses.sign < 0,
         version=watched.version,
         source=head.source,
-        notes=tuple(map(str, notes)),
+        notes=notes,
     )
 
 

@@ -10,7 +10,7 @@ from leastloss.batch.sample import cells_of, watched
 from leastloss.datasets.seen_rows import RowKey
 from leastloss.evaluation.segments import BLANK, Segment, Segmenter
 from leastloss.io.stream import Block
-from leastloss.monitoring.cases import POLICY_VERSION, DecidedCases, decided_cases, happened_in
+from leastloss.monitoring.cases import POLICY_VERSION, DecidedCases, decided_cases, happened_by_class, happened_by_rank
 from leastloss.monitoring.outcomes import LateOutcomes, states_in
 from leastloss.monitoring.sample import PeriodSample, SampledRows, column_terms, least_lots, posterior_of
 from leastloss.policy.core import PolicyBase, PolicyCore, batch_weights
@@ -158,7 +158,7 @@ class _KnownRows:
             Counter(dict(zip(names, by_action, strict=True))),
             np.array(amounts),
             Counter() if versions is None else Counter(dict(versions.alias("version").value_counts().iter_rows())),
-            respelled * float(len(rows)),
+            np.where(respelled, float(len(rows)), 0.0),
             self._outcomes(rows[self.is_open[rows]]),
             sample,
         )
@@ -172,7 +172,8 @@ class _KnownRows:
 
         squares = known if self.policy.weights_are_counts else known * weights
         ones, chances = np.ones(len(rows)), cases.chances[:, rows]
-        happened = happened_in(states, None if cases.ranks is None else cases.ranks[:, rows], len(chances))
+        ranks = cases.ranks
+        happened = happened_by_class(states, len(chances)) if ranks is None else happened_by_rank(ranks[:, rows])
         return OutcomeTotals(
             total(ones, weights),
             total(ones, ones),

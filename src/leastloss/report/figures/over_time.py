@@ -13,7 +13,7 @@ from leastloss.report.figures.charts import GREY, Legend, as_chart, plain_number
 from leastloss.report.figures.regions import COLOURS
 from leastloss.report.formatting import escape_controls, loss_or_gain, number
 from leastloss.report.text.monitoring import shown_actions
-from leastloss.utils import Floats, Message
+from leastloss.utils import Floats, tr
 
 _ALARM, _USUAL_PSI, _MOST_MARKED = "#f6d9c2", 0.1, 40
 
@@ -49,7 +49,7 @@ def real(axes: Axes, monitoring: Monitoring) -> Legend:
     axes.vlines(range(len(periods)), lows, highs, color=COLOURS[5])
     legend = _against(axes, *(sign * _judged(periods, each) for each in (lambda j: j.loss, lambda j: j.expected_loss)))
     _with_zero(axes)
-    return [(str(Message("95% interval")), COLOURS[5]), *legend, *_over_time(axes, periods, _is_of_outcomes)]
+    return [(tr("95% interval"), COLOURS[5]), *legend, *_over_time(axes, periods, _is_of_outcomes)]
 
 
 @as_chart
@@ -98,7 +98,7 @@ def _line(axes: Axes, values: Floats, colour: str) -> None:
 def _against(axes: Axes, happened: Floats, promised: Floats) -> Legend:
     axes.plot(promised, color=GREY, linewidth=1.4, linestyle="--", marker="_")
     _line(axes, happened, COLOURS[0])
-    return [(str(Message("real")), COLOURS[0]), (str(Message("expected")), GREY)]
+    return [(tr("observed"), COLOURS[0]), (tr("as expected by the policy"), GREY)]
 
 
 def _with_zero(axes: Axes) -> None:
@@ -112,11 +112,9 @@ def _over_time(
 ) -> Legend:
     """Name the first, a middle and the last period, and shade those that have an alarm which `is_shown`."""
     ticks = sorted({0, (len(periods) - 1) // 2, len(periods) - 1})
-    labels = (
-        axes.set_xticks(ticks, [escape_controls(periods[each].period)[:12] for each in ticks])
-        and axes.get_xticklabels()
-    )
+    axes.set_xticks(ticks, [escape_controls(periods[each].period)[:12] for each in ticks])
     if len(periods) > 8:
+        labels = axes.get_xticklabels()
         labels[0].set_horizontalalignment("left")
         labels[-1].set_horizontalalignment("right")
     axes.set_xlim(-0.5, len(periods) - 0.5)
@@ -129,4 +127,4 @@ def _over_time(
     edges = np.flatnonzero(np.diff([0, *has_alarm, 0])).reshape(-1, 2) - 0.5
     for start, end in edges:
         axes.axvspan(start, end, color=_ALARM, linewidth=0, zorder=0)
-    return [(str(Message("alarm")), _ALARM)] * bool(len(edges))
+    return [(tr("alarm"), _ALARM)] * bool(len(edges))

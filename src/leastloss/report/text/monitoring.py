@@ -6,7 +6,7 @@ from typing import NamedTuple
 from leastloss.monitoring.alarms import Alarm
 from leastloss.monitoring.summary import Monitoring, PeriodFigures
 from leastloss.report.formatting import amount_format, loss_or_gain, number, paragraph, percent, sections, table
-from leastloss.utils import Message, as_text
+from leastloss.utils import Message, as_text, joined, localised, tr
 
 _MOST_ACTIONS, _MOST_EPISODES = 3, 5
 KINDS = {
@@ -57,11 +57,8 @@ def shown_actions(monitoring: Monitoring, most: int) -> list[str]:
 
 def rows_of(monitoring: Monitoring) -> list[list[str]]:
     """Return the table of periods as texts: a heading, and a row for each."""
-    (sign, _), periods, actions = (
-        loss_or_gain(monitoring.gains),
-        monitoring.periods,
-        shown_actions(monitoring, _MOST_ACTIONS),
-    )
+    sign, periods = loss_or_gain(monitoring.gains)[0], monitoring.periods
+    actions = shown_actions(monitoring, _MOST_ACTIONS)
     judged, state = [each.judged for each in periods if each.judged], monitoring.rare_state
     shown = amount_format([*(each.expected_loss or 0 for each in periods), *(each.loss for each in judged)])
     heading: list[Message | str] = [monitoring.by, Message("rows"), *actions]
@@ -80,10 +77,10 @@ def rows_of(monitoring: Monitoring) -> list[list[str]]:
             cells += [f"{real.cases:,.0f}", f"{shown(sign * real.loss)} ({shown(sign * real.expected_loss)})"]
             rates = f"{percent(real.rates[state])} ({percent(real.expected_rates[state])})" if state else ""
             cells.append(rates or percent(real.coverage or 0))
-        kinds = ", ".join(str(KINDS[alarm.kind]) for alarm in each.alarms)
+        kinds = ", ".join(localised(KINDS[alarm.kind]) for alarm in each.alarms)
         return [*cells, *[""] * (len(heading) - len(cells)), kinds]
 
-    return [[*map(str, heading), str(Message("alarm"))], *map(row, periods)]
+    return [[*heading, Message("alarm")], *map(row, periods)]
 
 
 def verdict(monitoring: Monitoring) -> Message:
@@ -99,14 +96,14 @@ def monitoring_text(monitoring: Monitoring) -> str:
     """Return the text of `monitor`: a line for each period, and then the alarms, with the current ones last."""
     rows, (current, ended) = rows_of(monitoring), episodes(monitoring)
     lines = table(rows, left=(0, len(rows[0]) - 1))
-    earlier = [str(Message("Earlier alarms")), *_findings(ended[:_MOST_EPISODES], False)] if ended else []
-    return sections(lines, earlier, [*paragraph(str(verdict(monitoring)), ""), *_findings(current, True)])
+    earlier = [tr("Earlier alarms"), *_findings(ended[:_MOST_EPISODES], False)] if ended else []
+    return sections(lines, earlier, [*paragraph(verdict(monitoring), ""), *_findings(current, True)])
 
 
 def _findings(found: Sequence[Episode], with_advice: bool) -> list[str]:
     return [
         line
         for each in found
-        for text in (f"{each.span}: {each.alarm.finding}", *[f"→ {each.alarm.advice}"] * with_advice)
+        for text in (joined([each.span, each.alarm.finding], ": "), *[joined(["→", each.alarm.advice])] * with_advice)
         for line in paragraph(text)
     ]
