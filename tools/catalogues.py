@@ -12,8 +12,10 @@ from pathlib import Path
 from babel.messages.catalog import Catalog
 from babel.messages.extract import extract_from_file
 from babel.messages.pofile import write_po
+from typer.main import get_command
 
 import leastloss
+from leastloss.cli import app
 from leastloss.utils.language import CATALOGUES, LANGUAGES, catalogue
 
 ROOT = Path(leastloss.__file__).parent
@@ -27,8 +29,17 @@ OWN_CATALOGUES = {
 """The folders that are large enough for a catalogue apart from their package's."""
 
 
+def help_templates() -> Iterator[str]:
+    """Yield the description of each command, and the help of each argument and option."""
+    group = get_command(app)
+    for command in (group, *group.commands.values()):
+        yield from filter(None, (command.help, command.epilog, *(each.help for each in command.params)))
+
+
 def templates_in(path: Path) -> Iterator[str]:
     """Yield each literal template in a module or in a page's template."""
+    if path == ROOT / "cli" / "help.py":
+        yield from help_templates()
     if path.suffix == ".html":
         yield from (each[1] for each in extract_from_file("jinja2", path, {"tr": None}, options={"silent": "false"}))
         return
