@@ -9,16 +9,16 @@ from numba.core import event
 
 from leastloss.jit.cache import can_cache
 from leastloss.report.formatting import as_json, escape_controls
-from leastloss.utils import progress
+from leastloss.utils import Message, localised, progress, tr
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
 BAD_INPUT = 2
 SOME_ROWS_UNDECIDED = 3
-NOT_SAVED = "The policy was not saved. To keep it, add -o FILE."
-COMPILING = "Compiling what this work needs, which may take half a minute. Later runs reuse the result."
-COMPILING_EACH_TIME = (
+NOT_SAVED = Message("The policy was not saved. To keep it, add -o FILE.")
+COMPILING = Message("Compiling what this work needs, which may take half a minute. Later runs reuse the result.")
+COMPILING_EACH_TIME = Message(
     "Compiling what this work needs, which may take half a minute. To do so only once, set NUMBA_CACHE_DIR to a "
     "folder that can be written."
 )
@@ -27,7 +27,7 @@ COMPILING_EACH_TIME = (
 def echo(text: str) -> None:
     """Print to standard output: as UTF-8 in a pipe or a file, and on a terminal as whatever it can show."""
     encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
-    sys.stdout.buffer.write(f"{text}\n".encode(encoding, "backslashreplace"))
+    sys.stdout.buffer.write(f"{localised(text)}\n".encode(encoding, "backslashreplace"))
     sys.stdout.flush()
 
 
@@ -39,7 +39,7 @@ def echo_err(text: str) -> None:
 def echo_notes(notes: Iterable[str]) -> None:
     """Print each note to standard error."""
     for text in notes:
-        echo_err(f"Note: {text}")
+        echo_err(tr("Note: {note}", note=text))
 
 
 class _Announcer(event.Listener):
@@ -75,7 +75,7 @@ def progress_bars() -> Iterator[None]:
         nonlocal bar
         if label not in tasks and done != total and total != 1 and sys.stderr.isatty():
             bar = bar or _new_bar()
-            tasks[label] = bar.add_task(label, total=total)
+            tasks[label] = bar.add_task(localised(label), total=total)
             bar.start()
         if bar is not None and label in tasks:
             bar.update(tasks[label], completed=done)

@@ -13,17 +13,19 @@ from leastloss.policy.score import ScoreScale, scale_in_words
 from leastloss.report.formatting import as_json, escape_controls, paragraph
 from leastloss.report.text.batch import batch_text
 from leastloss.tables import Reading
-from leastloss.utils import InputError, Message
+from leastloss.utils import InputError, Message, joined
 
 Reasons = Annotated[int, Option(metavar="N", help="Add each row's N strongest reasons.")]
 Points = Annotated[float | None, Option(metavar="N", help="The score at the odds of --odds; 600 by default.")]
 Odds = Annotated[float | None, Option(metavar="N", help="Those odds, to 1 against the rarer state; 50 by default.")]
 Pdo = Annotated[float | None, Option(metavar="N", help="The points that double the odds; 20 by default.")]
 
-_NO_TRIM = (
+_NO_TRIM = Message(
     "The query reviews each case that gains more than the price. Unlike decide, it does not trim to the capacity."
 )
-_NO_ID = "The problem has no id, and a database need not keep rows in order. To tell them apart, add --keep COLUMN."
+_NO_ID = Message(
+    "The problem has no id, and a database need not keep rows in order. To tell them apart, add --keep COLUMN."
+)
 
 
 def decide(
@@ -62,7 +64,7 @@ def decide(
             echo_err(line)
     else:
         echo(text)
-    echo_notes([*summary.notes, *([str(scale_in_words(loaded, scale))] if scale else [])])
+    echo_notes([*summary.notes, *([scale_in_words(loaded, scale)] if scale else [])])
     if summary.undecided:
         raise Exit(SOME_ROWS_UNDECIDED)
 
@@ -108,7 +110,7 @@ def _export_card(source: str, path: str, scale: ScoreScale) -> None:
     check_output(path, [source])
     notes = write_card(policy := Policy.load(source), path, scale)
     written = Message("The card of version {version} is in {path}.", version=policy.version, path=path)
-    echo("\n".join(paragraph(f"{written} {scale_in_words(policy, scale)}", "")))
+    echo("\n".join(paragraph(joined([written, scale_in_words(policy, scale)]), "")))
     echo_notes(notes)
 
 

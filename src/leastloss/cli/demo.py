@@ -11,10 +11,10 @@ from leastloss.cli.options import Json, output_option
 from leastloss.io.write import atomic_write, write_table
 from leastloss.report.formatting import as_json, escape_controls, percent, table
 from leastloss.report.html import write_report
-from leastloss.utils import InputError
+from leastloss.utils import InputError, Message, tr
 
 _APPLICANTS = 6
-_CREDIT = "German credit: 1,000 loans, by Hans Hofmann (1994), doi:10.24432/C5NC77, CC BY 4.0."
+_CREDIT = Message("German credit: 1,000 loans, by Hans Hofmann (1994), doi:10.24432/C5NC77, CC BY 4.0.")
 
 
 def demo(
@@ -35,14 +35,14 @@ def demo(
         echo(as_json(fitted.evaluation))
         echo_notes([where])
         return
-    echo("\n".join([_CREDIT, "", "$ cat credit.toml", *map(escape_controls, problem.split("\n"))]))
+    echo("\n".join([escape_controls(_CREDIT), "", "$ cat credit.toml", *map(escape_controls, problem.split("\n"))]))
     echo(f"$ leastloss fit credit.toml loans.csv -o credit.policy\n{fitted.evaluation}\n")
     echo("$ leastloss decide credit.policy applicants.csv -o decisions.csv")
     shown = decisions.drop("note").head(_APPLICANTS)
     echo("\n".join(table([shown.columns, *(list(map(_cell, shown.columns, row)) for row in shown.rows())], (0, 1))))
-    echo("\nThe applicants are the first few loans, less their outcomes.")
-    hint = "To keep the files and try changes: leastloss demo -o FOLDER"
-    echo(escape_controls(f"The files are in the folder {output!r}." if output else hint))
+    echo("\n" + tr("The applicants are the first few loans, less their outcomes."))
+    hint = tr("To keep the files and try changes: leastloss demo -o FOLDER")
+    echo(escape_controls(tr("The files are in the folder {folder}.", folder=repr(output)) if output else hint))
     echo(escape_controls(where))
 
 
@@ -52,10 +52,12 @@ def _write_report(policy: Policy, path: Path) -> str:
     The demo may be run from a folder that cannot be written, and is still of use there.
     """
     try:
-        write_report(policy, path, data="the German credit loans that ship with leastloss")
+        write_report(policy, path, data=Message("the German credit loans that ship with leastloss"))
     except InputError:
-        return f"The report could not be written to {path}. To have it elsewhere: leastloss demo -o FOLDER"
-    return f"The report is in {path}. Open it in a browser."
+        return tr(
+            "The report could not be written to {path}. To have it elsewhere: leastloss demo -o FOLDER", path=path
+        )
+    return tr("The report is in {path}. Open it in a browser.", path=path)
 
 
 def _copy_inputs(folder: Path) -> None:
