@@ -23,7 +23,7 @@ from leastloss.policy.constraints import BatchLimits
 from leastloss.policy.core import PolicyBase
 from leastloss.policy.reading import preparation, read_rows
 from leastloss.tables import Reading, Table
-from leastloss.utils import Blocks, InputError, add, key
+from leastloss.utils import Blocks, InputError, Message, add, key
 
 if TYPE_CHECKING:
     from pyarrow import RecordBatch
@@ -85,7 +85,7 @@ class Partitions(Blocks[Item]):
 def stream(data: "DataFrame", reading: Reading) -> Stream:
     """Return a Spark frame as a `Stream`, whose head is its first rows and whose blocks stay on the executors."""
     frame, names = _numbered(data), data.columns
-    head = _table(frame.limit(_HEAD_ROWS).toArrow(), names, reading, "the Spark frame")
+    head = _table(frame.limit(_HEAD_ROWS).toArrow(), names, reading, Message("the Spark frame"))
     if not len(head):
         return Stream.whole(head)
     return Stream(Partitions(frame, lambda batches: (b for b, _ in _blocks(names, reading, batches))), head, False)
@@ -156,7 +156,8 @@ def _blocks(names: Sequence[str], reading: Reading, batches: Batches) -> Iterato
     """Yield a partition's rows in blocks, each with its Arrow table."""
     part, done = _partition(), 0
     for arrow in _joined(batches):
-        source = f"the Spark frame, partition {part}" + f" past its first {done:,} rows" * bool(done)
+        source = Message("the Spark frame, partition {part}", part=part)
+        source = Message("{source} past its first {rows:,} rows", source=source, rows=done) if done else source
         yield Block((part << _PARTITION_BITS) + done, _table(arrow, names, reading, source)), arrow
         done += len(arrow)
 

@@ -30,7 +30,7 @@ from leastloss.policy.losses import check_priced
 from leastloss.policy.reading import stream_rows
 from leastloss.tables import Clock, Reading
 from leastloss.theory.review import Review
-from leastloss.utils import find, key
+from leastloss.utils import Message, find, key
 
 _BUCKETS = 2**16
 
@@ -124,8 +124,10 @@ def _evaluate_classes(
                 break
     evaluation = summarise_losses(policy, dataset, training, Measurement(held_out), [reason, *judged_by], whole)
     evaluation = breakdown.added_to(evaluation, dataset.sample, held_out, sums, whole and whole[1])
-    sampling = f"The charts and the check for giveaways rest on a sample of {len(training):,} of them."
-    sampling = sampling if whole else f"They are a sample of the {dataset.row_count:,} rows."
+    sampling = Message(
+        "The charts and the check for giveaways rest on a sample of {rows:,} of them.", rows=len(training)
+    )
+    sampling = sampling if whole else Message("They are a sample of the {rows:,} rows.", rows=dataset.row_count)
     if doubt:  # the rows are not the cases that the requirements are of
         evaluation = replace(evaluation, requirements={})
     return replace(evaluation, sampling=sampling if dataset.is_sampled else None)

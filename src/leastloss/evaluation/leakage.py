@@ -16,8 +16,9 @@ from leastloss.datasets.value_codes import dense
 from leastloss.models.cross_validation import make_folds
 from leastloss.models.training_set import TrainingSet
 from leastloss.policy.core import PolicyCore
+from leastloss.policy.plans.conditions import either
 from leastloss.tables import Kind, Table, numeric_values
-from leastloss.utils import Flags, Floats, Ints, find, key, quoted
+from leastloss.utils import Flags, Floats, Ints, Message, find, key, quoted
 
 # A column that gives every state away leaves at most this share of the errors that naming the commonest state makes.
 _ERRORS_LEFT = 0.05
@@ -41,14 +42,22 @@ class Giveaway(NamedTuple):
     is_in_a_loss: bool
 
     @property
-    def advice(self) -> str:
+    def advice(self) -> Message:
         """The sentences that name it, and say what to do."""
-        remedy = "add it to ignore" + ", or read it in [realised] if it is what was lost" * (self.kind == "number")
-        remedy = "move it from the loss to [realised]" if self.is_in_a_loss else remedy
-        return (
-            f"Check column {quoted(self.name)}: {self.sign} alone gives most of a state away. If it is not known at "
-            f"the time of deciding, the figures are false: {remedy}, and fit again. If it is known, confirm that "
-            f'under [columns], with the line {quoted(self.name)} = "{self.kind}".'
+        if self.is_in_a_loss:
+            remedy = Message("move it from the loss to [realised], and fit again")
+        elif self.kind == "number":
+            remedy = Message("add it to ignore, or read it in [realised] if it is what was lost, and fit again")
+        else:
+            remedy = Message("add it to ignore, and fit again")
+        return Message(
+            "Check column {name!r}: {sign} alone gives most of a state away. If it is not known at the time of "
+            "deciding, the figures are false: {remedy}. If it is known, confirm that under [columns], with the line "
+            '{name!r} = "{kind}".',
+            name=self.name,
+            sign=self.sign,
+            remedy=remedy,
+            kind=self.kind,
         )
 
 
@@ -79,7 +88,8 @@ def giveaways(policy: PolicyCore, table: Table, training: TrainingSet, expansion
         is_named = any(key(name) in found for name in formula.columns)
         if not is_named and check.of_cells(NumpyEvaluator(formula, table, policy.formula_kinds).numbers(), False):
             for name in formula.columns:
-                add(table.find(name) or name, policy.formula_kinds[key(name)], f"the formula {quoted(formula.text)}")
+                sign = Message("the formula {formula!r}", formula=formula.text)
+                add(table.find(name) or name, policy.formula_kinds[key(name)], sign)
     return list(found.values())
 
 
@@ -121,7 +131,7 @@ class _LeakCheck:
         if sign := self._of_blanks(is_blank):
             return sign
         if self.training.values is not None and self._gives_number(cells, codes, is_category, self.training.values):
-            return "its value"
+            return Message("its value")
         lookups = list(self._lookups(codes, is_category))
         is_leak = self._leaves_few_errors(lookups) or (is_mode.mean() > 0.2 and self._either_tells(is_mode))
         if is_category or (has_two_states and codes.max() < _MOST_CODES):
@@ -130,7 +140,7 @@ class _LeakCheck:
             by_value = np.bincount(codes * 2 + self.training.states, self._cases * ~is_blank, 2 * codes.max() + 2)
             up_to = by_value.reshape(-1, 2).cumsum(axis=0)
             is_leak = is_leak or self._tells(np.vstack([up_to, up_to[-1] - up_to]), is_point=False).any()
-        return "its value" if is_leak else None
+        return Message("its value") if is_leak else None
 
     def _gives_number(self, cells: Floats, codes: Ints, is_category: bool, values: Floats) -> bool:
         """Return whether a column mostly equals a state that is a number, or nearly fixes its rank. All are (n_rows,).
@@ -159,7 +169,7 @@ class _LeakCheck:
         return bool(held >= 4 * _FEWEST_CASES and left < _ERRORS_LEFT * total)
 
     def _of_blanks(self, is_blank: Flags) -> str | None:
-        return "whether it is blank" if is_blank.any() and self._either_tells(is_blank) else None
+        return Message("whether it is blank") if is_blank.any() and self._either_tells(is_blank) else None
 
     def _by_state(self, rows: Flags | Ints) -> Floats:
         """Return the number of cases of each state among some rows: (n_states,)."""
@@ -243,7 +253,7 @@ class _LeakCheck:
                 named.append(quoted(phrases[int(best)]))
                 recall = _RECALL_OF_PHRASES if count else 0.5
                 if self._tells(self._by_state(has_any)[None], True, recall, totals)[0, state]:
-                    return "the phrase " + " or ".join(named)
+                    return Message("the phrase {phrases}", phrases=either(named))
         return None
 
 

@@ -49,5 +49,10 @@ def realised_kinds(policy: PolicyBase, realised: LossSpec, table: Table) -> dict
 
 def judged_by(lacking: float) -> str:
     """Return the sentence on `[realised]`, whose amounts are blank in this share of the rows."""
-    blanks = f", or by the stated ones in the {lacking:.1%} of rows where those are blank" * bool(lacking)
-    return f"Every rule is judged by the [realised] amounts{blanks}."
+    if not lacking:
+        return Message("Every rule is judged by the [realised] amounts.")
+    return Message(
+        "Every rule is judged by the [realised] amounts, or by the stated ones in the {share:.1%} of rows where those "
+        "are blank.",
+        share=lacking,
+    )

@@ -119,7 +119,7 @@ class RequiredRows:
         size = max(self._batch or count, 1)
         order, parts = np.random.default_rng(0).permutation(count), np.zeros(options.losses.shape)
         prices, unmet_share, is_even = np.zeros(len(limits)), 0.0, bool(np.ptp(weights) < 1e-9)
-        for rows in progress.steps("Batching", np.split(order, range(size, len(order), size))):
+        for rows in progress.steps(Message("Batching"), np.split(order, range(size, len(order), size))):
             batch = options.take(np.sort(rows))
             room = per_case * batch.weights.sum() + floors * (batch.amounts @ batch.weights)
             is_whole = is_even and abs(len(rows) - self._batch_cases) < 0.5

@@ -3,7 +3,6 @@
 import datetime
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Literal, NamedTuple, Self, get_args
 
 import numpy as np
@@ -29,7 +28,7 @@ class Segment:
     label: str = field(compare=False)
 
 
-BLANK = Segment(np.inf, "", "(blank)")
+BLANK = Segment(np.inf, "", Message("(blank)"))
 
 
 class Segmented(NamedTuple):
@@ -131,9 +130,10 @@ class Segmenter:
             return _period_label(_EPOCH + datetime.timedelta(position), self.period)
         if not self.edges:
             return _written(position)
-        edges = list(map(_written, self.edges))
-        inner = (f"{low} to < {high}" for low, high in pairwise(edges))
-        return [f"< {edges[0]}", *inner, f">= {edges[-1]}"][int(position)]
+        band, edges = int(position), list(map(_written, self.edges))
+        if band in (0, len(edges)):
+            return f">= {edges[-1]}" if band else f"< {edges[0]}"
+        return Message("{low} to < {high}", low=edges[band - 1], high=edges[band])
 
 
 def _are_compact_dates(table: Table, name: str) -> bool:

@@ -5,7 +5,7 @@ import numpy as np
 from leastloss.datasets.sampling import Dataset
 from leastloss.evaluation.row_losses import EvaluationSet
 from leastloss.policy.decide import decide_table
-from leastloss.utils import Flags, Floats, Ints, listed
+from leastloss.utils import Flags, Floats, Ints, Message, joined
 
 _Z = 3  # standard errors
 
@@ -23,12 +23,17 @@ def selection_doubt(dataset: Dataset, sample: EvaluationSet) -> str | None:
         unseen = unlabelled_actions(actions, has_state, np.append(weights, blanks.weights)) or unseen
     if not unseen:
         return None
-    reweighted = " They are not reweighted to the stated prior, which is of all cases." * bool(policy.problem.prior)
-    return (
-        f"Few or none of the cases that get {listed(policy.actions[action] for action in unseen)} have an outcome "
-        f"here, so the figures are of the cases that the policy let through.{reweighted} They show whether those did "
-        "as promised, but not what the others would have cost, and so no saving over another rule."
+    selected = Message(
+        "Few or none of the cases that get {actions:list} have an outcome here, so the figures are of the cases that "
+        "the policy let through.",
+        actions=[policy.actions[action] for action in unseen],
     )
+    unweighted = Message("They are not reweighted to the stated prior, which is of all cases.")
+    unproven = Message(
+        "They show whether those did as promised, but not what the others would have cost, and so no saving over "
+        "another rule."
+    )
+    return joined([selected, unweighted if policy.problem.prior else None, unproven])
 
 
 def unlabelled_actions(actions: Ints, has_state: Flags, weights: Floats) -> list[int]:

@@ -22,9 +22,9 @@ from leastloss.explain.thresholds import DecisionRule, decision_rule
 from leastloss.models.training_set import TrainingSet
 from leastloss.policy.core import PolicyCore, RequirementFigures
 from leastloss.tables import CountAndFirst
-from leastloss.utils import Floats, Summary, counted
+from leastloss.utils import Floats, Message, Summary, joined
 
-_UNTESTED_DRIFT = (
+_UNTESTED_DRIFT = Message(
     "The rows drift with time, but the latest ones cannot be tested on their own, as they or the earlier ones lack a "
     "state. Give rows of every state from the whole period."
 )
@@ -321,14 +321,16 @@ def summarise(
 def _doubts(held_out: RowLosses) -> Iterator[str]:
     """Yield the reasons why no saving is proven, if any batch misses a total or the plan repeated any test."""
     if held_out.unmet_share:
-        yield (
-            f"{held_out.unmet_share:.0%} of the rows are in batches that cannot meet the totals, which decide would "
-            "refuse. The figures are of the nearest that could be met. Loosen a total, or give the right batch size."
+        yield Message(
+            "{share:.0%} of the rows are in batches that cannot meet the totals, which decide would "
+            "refuse. The figures are of the nearest that could be met. Loosen a total, or give the right batch size.",
+            share=held_out.unmet_share,
         )
     if share := held_out.sample.mean(held_out.simulated.is_supposed[0] * 1.0):
-        yield (
-            f"The plan repeats a test in {share:.1%} of cases, and a row holds only one result. The repeats were drawn "
-            "from the stated likelihoods, so they prove nothing. To rule them out, give the test once = true."
+        yield Message(
+            "The plan repeats a test in {share:.1%} of cases, and a row holds only one result. The repeats were drawn "
+            "from the stated likelihoods, so they prove nothing. To rule them out, give the test once = true.",
+            share=share,
         )
 
 
@@ -340,8 +342,13 @@ def _named(names: Iterable[str], values: Floats) -> dict[str, float]:
 def _undecided_notes(rejected: CountAndFirst, rates: dict[str, float]) -> Iterator[str]:
     """Yield a note if some rows have no action. `rates` are those of the states among the other rows."""
     if rejected.count:
-        remaining = ", ".join(f"{rate:.1%} {state}" for state, rate in islice(rates.items(), 8))
-        yield (
-            f"The figures leave out rows that can have no action: {counted(rejected.count, 'row')} in all, "
-            f"the first at {rejected.place} ({rejected.reason})."
-        ) + f" The cases that remain are {remaining}." * bool(rates)
+        shown = islice(rates.items(), 8)
+        remaining = joined((Message("{rate:.1%} {state}", rate=rate, state=state) for state, rate in shown), ", ")
+        left_out = Message(
+            "The figures leave out rows that can have no action: {count:# row} in all, "
+            "the first at {place} ({reason}).",
+            count=rejected.count,
+            place=rejected.place,
+            reason=rejected.reason,
+        )
+        yield joined([left_out, Message("The cases that remain are {rates}.", rates=remaining) if rates else None])

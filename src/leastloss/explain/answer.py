@@ -32,7 +32,7 @@ from leastloss.theory.uncertainty import (
     posterior_intervals,
     share_of_draws,
 )
-from leastloss.utils import Floats, InputError, Message, Summary, listed
+from leastloss.utils import Floats, InputError, Message, Summary, joined
 
 
 class CaseSummary(Summary):
@@ -47,7 +47,12 @@ class CaseSummary(Summary):
         >>> fields["action"], sorted(fields["posterior"])
         ('decline', ['bad', 'good'])
         """
-        return msgspec.json.decode(msgspec.json.encode(self, enc_hook=dict), type=dict[str, Any])
+        return msgspec.json.decode(msgspec.json.encode(self, enc_hook=_plain), type=dict[str, Any])
+
+
+def _plain(value: Any) -> str | dict[str, float]:
+    """Return a message as its English text, and a belief as a dict."""
+    return str(value) if isinstance(value, Message) else dict(value)
 
 
 @dataclass(frozen=True)
@@ -274,11 +279,11 @@ class _LazyFields:
         unfamiliar = (
             column.name for j, (column, text) in enumerate(named) if self.policy.model.unfamiliar(j, text).item()
         )
-        general = [str(REFIT_FOR_INTERVALS)] * (not self.policy.problem.is_stated and self._uncertainty is None)
-        general += [str(ONLY_A_DEVICE)] * self.policy.problem.is_minimax
+        general = [REFIT_FOR_INTERVALS] * (not self.policy.problem.is_stated and self._uncertainty is None)
+        general += [ONLY_A_DEVICE] * self.policy.problem.is_minimax
         return (
             *self.case.notes,
-            *(f"{unfamiliar_note(name)}." for name in unfamiliar),
+            *(joined([unfamiliar_note(name), "."], "") for name in unfamiliar),
             *self._review_notes(),
             *self._price_notes(),
             *general,
@@ -294,16 +299,23 @@ class _LazyFields:
             or (action := free.choose(self.belief.probabilities[:, None].copy()).actions.item()) == self.action
         ):
             return []
-        return [f"Without the requirements ({listed(names)}), the action would be {self.policy.actions[action]}."]
+        taken = self.policy.actions[action]
+        return [
+            Message("Without the requirements ({names:list}), the action would be {action}.", names=names, action=taken)
+        ]
 
     def _review_notes(self) -> list[str]:
         if not (review := self.losses.review) or not review.price:
             return []
         gains = self.losses.choose(self.belief.probabilities[:, None].copy()).gains
         if review.is_tied(gains).item():
-            return [f"Cases like this tie for the last places, and {review.tie_share:.0%} get one."]
-        short = (
-            f"Review would gain {gains.item():.3g}, but a place in the queue must gain more than {review.price:.3g}."
+            return [
+                Message("Cases like this tie for the last places, and {share:.0%} get one.", share=review.tie_share)
+            ]
+        short = Message(
+            "Review would gain {gain:.3g}, but a place in the queue must gain more than {price:.3g}.",
+            gain=gains.item(),
+            price=review.price,
         )
         return [short] if 0 < gains.item() <= review.price else []
 

@@ -12,7 +12,7 @@ from leastloss.explain.cell_texts import CellTexts, Heading, headings
 from leastloss.formulas.formula import Formula
 from leastloss.policy.core import PolicyBase
 from leastloss.theory.loss_table import LossTable
-from leastloss.utils import Flags, Floats, Ints, Message, find, key
+from leastloss.utils import Flags, Floats, Ints, Message, find, joined, key
 
 ROUNDING = 1e-9
 """The share of their size within which two amounts count as the same."""
@@ -31,6 +31,11 @@ class Cause(NamedTuple):
         """Return the cause in words for each of some rows."""
         lead, named = str(self.message), [cells.under(heading, rows) for heading in self.headings]
         return [f"{lead}: {', '.join(each)}" for each in zip(*named, strict=True)] if named else [lead] * len(rows)
+
+    def of_case(self, cells: CellTexts) -> Message:
+        """Return the words that `texts` gives a lone row, as a message that can be shown in any language."""
+        named = [cells.under(heading, np.arange(1))[0] for heading in self.headings]
+        return joined([self.message, joined(named, ", ")], ": ")
 
 
 Causes = list[tuple[Cause, Flags]]
@@ -175,6 +180,11 @@ def with_causes(causes: Causes, cells: CellTexts, rows: int) -> list[list[str]]:
             for row, text in zip(at.tolist(), cause.texts(cells, at), strict=True):
                 lines[row].append(text)
     return lines
+
+
+def of_case(causes: Causes, cells: CellTexts) -> tuple[Message, ...]:
+    """Return the causes of one case, to be shown to a person."""
+    return tuple(cause.of_case(cells) for cause, flags in causes if flags.item())
 
 
 def already_named(causes: Causes, listed: Sequence[Heading], rows: int) -> Flags:

@@ -73,9 +73,9 @@ def category_text(category: str) -> str:
     return category[:LONGEST_VALUE].replace("\0", "\ufffd")
 
 
-def blank_text(name: str) -> str:
+def blank_text(name: str) -> Message:
     """Return the reason that a column is blank."""
-    return str(Message("{name} is blank", name=name))
+    return Message("{name} is blank", name=name)
 
 
 class CellTexts:

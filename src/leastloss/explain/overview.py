@@ -25,7 +25,7 @@ from leastloss.problem.limits import check_losses
 from leastloss.theory.belief import Belief
 from leastloss.theory.loss_table import LossTable
 from leastloss.theory.plans.tree import Plan
-from leastloss.utils import Floats, InputError, Summary, find, key
+from leastloss.utils import Floats, InputError, Message, Summary, find, key
 
 _MOST_BOUNDARIES = 15
 _DRAWS, _MOST_TRIED = 2000, 200
@@ -168,14 +168,17 @@ def show(
         raise InputError("unsupported", "show takes only the values that the losses depend on. For one case, use ask.")
     if (missing := case.missing_loss_inputs()) and cut is None:
         rule = held_out[0] if held_out else decision_rule(policy, None)
-        remedy = f". To see one row's thresholds, add {missing[0]}=VALUE."
-        note = "The losses differ by row" + (remedy if rule.varies else ", but the thresholds do not.")
+        note = (
+            Message("The losses differ by row. To see one row's thresholds, add {name}=VALUE.", name=missing[0])
+            if rule.varies
+            else Message("The losses differ by row, but the thresholds do not.")
+        )
         figures = {"rule": rule, "notes": (note,)}
     else:
         figures = _figures(policy, case, columns, cut, pathway)
     figures.setdefault("plan", pathway)
     if policy.problem.is_minimax:
-        figures |= {"worst_case": StateRisks(policy).worst_case(), "notes": (str(ONLY_A_DEVICE),)}
+        figures |= {"worst_case": StateRisks(policy).worst_case(), "notes": (ONLY_A_DEVICE,)}
     return Overview(
         prior=policy.prior,
         model=policy.model.name,
@@ -209,12 +212,16 @@ def _figures(policy: PolicyCore, case: Case, columns: list[int], cut: object, pa
     figures: dict[str, Any] = {"rule": rule, "boundaries": _boundaries(policy, losses.acting[:, :, 0], rule)}
     names, is_stated = tuple(policy.columns[column].name for column in columns), policy.problem.is_stated
     if in_losses := [name for formula in policy.losses.formulas for name in formula.columns if find(name, names)]:
-        effect = (
-            "the thresholds hold for this value only"
-            if _thresholds_move(policy, case, in_losses)
-            else "the risk is left out. The thresholds are the same over its usual range"
-        )
-        note = f"The losses depend on {in_losses[0]} itself, so {effect}."
+        if _thresholds_move(policy, case, in_losses):
+            note = Message(
+                "The losses depend on {name} itself, so the thresholds hold for this value only.", name=in_losses[0]
+            )
+        else:
+            note = Message(
+                "The losses depend on {name} itself, so the risk is left out. "
+                "The thresholds are the same over its usual range.",
+                name=in_losses[0],
+            )
         return figures | {"notes": (note,)}
     if not any(
         find(name, names) for each in policy.problem.requirements.values() if each.where for name in each.where.columns
@@ -223,16 +230,20 @@ def _figures(policy: PolicyCore, case: Case, columns: list[int], cut: object, pa
     if in_conditions := [
         name for formula in policy.problem.conditions for name in formula.columns if find(name, names)
     ]:
-        note = (
-            f"A rule or a requirement depends on {in_conditions[0]}, so the thresholds do not hold for all its values."
+        note = Message(
+            "A rule or a requirement depends on {name}, so the thresholds do not hold for all its values.",
+            name=in_conditions[0],
         )
         return figures | {"notes": (note,)}
     figures["outcomes"] = comparison.outcomes()
     if comparison.marginal is None and not is_stated:
         return figures
     if not is_stated and (blank := policy.columns[columns[0]].blank_share):
-        figures["notes"] = (f"The risks are of rows that have {names[0]}. In training, {blank:.0%} did not.",)
-    rules = comparison.performances(rule.state, None if cut is None else entries.amount(cut, "The cut"))
+        note = Message(
+            "The risks are of rows that have {name}. In training, {share:.0%} did not.", name=names[0], share=blank
+        )
+        figures["notes"] = (note,)
+    rules = comparison.performances(rule.state, None if cut is None else entries.amount(cut, Message("The cut")))
     return figures | {
         "observed": names,
         "is_count": comparison.marginal is not None and comparison.marginal.is_discrete,

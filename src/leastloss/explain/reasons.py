@@ -18,6 +18,7 @@ MOST_HUNDREDTHS = 9999
 """The greatest log odds that a reason shows, in hundredths. Evidence that rules a state out shows this."""
 NO_WEIGHT = -1e9
 """The log that stands for a weight of 0."""
+_HAS_WORD = Message('{name} has "{word}"')
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ def case_reasons(policy: PolicyCore, case: DecidedRows) -> Reasons:
     contest = _Contest(policy, case)
     evidence, found = contest.evidence, contest.causes
     if not contest.is_contested.item():
-        return Reasons(None, None, None, (), 0.0, 0.0, tuple(causes.with_causes(found, evidence.cells, 1)[0]))
+        return Reasons(None, None, None, (), 0.0, 0.0, causes.of_case(found, evidence.cells))
     reasons, state, rival = evidence.of_first_row(), evidence.weights.argmax(), evidence.weights.argmin()
     has_any = any(flags.item() for _, flags in found) or any(hundredths(np.array([r.log_odds for r in reasons])) > 0)
     return Reasons(
@@ -105,7 +106,7 @@ def case_reasons(policy: PolicyCore, case: DecidedRows) -> Reasons:
         reasons=tuple(reasons),
         prior=float(policy.prior.logs[state] - policy.prior.logs[rival]),
         rest=float(evidence.total[state, 0] - evidence.total[rival, 0] - sum(each.log_odds for each in reasons)),
-        causes=tuple(causes.with_causes(found + contest.fallbacks(np.array([not has_any])), evidence.cells, 1)[0]),
+        causes=causes.of_case(found + contest.fallbacks(np.array([not has_any])), evidence.cells),
     )
 
 
@@ -164,19 +165,23 @@ class WeighedEvidence:
         self.pushes = _pushes(sums, weights)
         """The push of each heading: (n_headings, n_rows)."""
 
-    def words(self, row: int, most: int | None = None) -> list[Reason]:
-        """Return the reasons that a row's words give, but for those under a label, with the most favourable first."""
+    def words(self, row: int, most: int | None = None, fill: Callable[..., str] = str.format) -> list[Reason]:
+        """Return the reasons that a row's words give, but for those under a label, with the most favourable first.
+
+        `fill` makes a text of a template and its arguments. A file's are plain English, which is quicker.
+        """
         words = [each for each in self._words(row) if not self._text_headings[each[0]].label]
         logs = np.array([each for *_, each in words]).reshape(len(words), len(self.weights), 1)
         pushes = _pushes(logs, self.weights[:, [row]])[:, 0]
         ranked = np.argsort(-pushes, kind="stable")[:most].tolist()
-        return [_word_reason(self._policy.columns[words[k][0]].name, words[k][1], float(pushes[k])) for k in ranked]
+        columns = self._policy.columns
+        return [_word_reason(columns[words[k][0]].name, words[k][1], float(pushes[k]), fill) for k in ranked]
 
     def of_first_row(self) -> list[Reason]:
         """Return all the first row's reasons, with the most favourable first."""
         pairs = zip(self.headings, self.pushes[:, 0].tolist(), strict=True)
         reasons = [Reason(each.columns, self.cells.under(each, np.arange(1))[0], push) for each, push in pairs]
-        reasons += self.words(0) if self._text_headings else []
+        reasons += self.words(0, fill=Message) if self._text_headings else []
         order = np.argsort(-hundredths(np.array([each.log_odds for each in reasons])), kind="stable")
         return [reasons[k] for k in order.tolist()]
 
@@ -193,9 +198,9 @@ def _pushes(terms: Floats, weights: Floats) -> Floats:
     return fall(weights) - fall(-weights)
 
 
-def _word_reason(name: str, word: str, log_odds: float) -> Reason:
+def _word_reason(name: str, word: str, log_odds: float, fill: Callable[..., str]) -> Reason:
     """Return the reason for one word of a text column. The empty word stands for a blank."""
-    text = str(Message('{name} has "{word}"', name=name, word=word[:LONGEST_VALUE])) if word else blank_text(name)
+    text = fill(_HAS_WORD.template, name=name, word=word[:LONGEST_VALUE]) if word else blank_text(name)
     return Reason((name,), text, log_odds)
 
 

@@ -23,13 +23,14 @@ from leastloss.tables import (
 from leastloss.theory.bayes_rule import posteriors
 from leastloss.theory.belief import log
 from leastloss.theory.loss_table import LossTable
-from leastloss.utils import Flags, Floats, Ints, progress
+from leastloss.utils import Flags, Floats, Ints, Message, progress
 
 # Smaller blocks would stay in a nearer cache, but threads would then wait more for the interpreter.
 _BLOCK_CELLS, _FEWEST_ROWS, _MOST_ROWS = 500_000, 1024, 16_384
 _TEXT_BLOCK_ROWS = 512
 _BLOCKS_PER_STEP = 64
-IMPOSSIBLE = "the row is impossible under every state"
+IMPOSSIBLE = Message("the row is impossible under every state")
+_DECIDING = Message("Deciding")
 
 
 class Decisions(NamedTuple):
@@ -121,7 +122,7 @@ def read_in_blocks(
 
     blocks = threads.slices(rows, _TEXT_BLOCK_ROWS if texts else size)
     odd = np.array([len(each.unreadable) > 0 or c.kind == "count" for each, c in zip(parsed, plain, strict=True)], bool)
-    for step in progress.steps("Deciding", threads.slices(len(blocks), _BLOCKS_PER_STEP)):
+    for step in progress.steps(_DECIDING, threads.slices(len(blocks), _BLOCKS_PER_STEP)):
         odd |= np.any(threads.run(read_block, blocks[step]), axis=0)
     for index in np.flatnonzero(odd).tolist():
         notes.note_unusual(table, plain[index], values[index], model.unseen_is_evidence(index))

@@ -1,6 +1,7 @@
 """The losses of some rows under a policy, with its rules, the prices of its requirements and its aversion to risk."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -12,7 +13,9 @@ from leastloss.tables import Row, RowNotes, Table
 from leastloss.theory.constraints.constraint import Constraint
 from leastloss.theory.loss_table import LossTable
 from leastloss.theory.utility import WIDEST_SPAN
-from leastloss.utils import Floats, InputError, Message, key, quoted
+from leastloss.utils import Floats, InputError, Message, key
+
+_TOO_WIDE = Message("the amounts differ by over {times} times the risk tolerance", times=WIDEST_SPAN)
 
 
 def loss_table(policy: PolicyCore, table: Table | Row, notes: RowNotes, needs_conditions: bool = True) -> LossTable:
@@ -24,7 +27,7 @@ def loss_table(policy: PolicyCore, table: Table | Row, notes: RowNotes, needs_co
     acting = policy.losses.tables(policy.states, table, policy.formula_kinds, notes)
     if problem.risk_tolerance:
         is_wide = np.broadcast_to(np.ptp(acting, axis=(0, 1)) > WIDEST_SPAN * problem.risk_tolerance, len(table))
-        notes.reject(np.flatnonzero(is_wide), f"the amounts differ by over {WIDEST_SPAN} times the risk tolerance")
+        notes.reject(np.flatnonzero(is_wide), _TOO_WIDE)
     constraints = row_constraints(policy, table, strict)
     return LossTable(acting, policy.review, permissions(policy, table, strict), constraints, problem.risk_tolerance)
 
@@ -65,15 +68,22 @@ def constraint(policy: PolicyBase, name: str) -> Constraint:
     return Constraint(penalised, states, np.ones(1), (figures and figures.price) or 0.0)
 
 
+@lru_cache(1024)  # every case needs it, and few show it
+def inapplicable_requirement(name: str) -> Message:
+    """Return why a row has no action, if a requirement needs a cell that it lacks."""
+    return Message("the requirement {name!r} cannot be applied", name=name)
+
+
 def _over_rows(policy: PolicyBase, name: str, table: Table | Row, notes: RowNotes | None) -> Constraint:
     """Return a requirement over these rows."""
-    requirement, lacking = policy.problem.requirements[name], f"the requirement {quoted(name)} cannot be applied"
+    requirement, lacking = policy.problem.requirements[name], inapplicable_requirement(name)
 
     def values(formula: Formula, is_needed: Floats) -> Floats:
         return np.nan_to_num(formula_values(formula, table, policy.formula_kinds, notes, lacking, is_needed != 0))
 
     amounts = np.ones(1) if requirement.where is None else (values(requirement.where, np.ones(1)) != 0) * 1.0
     amounts = amounts if requirement.of is None else amounts * values(requirement.of, amounts)
-    if notes is not None and policy.problem.review and len(amounts) == len(table):
-        notes.reject(np.flatnonzero(amounts < 0), f"{lacking}: with review, its amount must not be below 0")
+    if notes is not None and policy.problem.review and len(amounts) == len(table) and (amounts < 0).any():
+        why = Message("{lacking}: with review, its amount must not be below 0", lacking=lacking)
+        notes.reject(np.flatnonzero(amounts < 0), why)
     return replace(constraint(policy, name), amounts=amounts)

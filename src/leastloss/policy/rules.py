@@ -1,6 +1,7 @@
 """What the rules force and forbid in each row."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from itertools import compress
 from types import MappingProxyType
 
@@ -11,7 +12,9 @@ from leastloss.policy.core import PolicyBase
 from leastloss.problem.losses import formula_values
 from leastloss.tables import Row, RowNotes, Table
 from leastloss.theory.loss_table import Permissions
-from leastloss.utils import Flags, find, key, quoted
+from leastloss.utils import Flags, Message, find, key
+
+_ALL_FORBIDDEN = Message("the rules forbid every action")
 
 
 def permissions(
@@ -42,7 +45,7 @@ def permissions(
             is_open &= ~applies
     actions, tests = np.split(allowed, [len(policy.actions)])
     if notes is not None:
-        notes.reject(np.flatnonzero(~actions.any(axis=0)), "the rules forbid every action")
+        notes.reject(np.flatnonzero(~actions.any(axis=0)), _ALL_FORBIDDEN)
     return Permissions(actions, tests, applied, forbidden[: len(policy.losses.actions)])
 
 
@@ -64,6 +67,12 @@ def rules_applied(policy: PolicyBase, applied: Flags) -> str | None:
     return ", ".join(compress(policy.problem.rules, applied)) or None
 
 
+@lru_cache(1024)  # every case needs it, and few show it
+def inapplicable_rule(name: str) -> Message:
+    """Return why a row has no action, if a rule needs a cell that it lacks."""
+    return Message("the rule {name!r} cannot be applied", name=name)
+
+
 def condition_holds(
     policy: PolicyBase,
     name: str,
@@ -74,7 +83,7 @@ def condition_holds(
     hidden: Mapping[str, Flags],
 ) -> Flags:
     """Return where a rule's condition holds, (n_rows,), and reject the rows that reach it and give it no value."""
-    lacking = f"the rule {quoted(name)} cannot be applied"
+    lacking = inapplicable_rule(name)
     may_wait = [column for column in condition.columns if find(column, policy.problem.tested)]
     values = formula_values(condition, table, policy.formula_kinds, notes, lacking, is_open, may_wait, hidden)
     return np.asarray(np.abs(values) > 0)

@@ -16,7 +16,7 @@ from leastloss.tables import Reading
 from leastloss.training.fit import NumberPolicyTrainer, PolicyTrainer, ProblemTrainer, holdout_of
 from leastloss.training.fit_quantity import check_gives_quantities, gives_quantities
 from leastloss.training.holdout import Holdout, first_folds
-from leastloss.utils import InputError, Summary, progress
+from leastloss.utils import InputError, Message, Summary, progress
 
 
 @dataclass(frozen=True)
@@ -84,18 +84,19 @@ def compare(problem: ProblemSpec, data: object, reading: Reading) -> Comparison:
     measured = holdout.measure(folds)
     folds = (measured.leading is measured.forward and measured.folds and holdout.latest()) or folds
     notes = [*dataset.reading_notes, *default.dataset.notes, *filter(None, holdout.method_notes)]
-    notes += ["The models are compared on the latest fifth of the rows."] * (folds.method == "latest")
-    notes += [f"The models are compared on a sample of {len(default.sample):,} rows."] * dataset.is_sampled
-    notes += ["Only scorecard keeps to [monotone]; the others are free of it here."] * bool(problem.monotone)
+    notes += [Message("The models are compared on the latest fifth of the rows.")] * (folds.method == "latest")
+    if dataset.is_sampled:
+        notes.append(Message("The models are compared on a sample of {rows:,} rows.", rows=len(default.sample)))
+    notes += [Message("Only scorecard keeps to [monotone]; the others are free of it here.")] * bool(problem.monotone)
     held_out, seconds = {}, {}
-    for spec in progress.steps("Comparing", specs):
+    for spec in progress.steps(Message("Comparing"), specs):
         try:
             spec.check_installed()
             trainer = default if spec is DEFAULT else trainer_of(spec)
             if default.chosen.columns and not trainer.chosen.columns:
                 raise InputError("unsupported", "It reads no text.")
         except InputError as error:
-            notes.append(f"The model {spec.name} was not tried. {error}")
+            notes.append(Message("The model {name} was not tried. {reason}", name=spec.name, reason=error.message))
             continue
         tried = holdout if spec is DEFAULT else _holdout(trainer)
         try:
@@ -103,7 +104,7 @@ def compare(problem: ProblemSpec, data: object, reading: Reading) -> Comparison:
         except InputError as error:
             if error.code != "impossible":
                 raise
-            notes.append(f"The model {spec.name} is left out. {error}")
+            notes.append(Message("The model {name} is left out. {reason}", name=spec.name, reason=error.message))
             continue
         seconds[spec.name] = min(tried.seconds)  # the quickest, as the first also loads the kernels
     ranked = sorted(((name, figures(each, {})) for name, each in held_out.items()), key=lambda item: item[1].loss)

@@ -35,11 +35,13 @@ from leastloss.training.memory import Memory
 from leastloss.training.pathway import measured_pathway
 from leastloss.training.pricing import priced_on_table
 from leastloss.training.stated import stated_policy
-from leastloss.utils import InputError, counted, key, progress, quoted
+from leastloss.utils import InputError, Message, joined, key, progress
 
-_REMEDIES = {
-    LOOKS_LIKE_AN_ID: " To use it, make sure that it holds plain numbers or categories, and name it under [columns].",
-    OWN_DATE: " To use it all the same, name it under [columns].",
+_REMEDIES: dict[str, Message] = {
+    LOOKS_LIKE_AN_ID: Message(
+        "To use it, make sure that it holds plain numbers or categories, and name it under [columns]."
+    ),
+    OWN_DATE: Message("To use it all the same, name it under [columns]."),
 }
 
 
@@ -66,7 +68,9 @@ def fit(
     segmenter = by.segmenter(trainer.dataset, problem, [*trainer.chosen.columns, trainer.clock]) if by else None
     # Held-out rows also set the prices.
     folds = first_folds(trainer, problem.roles) if evaluates or problem.has_prices else None
-    (model,) = (each.fit() if fitter is None else fitter(each, None) for each in progress.steps("Fitting", [trainer]))
+    (model,) = (
+        each.fit() if fitter is None else fitter(each, None) for each in progress.steps(Message("Fitting"), [trainer])
+    )
     policy = trainer.policy(model)
     bands, dependence = band_totals(policy, trainer.dataset), Dependence.of(policy, trainer.dataset)
     policy = replace(policy, seen_rows=trainer.seen_rows(given), bands=bands, dependence=dependence)
@@ -221,8 +225,12 @@ class NumberPolicyTrainer(ProblemTrainer, QuantityTrainer):
 
     def policy(self, model: Any) -> FittedPolicy:
         policy, notation = super().policy(model), self.dataset.notation or Notation()
-        unused = self.left_out(model).items() if isinstance(model, QuantityModel) else ()
-        notes = [f"Column {quoted(name)} {why}." for name, why in unused if name not in self.chosen.left_out]
+        unused = self.left_out(model) if isinstance(model, QuantityModel) else ()
+        notes = [
+            Message("Column {name!r} says when each row arose, and did not help on the latest rows.", name=name)
+            for name in unused
+            if name not in self.chosen.left_out
+        ]
         return FittedNumberPolicy._of(
             policy,
             states=(),
@@ -239,18 +247,24 @@ def _column_notes(chosen: ChosenColumns, spec: ModelSpec | None, calibrate: bool
     """
     for name in sorted(chosen.left_out, key=key):
         reason = chosen.left_out[name]
-        yield f"Column {quoted(name)} {reason}, so it is left out." + _REMEDIES.get(reason, "")
+        yield joined(
+            [Message("Column {name!r} {reason}, so it is left out.", name=name, reason=reason), _REMEDIES.get(reason)]
+        )
     for gap in chosen.gaps:
-        yield f"Column {quoted(gap.start)} counts by its gap from {quoted(gap.end)}, in days."
+        yield Message("Column {start!r} counts by its gap from {end!r}, in days.", start=gap.start, end=gap.end)
     if spec and spec.reads_scores and chosen.columns[0].limits is None:
-        taken = "raw scores" if calibrate else "log odds"
-        yield f"The scores do not all lie from 0 to 1, so they are read as {taken} and not as probabilities."
+        taken = Message("raw scores") if calibrate else Message("log odds")
+        yield Message(
+            "The scores do not all lie from 0 to 1, so they are read as {taken} and not as probabilities.", taken=taken
+        )
     if not chosen.columns:
-        yield "No column gives evidence, so every row gets the prior."
+        yield Message("No column gives evidence, so every row gets the prior.")
 
 
 def _scarcity_notes(statistics: Statistics) -> Iterator[str]:
     """Yield a note for each state that has fewer rows than there are folds."""
     for state, count in zip(statistics.states, statistics.counts, strict=True):
         if count < FOLDS:
-            yield f"The state {quoted(state)} has only {counted(count, 'row')}, so little is known of it."
+            yield Message(
+                "The state {state!r} has only {count:# row}, so little is known of it.", state=state, count=count
+            )

@@ -17,7 +17,7 @@ from leastloss.models.registry import ModelSpec
 from leastloss.models.training_set import TrainingSet
 from leastloss.tables import Clock
 from leastloss.training.subtractive_cv import SubtractiveCV, statistics_of
-from leastloss.utils import Floats, LocalBlocks
+from leastloss.utils import Floats, LocalBlocks, Message, joined
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,16 +101,20 @@ class Trainer(BaseTrainer):
         """A note on what rests on a sample, if the rows were too many to hold."""
         if not self.dataset.is_sampled:
             return None
-        sample, rows = f"a sample of {len(self.dataset.sample.truth):,}", self.dataset.row_count
+        sample, rows = len(self.dataset.sample.truth), self.dataset.row_count
         if not self.spec.out_of_core:
-            return f"This model and its figures rest on {sample} of the {rows:,} rows."
-        calibration = f" Its calibration used {sample}." if self.calibrate else ""
-        tuning = calibration if self.spec.incremental else f" Its tuning used {sample}."
-        return (
-            f"The model is fitted on all {rows:,} rows.{tuning} The held-out figures are of models fitted on "
-            f"{'that sample' if tuning else sample}, which it should match or beat. The sample favours the rare "
-            "states, and all but the counts of rows are reweighted for that."
+            return rests_on_a_sample(sample, rows)
+        calibration = Message("Its calibration used a sample of {sample:,}.", sample=sample) if self.calibrate else None
+        tuning = (
+            calibration if self.spec.incremental else Message("Its tuning used a sample of {sample:,}.", sample=sample)
         )
+        which = Message("that sample") if tuning else Message("a sample of {sample:,}", sample=sample)
+        held_out = Message(
+            "The held-out figures are of models fitted on {sample}, which it should match or beat. The sample favours "
+            "the rare states, and all but the counts of rows are reweighted for that.",
+            sample=which,
+        )
+        return joined([Message("The model is fitted on all {rows:,} rows.", rows=rows), tuning, held_out])
 
     def _population(self) -> Population:
         """Return all the rows as blocks of training sets, for a model that passes over them."""
@@ -118,6 +122,13 @@ class Trainer(BaseTrainer):
         if isinstance(all_rows, LabelledRows):
             return Population(LocalBlocks(partial(all_rows.in_blocks, columns)), self.dataset.counts)
         return Population(all_rows.map(partial(LabelledRows.training_set, columns=columns)), self.dataset.counts)
+
+
+def rests_on_a_sample(sample: int, rows: int) -> Message:
+    """Return the note on a model that saw only a sample of the rows."""
+    return Message(
+        "This model and its figures rest on a sample of {sample:,} of the {rows:,} rows.", sample=sample, rows=rows
+    )
 
 
 def statistics_suffice(spec: ModelSpec, calibrate: bool, counts: Floats) -> bool:

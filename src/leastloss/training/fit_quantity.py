@@ -11,11 +11,11 @@ from leastloss.datasets.outline import OWN_DATE, ColumnOptions, Outline, audited
 from leastloss.datasets.sampling import Dataset
 from leastloss.models.quantity.model import QuantityModel
 from leastloss.models.registry import MODELS, ModelSpec
-from leastloss.training.fit_model import BaseTrainer
-from leastloss.utils import Floats, InputError, find, quoted
+from leastloss.training.fit_model import BaseTrainer, rests_on_a_sample
+from leastloss.utils import Floats, InputError, Message, find
 
 _FEWEST_ROWS, _FEWEST_FOR_PROOF = 2, 5
-_TOO_FEW = "So few cases do not show how far the state can go, so no saving is proven. Add rows."
+_TOO_FEW = Message("So few cases do not show how far the state can go, so no saving is proven. Add rows.")
 _HEAVIEST = 0.1  # of the weight of all other cases
 _STRAY_RANGES = 10  # how far beyond all but two states one must lie, in ranges of the others, to be worth a note
 
@@ -89,18 +89,14 @@ class QuantityTrainer(BaseTrainer):
         """Return the reason why each column gives this model no evidence."""
         unused = (column.name for j, column in enumerate(model.columns) if j not in model.predictors.sources)
         return self.chosen.left_out | dict.fromkeys(
-            unused, "says when each row arose, and did not help on the latest rows"
+            unused, Message("says when each row arose, and did not help on the latest rows")
         )
 
     @property
     def sampling_note(self) -> str | None:
         """A note on what rests on a sample, if the rows were too many to hold."""
         sample, rows = len(self.dataset.sample.truth), self.dataset.row_count
-        return (
-            f"This model and its figures rest on a sample of {sample:,} of the {rows:,} rows."
-            if sample < rows
-            else None
-        )
+        return rests_on_a_sample(sample, rows) if sample < rows else None
 
 
 def _value_notes(dataset: Dataset) -> Iterator[str]:
@@ -108,10 +104,11 @@ def _value_notes(dataset: Dataset) -> Iterator[str]:
     assert dataset.sample.values is not None
     values = np.sort(dataset.sample.values)
     if values[0] == values[-1]:
-        yield f"The state is {values[0]:g} in every row, so every belief is certain of that."
+        yield Message("The state is {value:g} in every row, so every belief is certain of that.", value=values[0])
     elif len(values) >= 20 and (reach := _STRAY_RANGES * (values[-3] - values[2])):
         for stray in np.unique(values[(values < values[2] - reach) | (values > values[-3] + reach)]):
-            yield (
-                f"The state {quoted(format(stray, 'g'))} lies far beyond all others, and the beliefs make next to no "
-                "room for it. If it is no slip, the means understate such rare cases."
+            yield Message(
+                "The state {value!r} lies far beyond all others, and the beliefs make next to no "
+                "room for it. If it is no slip, the means understate such rare cases.",
+                value=format(stray, "g"),
             )

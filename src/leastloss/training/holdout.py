@@ -86,7 +86,7 @@ class Holdout:
     def losses(self, folds: Folds) -> RowLosses:
         """Return the losses of each fold's rows under a model fitted without them, with review priced on them."""
         sample, parts = replace(self.trainer.clustered.to_test, times=folds.times), []
-        for fold in progress.steps("Fitting", folds.weights):
+        for fold in progress.steps(Message("Fitting"), folds.weights):
             rest = sample.weights_without(fold)
             log_prior = log_shares(
                 np.bincount(sample.states, rest, sample.state_count) * self.trainer.dataset.expansion

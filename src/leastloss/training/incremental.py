@@ -25,7 +25,7 @@ from leastloss.training.fitted import FittedPolicy
 from leastloss.training.memory import count_shared
 from leastloss.training.revise import SET_THE_PRICES, canonical, check_no_refit, with_problem
 from leastloss.training.row_ledger import RowLedger
-from leastloss.utils import InputError, Message, Summary, find, key, listed
+from leastloss.utils import InputError, Message, Summary, find, joined, key
 
 _REFIT_FROM = 0.25
 """The share of the fitted rows that may change before a refit is due."""
@@ -280,12 +280,15 @@ def _stretched_columns(old: CalibratedEnsemble, new: CalibratedEnsemble) -> list
 
 
 def _refit_note(problem: ProblemSpec, stretched: Sequence[str]) -> str:
-    stale = ["calibration"] * problem.calibrate + [
-        "prices" if problem.requirements else "price of review"
-    ] * problem.has_prices
-    fitted = f"{' and '.join(stale)} {'were' if len(stale) > 1 else 'was'} fitted"
-    spread = f" The spread of {listed(stretched)} has changed so much that all posteriors shift: look for a slip."
-    return (
-        f"A refit is due: much has changed since the policy's {fitted}.{spread * bool(stretched)} "
-        "Run fit on a fair sample of cases."
+    prices = Message("prices") if problem.requirements else Message("price of review")
+    stale = [Message("calibration")] * problem.calibrate + [prices] * problem.has_prices
+    if len(stale) > 1:
+        due = Message(
+            "A refit is due: much has changed since the policy's calibration and {prices} were fitted.", prices=prices
+        )
+    else:
+        due = Message("A refit is due: much has changed since the policy's {part} was fitted.", part=joined(stale))
+    spread = Message(
+        "The spread of {names:list} has changed so much that all posteriors shift: look for a slip.", names=stretched
     )
+    return joined([due, spread if stretched else None, Message("Run fit on a fair sample of cases.")])

@@ -12,7 +12,7 @@ from leastloss.policy.plans.pathway import PathwayRows, Step, fit_pathway, pathw
 from leastloss.policy.plans.simulation import RecordedRows
 from leastloss.theory.loss_table import LossTable
 from leastloss.theory.plans.tree import Plan
-from leastloss.utils import Floats, Ints, progress
+from leastloss.utils import Floats, Ints, Message, progress
 
 _MOST_ROWS = 4000  # to fit a tree on
 
@@ -25,7 +25,7 @@ def measured_pathway(policy: PolicyCore, held_out: RowLosses, expansion: Floats)
     if (source := held_out.source) is None:
         return None
     losses, training, total = source.losses.at_prices(held_out.losses.prices), source.training, 0.0
-    for fold in progress.steps("Fitting", source.folds):
+    for fold in progress.steps(Message("Fitting"), source.folds):
         if not len(rows := np.flatnonzero(fold.weights * ~source.notes.rejected)):
             continue
         assert fold.fitted_on is not None

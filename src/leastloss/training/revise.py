@@ -23,7 +23,7 @@ from leastloss.theory.prior_shift import estimate_prior
 from leastloss.training.fitted import FittedPolicy
 from leastloss.training.pricing import check_decidable, priced_on_table
 from leastloss.training.stated import stated_policy
-from leastloss.utils import InputError, Message, Summary, find, key, quoted, suggestion
+from leastloss.utils import InputError, Message, Summary, find, key, suggestion
 
 _OF_THE_MODEL = ("model", "calibrate", "monotone", "interactions", "codes", "unknown_if_blank", "scores")
 _NEED_A_REFIT = ("state", "ignore", "weight", "group", "time", "columns", *_OF_THE_MODEL)
@@ -102,7 +102,7 @@ def revise(
         population = read_rows(reader, prior_from, reading)
         check_stream(reader, Stream.whole(population), accepted)
         prior, intervals = _estimated_prior(reader, population)
-        notes += ["The estimated prior replaces the stated one."] * (problem.prior is not None)
+        notes += [Message("The estimated prior replaces the stated one.")] * (problem.prior is not None)
         problem = problem.from_keys(problem.to_keys() | {"prior": prior}, problem.source)
     before, after = old.problem.to_keys(), problem.to_keys()
     changed = tuple(name for name in after | before if before.get(name) != after.get(name))
@@ -138,7 +138,11 @@ def _unseen_column_notes(old: FittedPolicy, new: FittedPolicy) -> list[str]:
     """Return a note for each column that only the new formulas read. Without rows, it could be a misspelling."""
     known = [*(column.name for column in old.columns), *old.formula_kinds]
     return [
-        f"A formula reads {quoted(name)}, which the policy has not seen. {suggestion(name, known)} --on DATA checks it."
+        Message(
+            "A formula reads {name!r}, which the policy has not seen. {suggestion} --on DATA checks it.",
+            name=name,
+            suggestion=suggestion(name, known),
+        )
         for name in new.formula_kinds
         if known and not find(name, known)
     ]

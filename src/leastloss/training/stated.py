@@ -48,7 +48,7 @@ def stated_policy(problem: ProblemSpec, least_favourable: Floats | None = None) 
     policy = FittedPolicy(problem, states, np.ones(len(states)), tuple(columns), model, kinds, notations=notations)
     if problem.is_minimax:
         prior = StateRisks(policy).least_favourable_prior() if least_favourable is None else least_favourable
-        return replace(policy, counts=prior, notes=(str(ONLY_A_DEVICE),))
+        return replace(policy, counts=prior, notes=(ONLY_A_DEVICE,))
     return policy if problem.choice else priced_by_likelihoods(policy)
 
 

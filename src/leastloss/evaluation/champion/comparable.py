@@ -82,13 +82,13 @@ def new_to_champion(dataset: Dataset, challenger: PolicyCore, champion: Contende
         return dataset, ()
     new = without_seen_rows(as_read_by(champion.policy, replace(dataset, doubts=())), champion.seen)
     kept = replace(as_read_by(challenger, new), doubts=dataset.doubts) if new.row_count < dataset.row_count else dataset
-    return kept, (str(FLATTERS_CHAMPION),) * bool(new.doubts)
+    return kept, (FLATTERS_CHAMPION,) * bool(new.doubts)
 
 
 def unrecorded_notes(challenger: Contender, champion: Contender) -> tuple[str, ...]:
     """Return a note for each policy that was learned from rows which cannot be known again."""
     both = zip((challenger, champion), _UNRECORDED, strict=True)
-    return tuple(str(note) for each, note in both if each.seen is None and not each.policy.problem.is_stated)
+    return tuple(note for each, note in both if each.seen is None and not each.policy.problem.is_stated)
 
 
 def as_read_by(policy: PolicyCore, dataset: Dataset) -> Dataset:

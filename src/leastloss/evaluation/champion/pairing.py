@@ -80,8 +80,8 @@ class Champion:
             if not sample.notes.rejected.all():
                 held_out = as_one_batch(replace(sample, prior=prior), own, is_selected)
                 review, assigned = held_out.losses.review, _acted(held_out) if policy.problem.totals else None
-        doubts += (str(FLATTERS_CHAMPION),) * (training.digest() == policy.digest)
-        notes, selection = unrecorded_notes(contender, champion), str(_SELECTED) if is_selected else None
+        doubts += (FLATTERS_CHAMPION,) * (training.digest() == policy.digest)
+        notes, selection = unrecorded_notes(contender, champion), _SELECTED if is_selected else None
         return cls(
             policy.core, challenger.core, left_out, tuple(dict.fromkeys(doubts)), notes, selection, review, assigned
         )

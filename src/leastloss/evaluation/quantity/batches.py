@@ -8,7 +8,7 @@ import numpy as np
 from leastloss.policy.core import PolicyBase
 from leastloss.policy.quantity.options import NumberRows
 from leastloss.policy.quantity.totals import NumberLimits
-from leastloss.utils import Floats, LocalBlocks, progress
+from leastloss.utils import Floats, LocalBlocks, Message, progress
 
 MOST_BATCHES = 200
 """The most batches that are decided in one evaluation, as each is a search of its own."""
@@ -44,7 +44,7 @@ def in_batches(folds: Sequence[tuple[PolicyBase, NumberRows]], cases: float, sou
     totals, count = len(folds[0][0].problem.totals), sum(len(rows.rows) for _, rows in folds)
     options, prices = np.empty((2 + totals, count)), np.zeros(totals)
     unmet_rows = 0
-    for policy, rows in progress.steps("Batching", batches):
+    for policy, rows in progress.steps(Message("Batching"), batches):
         weights = rows.weights * cases / rows.weights.sum()
         batch = rows._replace(rows=np.arange(len(weights)), weights=weights.round(12))
         is_last_chance = unmet_rows + len(weights) == count

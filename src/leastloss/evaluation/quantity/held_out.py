@@ -75,9 +75,11 @@ class NumberSet:
             lacking = [each.lacks_realised() for each in incurred_losses(self.policy, self.rows.table, self._states)]
             notes.append(judged_by(float(np.average(np.max(lacking, axis=0), weights=self.rows.weights))))
         if self.policy.problem.number and self.policy.problem.risk_tolerance:
-            notes.append("The promise is a certain equivalent, and every other figure is a plain mean.")
+            notes.append(Message("The promise is a certain equivalent, and every other figure is a plain mean."))
         if size and len(self.training) > size * MOST_BATCHES:
-            notes.append(f"The totals are met in about {MOST_BATCHES} batches at most, drawn at random.")
+            notes.append(
+                Message("The totals are met in about {most} batches at most, drawn at random.", most=MOST_BATCHES)
+            )
         return notes
 
     def held_out_losses(self, folds: Sequence[NumberFold], method: Method) -> NumberRowLosses:

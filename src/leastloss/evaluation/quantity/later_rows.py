@@ -15,8 +15,9 @@ from leastloss.evaluation.summary import Evaluation
 from leastloss.models.training_set import TrainingSet
 from leastloss.policy.core import PolicyCore
 from leastloss.policy.quantity.decide import decide_numbers
+from leastloss.utils import Message
 
-_SELECTED = (
+_SELECTED = Message(
     "Whether a case has an outcome here depends on its action, so the figures are of the cases that the policy let "
     "through. They show whether those did as promised, but no saving over another rule."
 )
@@ -37,7 +38,9 @@ def evaluate_numbers(
         required = RequiredRows.of(policy, held_out, dataset)
         held_out = required.in_batches(held_out, required.limits)
     evaluation = summarise_numbers(policy, dataset, training, Measurement(held_out), [reason, *rows.method_notes])
-    sampling = f"They are a sample of the {dataset.row_count:,} rows." if dataset.is_sampled else None
+    sampling = (
+        Message("They are a sample of the {rows:,} rows.", rows=dataset.row_count) if dataset.is_sampled else None
+    )
     return replace(evaluation, sampling=sampling), held_out
 
 

@@ -18,7 +18,7 @@ from leastloss.theory.quantity.expected_loss import ExpectedLoss
 from leastloss.theory.quantity.feasible import FeasibleSet
 from leastloss.theory.quantity.quadrature import Quadrature
 from leastloss.theory.quantity.search import best_numbers
-from leastloss.utils import Floats, InputError
+from leastloss.utils import Floats, InputError, Message
 
 _FIRST_TRIED, _TRIED, _ROUNDS, _ROWS_AT_ONCE = 200, 17, 9, 4096
 _OUTWARDS = 2.0 ** np.arange(-3, 12)
@@ -95,7 +95,7 @@ def baseline_numbers(policy: PolicyBase, table: Table) -> Floats | None:
     if (formula := policy.problem.baseline_over(policy.actions)) is None:
         return None
     notes = RowNotes(len(table))
-    numbers = formula_values(formula, table, policy.formula_kinds, notes, "it has no value")
+    numbers = formula_values(formula, table, policy.formula_kinds, notes, Message("it has no value"))
     if notes.rejected.any():
         row, reason = notes.first_rejection
         raise InputError("missing", "{place} gives no number for {row} ({reason}). Use COALESCE, or an ELSE.").format(

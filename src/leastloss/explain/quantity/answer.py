@@ -20,7 +20,7 @@ from leastloss.tables import RowNotes, unfamiliar_note
 from leastloss.theory.belief import Belief
 from leastloss.theory.loss_table import LossTable
 from leastloss.theory.quantity.quadrature import Quadrature
-from leastloss.utils import Message
+from leastloss.utils import Message, joined
 
 _LEVELS = {"q10": 0.1, "q50": 0.5, "q90": 0.9, "median": 0.5, "low": 0.025, "high": 0.975}
 
@@ -114,7 +114,9 @@ def ask_number(policy: PolicyBase, case: Case) -> NumberAnswer:
         forbidden = tuple(compress(policy.actions, ~table.permissions.actions[:, 0])) if table.permissions else ()
     features = case.features()
     texts = enumerate(zip(policy.columns[len(features.cells) :], features.texts, strict=True))
-    unfamiliar = [f"{unfamiliar_note(c.name)}." for j, (c, text) in texts if policy.model.unfamiliar(j, text).item()]
+    unfamiliar = [
+        joined([unfamiliar_note(c.name), "."], "") for j, (c, text) in texts if policy.model.unfamiliar(j, text).item()
+    ]
     explained = DecidedNumbers(case.checked_row(), features, losses, decided.actions)
     causes, reasons = ((), ()) if problem.is_stated else case_influences(policy, explained)
     return NumberAnswer(

@@ -8,9 +8,24 @@ from leastloss.models.quantity.model import QuantityModel
 from leastloss.models.quantity.predictors import CELL, CODE, LEVEL, TEXT, WEEKDAY
 from leastloss.policy.core import PolicyBase
 from leastloss.tables import Column
-from leastloss.utils import Floats
+from leastloss.utils import Floats, Message, joined
 
-_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_WEEKDAYS = (
+    Message("Monday"),
+    Message("Tuesday"),
+    Message("Wednesday"),
+    Message("Thursday"),
+    Message("Friday"),
+    Message("Saturday"),
+    Message("Sunday"),
+)
+_PARTS = {
+    "level": Message("level"),
+    "weekday": Message("weekday"),
+    "season": Message("season"),
+    "hour": Message("hour"),
+    "code": Message("code"),
+}
 
 
 @dataclass(frozen=True)
@@ -33,7 +48,7 @@ class Effect:
 
     @property
     def title(self) -> str:
-        return self.column if self.part == CELL else f"{self.column} ({self.part})"
+        return self.column if self.part == CELL else joined([self.column, " (", _PARTS[self.part], ")"], "")
 
 
 def effects(policy: PolicyBase) -> tuple[Effect, ...]:
@@ -55,7 +70,7 @@ def _effect(column: Column, part: str, values: Floats, means: Floats) -> Effect:
     values, means, is_own = values[is_filled], means[is_filled], part in (CELL, LEVEL)
     names, all_shares = _WEEKDAYS if part == WEEKDAY else column.categories, column.shares
     if part == CODE:
-        names = (*map(column.format_value, column.codes), "(no code)")
+        names = (*map(column.format_value, column.codes), Message("(no code)"))
         all_shares = (*column.code_shares, max(1 - sum(column.code_shares), 0))
     if names:
         codes = values.astype(int)

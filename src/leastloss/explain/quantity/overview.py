@@ -84,13 +84,15 @@ def show_number(policy: PolicyBase, case: Case) -> NumberOverview:
     try:
         action, expected = working.action_in(working.decision), working.decision.expected_loss.item()
     except InputError as error:
-        notes.append(f"No action is shown. {error}")
+        notes.append(Message("No action is shown. {reason}", reason=error.message))
     observed = [policy.columns[j].name for j in case.first_cells]
     notes += [
-        f"{name} is not used here: ask takes observations." for name in observed if not find(name, policy.formula_kinds)
+        Message("{name} is not used here: ask takes observations.", name=name)
+        for name in observed
+        if not find(name, policy.formula_kinds)
     ]
     if problem.number and not problem.is_stated:
-        notes.append(str(_ONLY_A_SUMMARY))
+        notes.append(_ONLY_A_SUMMARY)
     sections = ("prior", "likelihood", "choose", "loss", "gain", "rules", "require", "risk_tolerance")
     classes = policy if policy.states and isinstance(policy, PolicyCore) else None
     return NumberOverview(

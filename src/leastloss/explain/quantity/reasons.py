@@ -1,5 +1,6 @@
 """The reasons for an action if the state or the action is a number: any causes, and what moved the belief its way."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from leastloss.policy.quantity.losses import NumberLosses, loss_functions
 from leastloss.tables import Features, Row, RowNotes, Table
 from leastloss.theory.loss_table import LossTable
 from leastloss.theory.quantity.quadrature import Quadrature
-from leastloss.utils import Flags, Floats, Ints, Message
+from leastloss.utils import Flags, Floats, Ints, Message, joined
 
 _NEGLIGIBLE = 1e-9  # of the row's largest effect
 _LIKELY = (0.1, 0.9, 0.001, 0.5, 0.999)
@@ -45,9 +46,22 @@ class Influence:
 
     @property
     def signed(self) -> str:
-        """The effect as text."""
+        """The effect as text for a person."""
+        return (
+            self._amount
+            if self.state is None
+            else Message("{amount} for {state}", amount=self._amount, state=self.state)
+        )
+
+    @property
+    def in_file(self) -> str:
+        """The text with its effect, as the decisions give it. No message is built, as there is one for every row."""
+        return f"{self.text} ({self._amount}{'' if self.state is None else f' for {self.state}'})"
+
+    @property
+    def _amount(self) -> str:
         if self.state is not None:
-            return f"{min(self.effect, MOST_HUNDREDTHS / 100):+.2f} for {self.state}"
+            return f"{min(self.effect, MOST_HUNDREDTHS / 100):+.2f}"
         return f"{self.effect:+,.0f}" if abs(self.effect) >= 100 else f"{self.effect:+.3g}"
 
 
@@ -76,7 +90,7 @@ def number_reason_texts(policy: PolicyBase, rows: DecidedNumbers, count: int) ->
     is_given = is_moved & ~causes.already_named(found, influences.headings, len(is_moved))
     lines = causes.with_causes(found, cells, len(is_moved))
     for line, own in zip(lines, influences.favouring(is_given, is_moved, count), strict=True):
-        line += [f"{each.text} ({each.signed})" for each in own]
+        line += [each.in_file for each in own]
     fallback = [(causes.of_prior(policy), np.array([not line for line in lines]))]
     return [a[:count] or b for a, b in zip(lines, causes.with_causes(fallback, cells, len(lines)), strict=True)]
 
@@ -87,8 +101,8 @@ def case_influences(policy: PolicyBase, case: DecidedNumbers) -> tuple[tuple[str
     influences = _Influences(policy, case, directions)
     if not any(flags.item() for _, flags in found) and not influences.favouring(is_moved, is_moved, 1)[0]:
         found.append((causes.of_prior(policy), np.ones(1, bool)))
-    texts = causes.with_causes(found, CellTexts(policy, case.table, case.features), 1)[0]
-    return tuple(texts), tuple(influences.of_first_row())
+    texts = causes.of_case(found, CellTexts(policy, case.table, case.features))
+    return texts, tuple(influences.of_first_row())
 
 
 def _causes(policy: PolicyBase, rows: DecidedNumbers) -> tuple[causes.Causes, Flags, Floats]:
@@ -185,23 +199,20 @@ class _Influences:
             return [self._influence(each.columns, each.text, each.log_odds, 0) for each in reasons]
         sizes = self._strengths[:, 0]
         order = (k for k in np.argsort(-sizes, kind="stable").tolist() if sizes[k])
-        return [self._influence(self.headings[k].columns, self._texts(k, np.arange(1))[0], sizes[k], 0) for k in order]
+        texts = ((k, self._texts(k, np.arange(1), lambda parts: joined(parts, ", "))[0]) for k in order)
+        return [self._influence(self.headings[k].columns, text, sizes[k], 0) for k, text in texts]
 
     def _influence(self, columns: tuple[str, ...], text: str, strength: float, row: int) -> Influence:
         if self._evidence is None:
             return Influence(columns, text, float(strength * self._signs[row]))
         return Influence(columns, text, abs(strength), self._policy.states[self._sides[int(strength < 0)][row]])
 
-    def _texts(self, index: int, rows: Ints) -> list[str]:
+    def _texts(self, index: int, rows: Ints, join: Callable[[Iterable[str]], str] = ", ".join) -> list[str]:
         """Return a heading's text in some rows. A date names its day, if the model reads that."""
         heading, policy = self.headings[index], self._policy
         texts, j = self._cells.under(heading, rows), [each.name for each in policy.columns].index(heading.columns[0])
         is_weekly = heading.label is None and isinstance(policy, NumberCore) and policy.model.reads_weekday(j)
-        return _with_weekdays(texts, self._features.cells[j, rows]) if is_weekly else texts
-
-
-def _with_weekdays(texts: list[str], days: Floats) -> list[str]:
-    """Return the texts of some dates, each with the name of its day."""
-    names = [str(each) for each in _WEEKDAYS]
-    pairs = zip(texts, np.floor(days).tolist(), strict=True)
-    return [text if np.isnan(day) else f"{text}, {names[int(day) % 7]}" for text, day in pairs]
+        if not is_weekly:
+            return texts
+        pairs = zip(texts, np.floor(self._features.cells[j, rows]).tolist(), strict=True)
+        return [text if np.isnan(day) else join([text, _WEEKDAYS[int(day) % 7]]) for text, day in pairs]

@@ -9,7 +9,7 @@ import numpy as np
 from leastloss.policy.case import Case, Observation
 from leastloss.policy.quantity.stated import StatedBeliefs, StatedNumberModel
 from leastloss.theory.quantity.posterior import RULED_OUT
-from leastloss.utils import Floats, InputError, counted
+from leastloss.utils import Floats, InputError, Message
 
 _MOST_STEPS, _MOST_SHOWN = 50, 12
 
@@ -169,8 +169,8 @@ def update_between(before: Observed, after: Observed, action: float | str | None
         probability = float(np.exp(after.log_probability - before.log_probability))
     (low, high), mean = after.belief.quantiles([0.025, 0.975])[:, 0].tolist(), after.belief.mean().item()
     return NumberUpdate(
-        name=model.columns[added[0].column].name if len(added) == 1 else "the rest",
-        value=added[0].text if len(added) == 1 else counted(len(added), "observation"),
+        name=model.columns[added[0].column].name if len(added) == 1 else Message("the rest"),
+        value=added[0].text if len(added) == 1 else Message("{count:# observation}", count=len(added)),
         values=tuple(values.tolist()),
         prior=tuple(heights[0]),
         likelihood=tuple(heights[1]),

@@ -9,7 +9,7 @@ from leastloss.models.mixture.model import Mixture
 from leastloss.models.naive.model import NaiveBayes
 from leastloss.models.preprocessing import CategoryCoder, log_chances
 from leastloss.tables import Column
-from leastloss.utils import Floats
+from leastloss.utils import Floats, Message
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,6 @@ def _levels(coder: CategoryCoder, columns: Sequence[Column], logs: Floats) -> tu
         if bins := coder.bins.get(j):
             levels = replace(levels, labels=bins.labels(column), cuts=bins.cuts.tolist(), main=bins.main)
         elif not column.categories:
-            levels = replace(levels, labels=("(any number)",), cuts=[], main=0)
+            levels = replace(levels, labels=(Message("(any number)"),), cuts=[], main=0)
         found.append(levels)
     return tuple(found)

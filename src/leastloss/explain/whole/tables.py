@@ -12,7 +12,7 @@ from leastloss.models.scorecard.kernels import SIDE
 from leastloss.models.scorecard.marginalise import NODES, WEIGHTS, Marginaliser
 from leastloss.models.scorecard.model import Scorecard
 from leastloss.tables import UNSEEN, Column
-from leastloss.utils import Floats, Message
+from leastloss.utils import Floats, Message, joined
 
 EntryKind = Literal["knot", "code", "category", "blank", "unseen", "corner", "pattern", "listed", "unlisted"]
 TableKind = Literal["column", "pair", "conjunction", "category pair"]
@@ -157,9 +157,11 @@ def _column_places(card: Scorecard, j: int, column: Column) -> list[_Place]:
         places += [
             _Place(e, "code", (x,), (f"({column.format_value(x)})",)) for e, x in enumerate(axis.codes, len(places))
         ]
-    places.append(_Place(axis.missing, "blank", (), ("(blank)",), None, bool(card.blank_is_unknown[j])))
+    places.append(_Place(axis.missing, "blank", (), (Message("(blank)"),), None, bool(card.blank_is_unknown[j])))
     if axis.knots is None:
-        places.append(_Place(axis.missing + 1, "unseen", (), ("(unseen)",), None, bool(card.unseen_is_unknown[j])))
+        places.append(
+            _Place(axis.missing + 1, "unseen", (), (Message("(unseen)"),), None, bool(card.unseen_is_unknown[j]))
+        )
     return [place._replace(position=positions[place.entry]) for place in places]
 
 
@@ -184,7 +186,7 @@ def _side(column: Column, places: Sequence[_Place]) -> dict[int, str]:
 
 
 def _joined(names: list[str]) -> str:
-    return ", ".join(names) if len(names) <= 3 else str(Message("({count:,} others)", count=len(names)))
+    return joined(names, ", ") if len(names) <= 3 else Message("({count:,} others)", count=len(names))
 
 
 def _condition(column: Column, bounds: Floats) -> TableCondition:
@@ -204,6 +206,6 @@ def _category_pairs(cross: CategoryPairs, columns: Sequence[Column]) -> list[_Pl
     pairs = [(down.categories[a], across.categories[b]) for a, b in cross.codes]
     return [
         *(_Place(entry, "listed", names, names) for entry, names in enumerate(pairs)),
-        _Place(len(pairs), "unlisted", (), ("(any other pair)",)),
-        _Place(len(pairs) + 1, "unseen", (), ("(both unseen)",)),
+        _Place(len(pairs), "unlisted", (), (Message("(any other pair)"),)),
+        _Place(len(pairs) + 1, "unseen", (), (Message("(both unseen)"),)),
     ]

@@ -9,7 +9,7 @@ import numpy as np
 
 from leastloss.jit.threads import kernel
 from leastloss.tables import UNSEEN, Column
-from leastloss.utils import Floats, Ints
+from leastloss.utils import Floats, Ints, Message
 
 UNBOUNDED = 1e308
 """The bound of a condition that is open at that end. No cell is as large."""
@@ -51,15 +51,19 @@ class Conjunctions:
 
 def _either_way(column: Column, low: float, high: float) -> tuple[str, str]:
     """Return the words for a condition when it fails, and when it holds."""
-    name, or_blank = column.name, " or blank" * column.blank_is_evidence + " or a code" * bool(column.codes)
+    name = column.name
     if (low, high) in ((-UNBOUNDED, UNBOUNDED), (UNSEEN - 0.5, len(column.categories) - 0.5)):
         if column.codes:
-            return f"{name} is blank or a code", f"{name} is neither blank nor a code"
-        return f"{name} is blank", f"{name} is not blank"
+            return Message("{name} is blank or a code", name=name), Message(
+                "{name} is neither blank nor a code", name=name
+            )
+        return Message("{name} is blank", name=name), Message("{name} is not blank", name=name)
     if column.categories:
         return f"{name} ≠ {column.categories[int(high)]}", f"{name} = {column.categories[int(high)]}"
     below, above = (f"{name} {sign} {column.format_value(low if high == UNBOUNDED else high)}" for sign in "≤>")
-    return (below + or_blank, above) if high == UNBOUNDED else (above + or_blank, below)
+    fails, holds = (below, above) if high == UNBOUNDED else (above, below)
+    fails = Message("{condition} or blank", condition=fails) if column.blank_is_evidence else fails
+    return Message("{condition} or a code", condition=fails) if column.codes else fails, holds
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +91,7 @@ class CategoryPairs:
         pairs = (
             (f"{down.name} = {down.categories[a]}", f"{across.name} = {across.categories[b]}") for a, b in self.codes
         )
-        return [*pairs, (f"{down.name} and {across.name} are another pair",), ()]
+        return [*pairs, (Message("{first} and {second} are another pair", first=down.name, second=across.name),), ()]
 
     def is_valid(self, categories: Sequence[int]) -> bool:
         """Return whether arrays read from a file suit columns of so many categories each."""

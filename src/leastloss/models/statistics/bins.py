@@ -19,7 +19,7 @@ from leastloss.jit.threads import kernel
 from leastloss.models.statistics.exact import Exact, standardised
 from leastloss.models.statistics.extremes import KEPT, Extremes
 from leastloss.tables import LARGEST_NUMBER, Column
-from leastloss.utils import Floats
+from leastloss.utils import Floats, Message
 
 FEW_VALUES = 2 * KEPT
 """The most distinct values in a column that has nothing but bins."""
@@ -53,8 +53,11 @@ class ValueBins:
 
     def labels(self, column: Column) -> tuple[str, ...]:
         """Return each bin's value, or its range, as text."""
-        ranges = zip(self.lows, self.highs, strict=True)
-        return tuple(" to ".join(map(column.format_value, dict.fromkeys(ends))) for ends in ranges)
+        write, ranges = column.format_value, zip(self.lows, self.highs, strict=True)
+        return tuple(
+            write(low) if low == high else Message("{low} to {high}", low=write(low), high=write(high))
+            for low, high in ranges
+        )
 
     def is_valid(self) -> bool:
         """Return whether the fields read from a file suit each other."""

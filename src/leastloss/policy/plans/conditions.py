@@ -1,10 +1,20 @@
 """The words for the conditions on the branches of a plan's tree."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
-from leastloss.utils import Flags, Floats
+from leastloss.utils import Flags, Floats, Message, joined
+
+WHERE_BEST = Message("where that is best")
+"""The condition of a branch whose beliefs have no short description."""
+
+
+def either(conditions: Iterable[str]) -> Message:
+    """Return some alternatives with "or" between them."""
+    word = Message("or")
+    return joined([part for each in conditions for part in (word, each)][1:])
 
 
 def chances_text(state: str, chances: Floats, is_in: Flags) -> str:
@@ -12,7 +22,7 @@ def chances_text(state: str, chances: Floats, is_in: Flags) -> str:
     order = np.argsort(chances, kind="stable")
     edges = np.concatenate([[-np.inf], (chances[order][1:] + chances[order][:-1]) / 2, [np.inf]])
     changes = np.flatnonzero(np.diff(is_in[order], prepend=False, append=False)).reshape(-1, 2)
-    return " or ".join(
+    return either(
         range_text(f"P({state})", 100 * low, 100 * high, False, "{:.3g}%") for low, high in edges[changes[:3]]
     )
 
@@ -23,7 +33,7 @@ def range_text(name: str, low: float, high: float, is_count: bool, form: str) ->
     if low == high:
         return f"{name} = {bottom}"
     if math.isinf(low):
-        return f"any {name}" if math.isinf(high) else f"{name} ≤ {top}"
+        return Message("any {name}", name=name) if math.isinf(high) else f"{name} ≤ {top}"
     if math.isinf(high):
         return f"{name} {'≥' if is_count else '>'} {bottom}"
     return f"{bottom} {'≤' if is_count else '<'} {name} ≤ {top}"

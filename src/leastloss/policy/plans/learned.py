@@ -14,14 +14,14 @@ from leastloss.jit import threads
 from leastloss.models.base import Model
 from leastloss.policy.core import PolicyCore
 from leastloss.policy.plans.cases import Cases, panels
-from leastloss.policy.plans.conditions import chances_text
+from leastloss.policy.plans.conditions import WHERE_BEST, chances_text
 from leastloss.policy.plans.prospects import Prospects, simulated_cases, telling_components
 from leastloss.policy.rules import with_bans_lifted
 from leastloss.theory.loss_table import LossTable
 from leastloss.theory.plans.point_based import Plans, nearest
 from leastloss.theory.plans.tree import Plan, PlanNode
 from leastloss.theory.utility import Utility
-from leastloss.utils import Floats, Ints, find, patterns
+from leastloss.utils import Floats, Ints, Message, find, patterns
 
 _TIE = 1e-9  # as a share of the worth of perfect information
 _ROUNDING = 1e-13
@@ -162,7 +162,7 @@ def learned_plan(policy: PolicyCore, case: Cases) -> Plan:
     cells = zip(policy.columns, case.features.cells[:, 0], strict=False)
     awaited = [column.name for column, cell in cells if column.is_tested and np.isnan(cell)]
     waits = any(find(name, awaited) for rule in policy.problem.rules.values() for name in rule.when.columns)
-    notes = ("It does not foresee the rules that wait for a result.",) * bool(waits and case.available.any())
+    notes = (Message("It does not foresee the rules that wait for a result."),) * bool(waits and case.available.any())
     is_best = bool(len(search.prospects.ahead) == case.available.sum()) and not notes
     if test < 0:
         chosen = case.losses.choose(case.posterior)
@@ -193,7 +193,7 @@ def _test_node(
     chances, branches = beliefs[policy.rare_state], []
     for step in sorted(np.unique(steps).tolist(), key=lambda each: chances[steps == each].min()):
         text = chances_text(policy.states[policy.rare_state], chances, steps == step)
-        text, reaching = text if len(beliefs) == 2 else "where that is best", masses[steps == step]
+        text, reaching = text if len(beliefs) == 2 else WHERE_BEST, masses[steps == step]
         if step < 0:
             branches.append(PlanNode(text, min(float(reaching.sum()), 1.0), action=policy.actions[-1 - step]))
         else:

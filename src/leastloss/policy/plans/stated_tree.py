@@ -2,18 +2,19 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 import numpy as np
 
-from leastloss.policy.plans.conditions import chances_text, range_text
+from leastloss.policy.plans.conditions import WHERE_BEST, chances_text, either, range_text
 from leastloss.policy.plans.stated import Context, StatedPlanner
 from leastloss.tables import Column
 from leastloss.theory.belief import log
 from leastloss.theory.plans.results import Results, hashed
 from leastloss.theory.plans.tree import Plan, PlanNode
-from leastloss.utils import Floats, Ints
+from leastloss.utils import Floats, Ints, Message, joined
 
 _MOST_NODES = 60
 _SIZE_IF_BELIEFS_DIFFER = 10  # the nodes that such a test counts for, as what follows it is hard to read
@@ -146,7 +147,7 @@ class _Builder:
                 when = chances_text(self.planner.policy.states[rare], chances, is_in)
             flags = np.split(is_in, np.cumsum([each.shape[1] for each in masses.values()])[:-1])
             kept = {context: each[:, f] for (context, each), f in zip(masses.items(), flags, strict=True) if f.any()}
-            yield self.branch(when or "where that is best", kept, int(steps[is_in][0]), path)
+            yield self.branch(when or WHERE_BEST, kept, int(steps[is_in][0]), path)
 
     def _columns(self, context: Context, test: int | None) -> tuple[int, ...]:
         return self.to_observe if test is None else self.planner.measured(context, test)
@@ -171,16 +172,21 @@ def _results_text(columns: Sequence[Column], results: Results, chosen: Ints) -> 
         if len(chosen) > _MOST_RESULTS_APART or (lows != highs).any():
             return None
         each = (zip(columns, cells, strict=True) for cells in lows.T)
-        return ", or ".join(" and ".join(f"{c.name} = {_value(c, x)}" for c, x in pairs) for pairs in each)
+        ways = [_all_of(f"{c.name} = {_value(c, x)}" for c, x in pairs) for pairs in each]
+        return reduce(lambda first, second: Message("{first}, or {second}", first=first, second=second), ways)
     (column,), (lows,), (highs,) = columns, lows, highs
     if column.categories:
-        return f"{column.name} = " + " or ".join(_value(column, code) for code in lows)
+        return joined([f"{column.name} =", either(_value(column, code) for code in lows)])
     starts, ends = np.diff(chosen, prepend=-2) > 1, np.diff(chosen, append=chosen[-1] + 2) > 1
     lows = np.where(chosen == 0, -np.inf, lows)
     highs = np.where(chosen == results.chances.shape[1] - 1, np.inf, highs)
     is_count = bool((results.ranges[0, 0, 1:] != results.ranges[1, 0, :-1]).all())
     runs = zip(lows[starts], highs[ends], strict=True)
-    return " or ".join(range_text(column.name, low, high, is_count, "{:,.4g}") for low, high in runs)
+    return either(range_text(column.name, low, high, is_count, "{:,.4g}") for low, high in runs)
+
+
+def _all_of(conditions: Iterable[str]) -> str:
+    return reduce(lambda first, second: Message("{first} and {second}", first=first, second=second), conditions)
 
 
 def _value(column: Column, cell: float) -> str:

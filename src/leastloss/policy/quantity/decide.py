@@ -9,7 +9,7 @@ from leastloss.formulas.piecewise import FormulaLoss
 from leastloss.policy.core import NumberCore, PolicyBase, PolicyCore
 from leastloss.policy.decide import IMPOSSIBLE, read_in_blocks
 from leastloss.policy.losses import row_constraints
-from leastloss.policy.quantity.losses import NO_VALUE, NumberLosses, loss_functions
+from leastloss.policy.quantity.losses import NumberLosses, loss_functions
 from leastloss.policy.rules import permissions
 from leastloss.tables import Features, Row, RowNotes, Table
 from leastloss.theory.bayes_rule import TIE, posteriors
@@ -18,10 +18,13 @@ from leastloss.theory.quantity.beliefs import DiscreteBeliefs, NumberBeliefs
 from leastloss.theory.quantity.expected_loss import ExpectedLoss
 from leastloss.theory.quantity.quadrature import Quadrature
 from leastloss.theory.quantity.search import best_numbers
-from leastloss.utils import Flags, Floats, Ints
+from leastloss.utils import Flags, Floats, Ints, Message
 
 ESTIMATES = ("mean", "q10", "q50", "q90")
-NO_POSTERIOR = "the row is impossible under the prior and the likelihoods, or too far from them to be worked out"
+NO_POSTERIOR = Message(
+    "the row is impossible under the prior and the likelihoods, or too far from them to be worked out"
+)
+_NO_AVERAGE = Message("the loss has no value on average")
 _BLOCK_ROWS, _BLOCK_OUTCOMES, _DENSITY_OUTCOMES = 1024, 1_000_000, 4000
 
 
@@ -121,14 +124,24 @@ def choose_number(
 
 def reject_unsolved(policy: PolicyBase, actions: Floats, expected: Floats, *, notes: RowNotes) -> None:
     """Reject the rows for which `choose_number` found no best number, and say why. The arrays are (n_rows,)."""
-    name, noun = policy.actions[0], "gain has no maximum" if policy.losses.sign < 0 else "loss has no minimum"
-    turned = "loss" if policy.losses.sign < 0 else "gain"
-    for end, way, bound in ((np.inf, "rises", "max"), (-np.inf, "falls", "min")):
-        why = f"the expected {noun}, as it gets no worse however far {name} {way}: "
-        why += f"give [choose.{name}] a {bound}, or write {turned} if the formula is one"
-        notes.reject(np.flatnonzero((actions == end) & ~notes.rejected), why)
-    why = f"the expected {noun}, as it has no finite value, or improves towards a {name} at which it has none"
-    notes.reject(np.flatnonzero(np.isnan(expected) & ~notes.rejected), why)
+    if np.isfinite(actions).all() and not np.isnan(expected).any():
+        return
+    name, gains = policy.actions[0], policy.losses.sign < 0
+    lack = Message("the expected gain has no maximum") if gains else Message("the expected loss has no minimum")
+    words = {"lack": lack, "name": name, "turned": "loss" if gains else "gain"}
+    rising = Message(
+        "{lack}, as it gets no worse however far {name} rises: give [choose.{name}] a max, "
+        "or write {turned} if the formula is one",
+        **words,
+    )
+    falling = Message(
+        "{lack}, as it gets no worse however far {name} falls: give [choose.{name}] a min, "
+        "or write {turned} if the formula is one",
+        **words,
+    )
+    valueless = Message("{lack}, as it has no finite value, or improves towards a {name} at which it has none", **words)
+    for rows, why in ((actions == np.inf, rising), (actions == -np.inf, falling), (np.isnan(expected), valueless)):
+        notes.reject(np.flatnonzero(rows & ~notes.rejected), why)
 
 
 def expected_losses(policy: PolicyBase, quadrature: Quadrature, losses: Sequence[FormulaLoss]) -> Floats:
@@ -142,7 +155,7 @@ def named_losses(policy: PolicyBase, expected: Floats, table: Table | Row, notes
 
     A price is a sure cost, and so adds to a certain equivalent as it does to a mean.
     """
-    notes.reject(np.flatnonzero(np.isnan(expected).any(axis=0) & ~notes.rejected), f"{NO_VALUE} on average")
+    notes.reject(np.flatnonzero(np.isnan(expected).any(axis=0) & ~notes.rejected), _NO_AVERAGE)
     known = np.nan_to_num(expected)
     least = known.min(axis=0)  # losses that differ from it only by the rounding of their integrals tie with it
     acting = np.where(known - least <= TIE * np.abs(least), least, known)[:, None].copy()

@@ -10,13 +10,16 @@ from leastloss.formulas.expression import Expression, PartialEvaluator, as_expre
 from leastloss.formulas.formula import Formula
 from leastloss.formulas.piecewise import FormulaLoss
 from leastloss.policy.core import PolicyBase
-from leastloss.policy.rules import condition_holds
+from leastloss.policy.losses import inapplicable_requirement
+from leastloss.policy.rules import condition_holds, inapplicable_rule
 from leastloss.problem.losses import Amount, LossSpec, formula_values, reject_lacking
 from leastloss.tables import Row, RowNotes, Table
 from leastloss.theory.quantity.feasible import FeasibleSet
-from leastloss.utils import Flags, Floats, Ints, quoted
+from leastloss.utils import Flags, Floats, Ints, Message
 
-NO_VALUE = "the loss has no value"
+_NO_VALUE = Message("the loss has no value")
+_NO_MIN, _NO_MAX = Message("min has no value"), Message("max has no value")
+_CROSSED, _NO_STEP = Message("min is above max"), Message("no step lies from min to max")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +42,12 @@ class NumberLosses:
         (loss,), (rules, forced) = loss_functions(policy, table, notes), _forced(policy, table, notes)
         is_free = np.asarray(~rules.any(axis=0))
         lows, highs = (
-            _values(policy, bound, table, notes, f"{side} has no value", is_free)
-            for side, bound in (("min", choice.low), ("max", choice.high))
+            _values(policy, bound, table, notes, lacking, is_free)
+            for lacking, bound in ((_NO_MIN, choice.low), (_NO_MAX, choice.high))
         )
-        notes.reject(np.flatnonzero(is_free & (lows > highs)), "min is above max")
+        notes.reject(np.flatnonzero(is_free & (lows > highs)), _CROSSED)
         free = FeasibleSet.within(lows, highs, choice.step)
-        notes.reject(np.flatnonzero(is_free & free.is_empty & ~notes.rejected), "no step lies from min to max")
+        notes.reject(np.flatnonzero(is_free & free.is_empty & ~notes.rejected), _NO_STEP)
         feasible = FeasibleSet(np.where(is_free, free.lows, forced), np.where(is_free, free.highs, forced), choice.step)
         return cls(loss, feasible, rules, tuple(_use(policy, name, table, notes) for name in policy.problem.totals))
 
@@ -70,7 +73,7 @@ def loss_functions(
     """
     losses, functions = others or policy.losses, []
     for amounts in losses.grid(policy.states or ("",)):
-        parts = [expression_of(policy, amount, table, notes, NO_VALUE) for amount in amounts]
+        parts = [expression_of(policy, amount, table, notes, _NO_VALUE) for amount in amounts]
         whole = Expression.of("by state", *parts) if policy.states else parts[0]
         functions.append(FormulaLoss(whole if losses.sign > 0 else Expression.of(exp.Mul, whole, -1.0)))
     return functions
@@ -106,14 +109,14 @@ def _forced(policy: PolicyBase, table: Table | Row, notes: RowNotes) -> tuple[Fl
     applied, forced = np.zeros((len(problem.rules), len(table)), bool), np.full(len(table), np.nan)
     for applies, (name, rule) in zip(applied, problem.rules.items(), strict=True):
         applies[:] = is_open & condition_holds(policy, name, rule.when, table, notes, is_open, {})
-        lacking = f"the rule {quoted(name)} cannot be applied"
+        lacking = inapplicable_rule(name)
         forced[applies] = _values(policy, problem.forced_numbers[name], table, notes, lacking, applies)[applies]
         is_open &= ~applies
     return applied, forced
 
 
 def _use(policy: PolicyBase, name: str, table: Table | Row, notes: RowNotes) -> FormulaLoss:
-    requirement, lacking = policy.problem.requirements[name], f"the requirement {quoted(name)} cannot be applied"
+    requirement, lacking = policy.problem.requirements[name], inapplicable_requirement(name)
     counts = np.ones(len(table), bool)
     if requirement.where is not None:
         counts = np.abs(formula_values(requirement.where, table, policy.formula_kinds, notes, lacking)) > 0
