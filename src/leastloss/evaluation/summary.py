@@ -324,13 +324,13 @@ def _doubts(held_out: RowLosses) -> Iterator[str]:
         yield Message(
             "{share:.0%} of the rows are in batches that cannot meet the totals, which decide would "
             "refuse. The figures are of the nearest that could be met. Loosen a total, or give the right batch size.",
-            share=held_out.unmet_share,
+            share=float(held_out.unmet_share),
         )
     if share := held_out.sample.mean(held_out.simulated.is_supposed[0] * 1.0):
         yield Message(
             "The plan repeats a test in {share:.1%} of cases, and a row holds only one result. The repeats were drawn "
             "from the stated likelihoods, so they prove nothing. To rule them out, give the test once = true.",
-            share=share,
+            share=float(share),
         )
 
 

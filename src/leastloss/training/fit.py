@@ -263,7 +263,7 @@ def _column_notes(chosen: ChosenColumns, spec: ModelSpec | None, calibrate: bool
 
 def _scarcity_notes(statistics: Statistics) -> Iterator[str]:
     """Yield a note for each state that has fewer rows than there are folds."""
-    for state, count in zip(statistics.states, statistics.counts, strict=True):
+    for state, count in zip(statistics.states, statistics.counts.tolist(), strict=True):
         if count < FOLDS:
             yield Message(
                 "The state {state!r} has only {count:# row}, so little is known of it.", state=state, count=count
