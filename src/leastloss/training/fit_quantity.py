@@ -104,7 +104,9 @@ def _value_notes(dataset: Dataset) -> Iterator[str]:
     assert dataset.sample.values is not None
     values = np.sort(dataset.sample.values)
     if values[0] == values[-1]:
-        yield Message("The state is {value:g} in every row, so every belief is certain of that.", value=values[0].item())
+        yield Message(
+            "The state is {value:g} in every row, so every belief is certain of that.", value=values[0].item()
+        )
     elif len(values) >= 20 and (reach := _STRAY_RANGES * (values[-3] - values[2])):
         for stray in np.unique(values[(values < values[2] - reach) | (values > values[-3] + reach)]):
             yield Message(
