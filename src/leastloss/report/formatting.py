@@ -3,13 +3,14 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 from typing import Any
 
 import msgspec
 import numpy as np
 from rich.cells import cell_len
 
-from leastloss.utils import Message, localised
+from leastloss.utils import Message, joined, localised, tr
 
 WIDTH = 100
 _CONTROL_CHARACTER = re.compile("[\0-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -29,6 +30,26 @@ def paragraph(text: str, indent: str = "  ") -> list[str]:
         else:
             lines.append(indent + gap * (not lines) + word)
     return lines
+
+
+def prose(*sentences: str | None) -> str:
+    """Return the sentences that are not empty as one text, in the current language."""
+    return localised(joined(sentences))
+
+
+def either(names: Iterable[str]) -> str:
+    """Return one or more names as alternatives: "a or b"."""
+    return reduce(lambda one, other: tr("{one} or {other}", one=one, other=other), names)
+
+
+def between(low: str, high: str) -> str:
+    """Return a range from its two ends."""
+    return tr("{low} to {high}", low=low, high=high)
+
+
+def span(ends: Iterable[float], shown: Callable[[float], str]) -> str:
+    """Return an interval as text, with its lesser end first."""
+    return between(*map(shown, sorted(ends)))
 
 
 def table(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> list[str]:
@@ -103,6 +124,6 @@ def as_plain(value: Any) -> Any:
     return str(value) if isinstance(value, Message) else dict(value)
 
 
-def loss_or_gain(gains: bool) -> tuple[int, str]:
+def loss_or_gain(gains: bool) -> tuple[int, Message]:
     """Return the sign by which to show a loss, and its name, in the terms in which the user wrote the problem."""
-    return (-1, "gain") if gains else (1, "loss")
+    return (-1, Message("gain")) if gains else (1, Message("loss"))

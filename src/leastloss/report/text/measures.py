@@ -1,11 +1,9 @@
 """The measures and the risk grades in words: a line or two for the terminal, and tables for the report."""
 
-from collections.abc import Callable, Iterable
-
 from leastloss.evaluation.bootstrap import Interval
 from leastloss.evaluation.summary import Evaluation
-from leastloss.report.formatting import number, paragraph, percent
-from leastloss.utils import Message
+from leastloss.report.formatting import number, paragraph, percent, span
+from leastloss.utils import Message, localised, tr
 
 Rows = list[list[str]]
 """The cells of a table, with its heading first."""
@@ -38,14 +36,8 @@ NO_VALUE = "–"
 
 
 def cells(*items: object) -> list[str]:
-    """Return a row of a table as text."""
-    return list(map(str, items))
-
-
-def span(ends: Iterable[float], shown: Callable[[float], str]) -> str:
-    """Return an interval as text, with its lesser end first."""
-    low, high = sorted(ends)
-    return str(Message("{low} to {high}", low=shown(low), high=shown(high)))
+    """Return a row of a table as text, in the current language."""
+    return [localised(item) if isinstance(item, str) else str(item) for item in items]
 
 
 def rate(share: float | None) -> str:
@@ -71,7 +63,7 @@ def measure_lines(summary: Evaluation) -> list[str]:
     if not (interval := measure_span("auc", summary.measure_intervals.get("auc"))):
         return []
     shown = {name: measure(name, value) for name, value in summary.measures.items()}
-    ranking = Message(
+    ranking = tr(
         "Measures for {state}: AUC {auc} (95% interval {interval}), Gini {gini}, KS {ks}, Brier {brier}",
         state=summary.positive_state,
         auc=shown["auc"],
@@ -81,8 +73,8 @@ def measure_lines(summary: Evaluation) -> list[str]:
         brier=shown["brier"],
     )
     if not summary.positive_action:
-        return paragraph(str(ranking), "")
-    errors = Message(
+        return paragraph(ranking, "")
+    errors = tr(
         "Sensitivity {sensitivity}, specificity {specificity}, PPV {ppv}, NPV {npv}, net benefit {benefit}",
         sensitivity=shown["sensitivity"],
         specificity=shown["specificity"],
@@ -90,7 +82,7 @@ def measure_lines(summary: Evaluation) -> list[str]:
         npv=shown["npv"],
         benefit=shown["net_benefit"],
     )
-    return paragraph(str(ranking), "") + paragraph(str(errors))
+    return paragraph(ranking, "") + paragraph(errors)
 
 
 def measure_table(summary: Evaluation) -> Rows:
@@ -100,13 +92,13 @@ def measure_table(summary: Evaluation) -> Rows:
         cells(NAMES[name], measure(name, value), measure_span(name, intervals.get(name)), _MEANINGS[name])
         for name, value in summary.measures.items()
     ]
-    return [cells(Message("Measure"), Message("Value"), Message("95% interval"), Message("Meaning")), *rows]
+    return [cells(tr("Measure"), tr("Value"), tr("95% interval"), tr("Meaning")), *rows]
 
 
 def grade_table(summary: Evaluation) -> Rows:
     """Return each grade's cases, with the rate that was promised and the rate that was seen."""
-    heading = cells(Message("Grade"), Message("Chance"), Message("Rows"), Message("Share of cases"))
-    heading += cells(Message("Promised"), Message("Observed"), Message("95% interval"), Message("Captured"))
+    heading = cells(tr("Grade"), tr("Chance"), tr("Rows"), tr("Share of cases"))
+    heading += cells(tr("Promised"), tr("Observed"), tr("95% interval"), tr("Captured"))
     rows = [
         cells(each.grade, span((each.low, each.high), lambda end: f"{end * 100:g}%"), f"{each.rows:,.0f}")
         + cells(*map(rate, (each.share, each.promised, each.observed)), span(each.interval, rate), rate(each.captured))

@@ -10,9 +10,9 @@ from leastloss.explain.whole.model import WholeModel
 from leastloss.explain.whole.tables import ScoreTable
 from leastloss.models.base import Component
 from leastloss.models.registry import spec_named
-from leastloss.report.formatting import day, number, paragraph, percent, table
+from leastloss.report.formatting import day, number, paragraph, percent, prose, table
 from leastloss.report.text.evaluation import MOST_STATES_ACROSS
-from leastloss.utils import Message
+from leastloss.utils import Message, localised, tr
 
 _COMPONENTS_ACROSS, _NUMBERS_SHOWN, _CONJUNCTIONS_SHOWN, _INTERACTIONS_SHOWN = 4, 6, 4, 8
 _TABLE_KINDS = {
@@ -20,6 +20,23 @@ _TABLE_KINDS = {
     "conjunction": Message("conjunction"),
     "category pair": Message("pairs of categories"),
 }
+KIND_NAMES = {
+    "number": Message("number"),
+    "category": Message("category"),
+    "date": Message("date"),
+    "text": Message("text"),
+    "count": Message("count"),
+}
+
+
+def column_lines(model: str, columns: Mapping[str, str]) -> list[str]:
+    """Return a line that names a learned model, and its columns under each of their kinds."""
+    lines = paragraph(tr("A {model} model of {columns:# column}", model=model, columns=len(columns)), "")
+    for kind in dict.fromkeys(columns.values()):
+        lines += paragraph(
+            f"{localised(KIND_NAMES[kind])}: " + ", ".join(name for name in columns if columns[name] == kind)
+        )
+    return lines
 
 
 def model_sections(overview: Overview) -> list[list[str]]:
@@ -30,18 +47,18 @@ def model_sections(overview: Overview) -> list[list[str]]:
     if overview.evidence_tables and not tables and len(whole.states) <= MOST_STATES_ACROSS:
         tables = [_evidence(overview, whole), _interactions(overview, whole), _conjunctions(overview)]
         if spec_named(overview.model).has_tables:
-            what = Message("These are the scorecard's tables in log odds, at some of their entries.")
+            what = tr("These are the scorecard's tables in log odds, at some of their entries.")
         else:
-            what = Message("This is what each column says alone, in log odds.")
+            what = tr("This is what each column says alone, in log odds.")
         sentences = [what, *model_sentences(whole)]
     else:
-        sentences = model_sentences(whole)
+        sentences = [*model_sentences(whole)]
     if whole.not_listed:
-        where = Message("--json has every number of the rest, under whole_model.")
+        where = tr("--json has every number of the rest, under whole_model.")
     else:
-        where = Message("--json has every number of the model, under whole_model.")
+        where = tr("--json has every number of the model, under whole_model.")
     is_listed = any(part.tables or part.densities or part.given_scores for part in whole.parts)
-    return [*tables, paragraph(" ".join(map(str, [*sentences, *whole.not_listed, *[where] * is_listed])), "")]
+    return [*tables, paragraph(prose(*sentences, *whole.not_listed, where * is_listed), "")]
 
 
 def model_sentences(whole: WholeModel) -> list[Message]:
@@ -105,7 +122,7 @@ def _components(overview: Overview, whole: WholeModel) -> list[list[str]]:
         for k, each in enumerate(overview.components)
     ]
     return [
-        table(list(zip(["Components", *names], *printed[first : first + _COMPONENTS_ACROSS], strict=True)))
+        table(list(zip([tr("Components"), *names], *printed[first : first + _COMPONENTS_ACROSS], strict=True)))
         for first in range(0, len(printed), _COMPONENTS_ACROSS)
     ]
 
@@ -114,27 +131,27 @@ def _spread(component: Component, name: str, kind: str, log_share: float) -> str
     """Return a column's mean ± sd, or its commonest category. Where some values are binned, it is of the others."""
     if name not in component.means:
         value, share = max(component.chances[name].items(), key=lambda item: item[1])
-        return str(Message("{spread} in {share:.0%}", spread=value, share=share))
+        return tr("{spread} in {share:.0%}", spread=value, share=share)
     shown = day if kind == "date" else partial(number, digits=4)
     text = f"{shown(component.means[name])} ± {number(component.sds[name], 3)}"
     if name not in component.chances:
         return text
-    return str(Message("{spread} in {share:.0%}", spread=text, share=math.exp(log_share)))
+    return tr("{spread} in {share:.0%}", spread=text, share=math.exp(log_share))
 
 
 def _evidence(overview: Overview, whole: WholeModel) -> list[str]:
     """Return a table of each column's evidence at a few values. With two states it is the rule's state's log odds."""
-    rows = [["Evidence", "", *_headings(overview)]]
+    rows = [[tr("Evidence"), "", *_headings(overview)]]
     stand_ins = {each.columns[0]: each.stand_in for each in whole.parts[0].tables}
     for each in overview.evidence_tables:
         entries = [(_value(each, at), {s: x[at] for s, x in each.evidence.items()}) for at in _indices_to_show(each)]
-        entries += [(str(Message("code {code}", code=code)), logs) for code, logs in each.codes.items()]
-        entries += [(name, logs) for name, logs in (("blank", each.blank), ("unseen", each.unseen)) if logs]
+        entries += [((tr("code {code}", code=code)), logs) for code, logs in each.codes.items()]
+        entries += [(name, logs) for name, logs in ((tr("blank"), each.blank), (tr("unseen"), each.unseen)) if logs]
         for place, (value, logs) in enumerate(entries):
             rows.append([each.column * (not place), value, *_odds(overview, logs)])
         if each.blank is None and (stand_in := stand_ins.get(each.column)) is not None:
-            counts_as = Message("as {value}", value=day(stand_in) if each.kind == "date" else number(stand_in))
-            rows.append(["", "blank", *[str(counts_as)] * (len(rows[0]) - 2)])
+            counts_as = tr("as {value}", value=day(stand_in) if each.kind == "date" else number(stand_in))
+            rows.append(["", tr("blank"), *[counts_as] * (len(rows[0]) - 2)])
     return table(rows, left=(0, 1))
 
 
@@ -144,12 +161,12 @@ def _interactions(overview: Overview, whole: WholeModel) -> list[str]:
     joint = [each for each in whole.parts[0].tables if each.kind in _TABLE_KINDS]
     spans = [[_span(each, whole.states.index(s), whole.states.index(base)) for s in shown] for each in joint]
     widest = sorted(range(len(joint)), key=lambda t: min(low - high for low, high in spans[t]))
-    rows = [["Interactions", "", *_headings(overview)]]
+    rows = [[tr("Interactions"), "", *_headings(overview)]]
     for t in widest[:_INTERACTIONS_SHOWN]:
-        ranges = (Message("{low:+.2f} to {high:+.2f}", low=low, high=high) for low, high in spans[t])
-        rows.append([" × ".join(dict.fromkeys(joint[t].columns)), *map(str, (_TABLE_KINDS[joint[t].kind], *ranges))])
-    rest = Message("Tables with a narrower range: {count:,} more.", count=len(joint) - _INTERACTIONS_SHOWN)
-    return table(rows, left=(0, 1)) + paragraph(str(rest)) * (len(joint) > _INTERACTIONS_SHOWN) if joint else []
+        ranges = (tr("{low:+.2f} to {high:+.2f}", low=low, high=high) for low, high in spans[t])
+        rows.append([" × ".join(dict.fromkeys(joint[t].columns)), _TABLE_KINDS[joint[t].kind], *ranges])
+    rest = tr("Tables with a narrower range: {count:,} more.", count=len(joint) - _INTERACTIONS_SHOWN)
+    return table(rows, left=(0, 1)) + paragraph(rest) * (len(joint) > _INTERACTIONS_SHOWN) if joint else []
 
 
 def _span(joint: ScoreTable, state: int, base: int) -> tuple[float, float]:
@@ -163,8 +180,10 @@ def _conjunctions(overview: Overview) -> list[str]:
     for joint in overview.conjunctions[:_CONJUNCTIONS_SHOWN]:
         first, *others = joint.conditions
         rows += [[first, percent(joint.share), *_odds(overview, joint.evidence)]]
-        rows += [[f"  and {condition}", *[""] * (len(headings) + 1)] for condition in others]
-    return table([["Strongest entries", "rows", *headings], *rows]) if rows else []
+        rows += [
+            ["  " + tr("and {condition}", condition=condition), *[""] * (len(headings) + 1)] for condition in others
+        ]
+    return table([[tr("Strongest entries"), tr("rows"), *headings], *rows]) if rows else []
 
 
 def _indices_to_show(evidence: EvidenceTable) -> list[int]:

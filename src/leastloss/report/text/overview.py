@@ -7,19 +7,28 @@ from leastloss.explain.overview import Boundary, Overview
 from leastloss.explain.rule_comparison import ActionRegion, RulePerformance
 from leastloss.models.registry import spec_named
 from leastloss.policy.minimax import WorstCase
-from leastloss.report.formatting import loss_or_gain, number, paragraph, percent, sections, table
+from leastloss.report.formatting import (
+    between,
+    loss_or_gain,
+    number,
+    paragraph,
+    percent,
+    prose,
+    sections,
+    table,
+)
 from leastloss.report.text.answer import test_value_lines
-from leastloss.report.text.model import model_sections
+from leastloss.report.text.model import column_lines, model_sections
 from leastloss.report.text.plan import first_step_lines, plan_lines
 from leastloss.report.text.requirements import requirement_lines
 from leastloss.report.text.rule import rule_lines
-from leastloss.utils import Message, as_text, counted
+from leastloss.utils import Message, as_text, tr
 
 RULE_NAMES = {
-    "maximum_likelihood": "maximum likelihood",
-    "most_probable": "most probable state",
-    "least_loss": "least loss",
-    "cut": "your cut",
+    "maximum_likelihood": Message("maximum likelihood"),
+    "most_probable": Message("most probable state"),
+    "least_loss": Message("least loss"),
+    "cut": Message("your cut"),
 }
 
 
@@ -38,35 +47,35 @@ def overview_text(overview: Overview) -> str:
         _worst_case(overview),
         _rules(overview, overview.rules) if overview.rules and overview.observed else [],
         _roc(overview),
-        test_value_lines(overview.worths, " before anything is observed" * bool(overview.observed))
-        if overview.worths
-        else [],
+        test_value_lines(overview.worths, is_before=bool(overview.observed)) if overview.worths else [],
         plan_lines(overview.plan, overview.rule.gains) if overview.plan else [],
         first_step_lines(overview.plan, overview.rule.state) if overview.plan else [],
-        [str(Message("Version {version}", version=overview.version))] if overview.version else [],
+        [(tr("Version {version}", version=overview.version))] if overview.version else [],
     )
 
 
 def _model(overview: Overview) -> list[str]:
     if spec_named(overview.model).is_stated:
-        rows = [["State", "least favourable prior" if overview.worst_case else "prior", *overview.likelihoods]]
+        rows = [
+            [tr("State"), tr("least favourable prior") if overview.worst_case else tr("prior"), *overview.likelihoods]
+        ]
         for state, p in overview.prior.items():
             rows.append([state, number(p), *(_entry(each[state]) for each in overview.likelihoods.values())])
         return table(rows, left=(0, *range(2, len(rows[0]))))
-    lines = [f"A {overview.model} model of {counted(len(overview.columns), 'column')}"]
-    for kind in dict.fromkeys(overview.columns.values()):
-        lines += paragraph(f"{kind}: " + ", ".join(name for name, k in overview.columns.items() if k == kind))
-    lines += paragraph("prior: " + ", ".join(f"{state} {percent(p)}" for state, p in overview.prior.items()))
+    prior = ", ".join(f"{state} {percent(p)}" for state, p in overview.prior.items())
+    lines = column_lines(overview.model, overview.columns) + paragraph(tr("prior: {chances}", chances=prior))
     if overview.held_out_loss is not None:
         sign, noun = loss_or_gain(overview.rule.gains)
-        lines += paragraph(f"held-out {noun}: {number(sign * overview.held_out_loss, 3)} per row")
+        lines += paragraph(
+            tr("held-out {noun}: {amount} per row", noun=noun, amount=number(sign * overview.held_out_loss, 3))
+        )
     return lines
 
 
 def _entry(entry: Mapping[str, Any]) -> str:
     """Return one state's stated likelihood as text: its chances, its counts, or its family and parameters."""
     if isinstance(counts := entry.get("counts"), Mapping):
-        return "counts: " + ", ".join(f"{outcome} {count:,}" for outcome, count in counts.items())
+        return tr("counts: {counts}", counts=", ".join(f"{outcome} {count:,}" for outcome, count in counts.items()))
 
     def shown(value: Any) -> str:
         return "[" + ", ".join(map(shown, value)) + "]" if isinstance(value, list) else number(value)
@@ -82,103 +91,149 @@ def _boundary(boundary: Boundary) -> str:
         terms = [(sign * weight, state) for state, weight in boundary.weights.items() if sign * weight > 0]
         return " + ".join(f"{number(w) + ' ' if w != 1 else ''}P({state})" for w, state in terms) or "0"
 
-    return f"{boundary.action} beats {boundary.other} when {side(1)} < {side(-1)}."
+    return tr(
+        "{action} beats {other} when {left} < {right}.",
+        action=boundary.action,
+        other=boundary.other,
+        left=side(1),
+        right=side(-1),
+    )
 
 
 def _regions(overview: Overview) -> list[str]:
     if overview.outcomes:
-        return table([["Result", "action"], *map(list, overview.outcomes.items())], left=(0, 1))
+        return table([[tr("Result"), tr("action")], *map(list, overview.outcomes.items())], left=(0, 1))
     if not overview.regions:
         return []
     rows = [[_region_text(region, overview.is_count), region.action] for region in overview.regions]
-    return table([[f"Regions of {overview.observed[0]}", "action"], *rows], left=(0, 1))
+    return table([[tr("Regions of {column}", column=overview.observed[0]), tr("action")], *rows], left=(0, 1))
 
 
 def _region_text(region: ActionRegion, is_count: bool) -> str:
     low, high = (None if end is None else number(end, 7) for end in (region.low, region.high))
     if low is None:
-        return "any value" if high is None else f"up to {high}" if is_count else f"below {high}"
+        return (
+            tr("any value")
+            if high is None
+            else tr("up to {high}", high=high)
+            if is_count
+            else tr("below {high}", high=high)
+        )
     if high is None:
-        return f"{low} and up" if is_count else f"above {low}"
-    return low if low == high else f"{low} to {high}"
+        return tr("{low} and up", low=low) if is_count else tr("above {low}", low=low)
+    return low if low == high else between(low, high)
 
 
 def _equations(overview: Overview) -> list[str]:
-    lines = ["Boundary" if len(overview.equations) == 1 else "Boundaries"] * bool(overview.equations)
+    lines = [tr("Boundary") if len(overview.equations) == 1 else tr("Boundaries")] * bool(overview.equations)
     for each in overview.equations:
-        side = f"{each.solved_for} is greater" if each.solved_for else "the left side is above 0"
-        lines += [*paragraph(each.text), *paragraph(f"{each.action} beats {each.other} where {side}.", "    ")]
+        pair = {tr("action"): each.action, "other": each.other}
+        if each.solved_for:
+            side = tr("{action} beats {other} where {column} is greater.", column=each.solved_for, **pair)
+        else:
+            side = tr("{action} beats {other} where the left side is above 0.", **pair)
+        lines += [*paragraph(each.text), *paragraph(side, "    ")]
     return lines
 
 
 def worst_case_sentences(worst: WorstCase, gains: bool) -> str:
     """Return the sentences that give a minimax policy's worst case, and say what would improve it."""
     (sign, noun), digits = loss_or_gain(gains), 6 if worst.is_exact else 3
-    words = f"In the worst state, the expected {noun} is {'about ' * (not worst.is_exact)}"
-    words += f"{number(sign * worst.risk, digits)}, if all that is free is observed and any tests' costs are counted."
-    if worst.lots_do_better:
-        words += (
-            " Actions tie at this prior, and each tie is always settled the same way. Drawing lots would do better:"
+    risk = number(sign * worst.risk, digits)
+    words = [
+        tr(
+            "In the worst state, the expected {noun} is {amount}, if all that is free is observed and any tests' "
+            "costs are counted.",
+            noun=noun,
+            amount=risk if worst.is_exact else tr("about {amount}", amount=risk),
         )
-        words += f" at best {number(sign * worst.lower_bound, digits)}."
+    ]
+    if worst.lots_do_better:
+        best = number(sign * worst.lower_bound, digits)
+        words.append(tr("Actions tie at this prior, and each tie is always settled the same way."))
+        words.append(tr("Drawing lots would do better: at best {amount}.", amount=best))
     if worst.safer_action:
         action, loss = worst.safer_action
-        words += f" Always taking {action} does better too: its worst case is {number(sign * loss)}."
-    return words
+        words.append(
+            tr(
+                "Always taking {action} does better too: its worst case is {amount}.",
+                action=action,
+                amount=number(sign * loss),
+            )
+        )
+    return prose(*words)
 
 
 def _worst_case(overview: Overview) -> list[str]:
     if (worst := overview.worst_case) is None:
         return []
     sign, noun = loss_or_gain(overview.rule.gains)
-    rows = [[f"if {state}", number(sign * risk, 6 if worst.is_exact else 3)] for state, risk in worst.by_state.items()]
-    return [*table([["Minimax", f"expected {noun}"], *rows]), *paragraph(worst_case_sentences(worst, sign < 0))]
+    digits = 6 if worst.is_exact else 3
+    rows = [[tr("if {state}", state=state), number(sign * risk, digits)] for state, risk in worst.by_state.items()]
+    heading = [tr("Minimax"), tr("expected {noun}", noun=noun)]
+    return [*table([heading, *rows]), *paragraph(worst_case_sentences(worst, sign < 0))]
 
 
 def roc_area(overview: Overview) -> str:
     """Return the area under the ROC curve, with how it is known if it is not exact."""
     assert overview.roc is not None
     if not spec_named(overview.model).is_stated:
-        return f"{number(overview.roc.area, 3)} (as the model expects)"
-    return f"{number(overview.roc.area, 3)} (simulated)" if overview.roc.is_simulated else number(overview.roc.area, 5)
+        return tr("{figure} (as the model expects)", figure=number(overview.roc.area, 3))
+    if overview.roc.is_simulated:
+        return tr("{figure} (simulated)", figure=number(overview.roc.area, 3))
+    return number(overview.roc.area, 5)
 
 
 def _roc(overview: Overview) -> list[str]:
     if (roc := overview.roc) is None:
         return []
     rows = [[RULE_NAMES[name], *(number(rate, 4) for rate in point)] for name, point in roc.rules.items()]
-    points = table([["ROC curve", "false alarms", f"{roc.state} caught"], *rows]) if rows else ["ROC curve"]
-    return [*points, *paragraph(f"The area under it is {roc_area(overview)}.")]
+    points = (
+        table([[tr("ROC curve"), tr("false alarms"), tr("{state} caught", state=roc.state)], *rows])
+        if rows
+        else [tr("ROC curve")]
+    )
+    return [*points, *paragraph(tr("The area under it is {area}.", area=roc_area(overview)))]
 
 
 def _risk(overview: Overview) -> list[str]:
-    if overview.bayes_risk is None:
+    if (risk := overview.bayes_risk) is None:
         return []
-    risk = overview.bayes_risk
-    text = f"Expected gain: {number(-risk)}" if overview.rule.gains else f"Bayes risk: {number(risk)}"
+    if overview.rule.gains:
+        text = tr("Expected gain: {amount}", amount=number(-risk))
+    else:
+        text = tr("Bayes risk: {amount}", amount=number(risk))
     if overview.standard_error is not None:
-        text += f" (simulated; standard error {number(overview.standard_error, 2)})"
+        text = tr("{figure} (simulated; standard error {error})", figure=text, error=number(overview.standard_error, 2))
     if not spec_named(overview.model).is_stated:
-        text += " (as the model expects)"
+        text = tr("{figure} (as the model expects)", figure=text)
     if overview.worths and any(test.cost for test in overview.worths.tests.values()):
-        text += " (not counting what any test costs)"
+        text = tr("{figure} (not counting what any test costs)", figure=text)
     if overview.worst_case:
-        text += " (at the least favourable prior)"
-    if overview.rules and "cut" in overview.rules:
-        text += f". Your cut loses {number(overview.rules['cut'].excess_risk)} more per case"
-    return paragraph(text + ".", "")
+        text = tr("{figure} (at the least favourable prior)", figure=text)
+    cut = (overview.rules or {}).get("cut")
+    excess = tr("Your cut loses {amount} more per case.", amount=number(cut.excess_risk)) if cut else ""
+    return paragraph(prose(f"{text}.", excess), "")
 
 
 def _rules(overview: Overview, rules: Mapping[str, RulePerformance]) -> list[str]:
     """Return a table that compares the risk and the error rates of several decision rules."""
-    sign, noun = (-1, "gain") if overview.rule.gains else (1, "risk")
+    sign, noun = (-1, tr("gain")) if overview.rule.gains else (1, tr("risk"))
     sought = overview.rule.state
-    rows = [["Rules", noun, "errors", *([f"{sought} missed", "false alarms"] if sought else []), ""]]
+    rows = [
+        [
+            tr("Rules"),
+            noun,
+            tr("errors"),
+            *([tr("{state} missed", state=sought), tr("false alarms")] if sought else []),
+            "",
+        ]
+    ]
     for name, rule in rules.items():
         rates = [rate for rate in (rule.error_rate, rule.miss_rate, rule.false_alarm_rate) if rate is not None]
         changes = _changes(rule.regions or ())
         rows.append([RULE_NAMES[name], number(sign * rule.risk), *(number(rate, 4) for rate in rates), changes])
-    rows[0][-1] = "changes at" if overview.regions else ""
+    rows[0][-1] = tr("changes at") if overview.regions else ""
     return table(rows, left=(0, len(rows[0]) - 1))
 
 

@@ -11,20 +11,35 @@ from leastloss.explain.quantity.overview import NumberOverview
 from leastloss.explain.quantity.updates import NumberUpdate
 from leastloss.report.formatting import (
     amount_format,
+    between,
     day,
     loss_or_gain,
     number,
     paragraph,
     percent,
     plain,
+    prose,
     sections,
+    span,
     table,
 )
-from leastloss.report.text.answer import cause_lines, step_lines
-from leastloss.utils import Message, as_text, counted, listed
+from leastloss.report.text.answer import cause_lines, marginal_sentence, step_heading, step_lines, unknown_sentence
+from leastloss.report.text.model import column_lines
+from leastloss.utils import Message, as_text, localised, tr
 
 _MOST_STEPS_IN_FULL, _MOST_LINES = 6, 8
 _DIGITS, _LEARNED_DIGITS = 8, 4
+_SECTIONS = {
+    "prior": Message("Prior"),
+    "likelihood": Message("Likelihood"),
+    "choose": Message("Choose"),
+    "loss": Message("Loss"),
+    "gain": Message("Gain"),
+    "rules": Message("Rules"),
+    "require": Message("Require"),
+    "risk_tolerance": Message("Risk tolerance"),
+}
+_ESTIMATES = {"mean": Message("mean"), "median": Message("median"), "mode": Message("mode")}
 
 
 @as_text.register
@@ -37,36 +52,38 @@ def number_answer_text(answer: NumberAnswer) -> str:
     else:
         working = [_update(answer, *each) for each in enumerate(updates, 1)]
         working += [step_lines(*each) for each in enumerate(stated, 1)]
-    is_averaged = answer.reasons and answer.unknown
     digits = _LEARNED_DIGITS if answer.reasons else _DIGITS
     return sections(
         *working,
-        _estimates(f"Belief about {answer.state}", answer.estimates, digits) or _classes("Belief", answer.posterior),
+        _estimates(tr("Belief about {state}", state=answer.state), answer.estimates, digits)
+        or _classes(tr("Belief"), answer.posterior),
         _actions(answer),
         cause_lines(answer.causes),
         _reasons(answer),
-        paragraph(f"Unknown, and averaged over: {listed(answer.unknown)}.", "") if is_averaged else [],
+        paragraph(unknown_sentence(answer.unknown), "") if answer.reasons else [],
     )
 
 
 @as_text.register
 def number_overview_text(overview: NumberOverview) -> str:
     """Return the text of `show`: the model, the problem's sections, and the decision before anything is observed."""
-    model = [f"A {overview.model} model of {counted(len(overview.columns), 'column')}"] if overview.columns else []
-    for kind in dict.fromkeys(overview.columns.values()):
-        model += paragraph(f"{kind}: " + ", ".join(name for name, k in overview.columns.items() if k == kind))
     sign, noun = loss_or_gain(overview.gains)
     verdict = ""
     if overview.action is not None and overview.expected_loss is not None:
-        verdict = f"With nothing observed, the action is {_shown(overview.action, _spread(overview.estimates))}, "
-        verdict += f"and the expected {noun} is {number(sign * overview.expected_loss)}."
+        verdict = tr(
+            "With nothing observed, the action is {action}, and the expected {noun} is {amount}.",
+            action=_shown(overview.action, _spread(overview.estimates)),
+            noun=noun,
+            amount=number(sign * overview.expected_loss),
+        )
     return sections(
-        model,
+        column_lines(overview.model, overview.columns) if overview.columns else [],
         *(_section(name, value) for name, value in overview.written.items() if name != "prior" or overview.state),
-        _estimates(f"{overview.state}, with nothing observed", overview.estimates) or _classes("Prior", overview.prior),
+        _estimates(tr("{state}, with nothing observed", state=overview.state), overview.estimates)
+        or _classes(tr("Prior"), overview.prior),
         paragraph(verdict, ""),
         _effects(overview),
-        [str(Message("Version {version}", version=overview.version))] if overview.version else [],
+        [(tr("Version {version}", version=overview.version))] if overview.version else [],
     )
 
 
@@ -77,13 +94,14 @@ def _effects(overview: NumberOverview) -> list[str]:
         order = np.argsort(effect.means, kind="stable") if effect.kind == "category" else np.arange(len(effect.means))
         some = order[np.unique(np.linspace(0, len(order) - 1, _MOST_LINES).round().astype(int))]
         points = [f"{_value(effect.values[at], effect.kind)} → {shown(effect.means[at])}" for at in some]
-        points += [] if effect.blank is None else [f"blank → {shown(effect.blank)}"]
-        lines += paragraph(f"{effect.title}: {'; '.join(points)}")
-    return [f"Mean {overview.state} by each column, the strongest first", *lines] if lines else []
+        points += [] if effect.blank is None else [f"{tr('blank')} → {shown(effect.blank)}"]
+        lines += paragraph(f"{localised(effect.title)}: {'; '.join(points)}")
+    title = tr("Mean {state} by each column, the strongest first", state=overview.state)
+    return [*paragraph(title, ""), *lines] if lines else []
 
 
 def _value(value: float | str, kind: str) -> str:
-    return value if isinstance(value, str) else day(value) if kind == "date" else number(value, 4)
+    return localised(value) if isinstance(value, str) else day(value) if kind == "date" else number(value, 4)
 
 
 def _section(name: str, value: Any) -> list[str]:
@@ -101,31 +119,45 @@ def _section(name: str, value: Any) -> list[str]:
         return plain(entry) if isinstance(entry, float) else str(entry)
 
     lines = (
-        [f"{key}: {inline(each) or 'the mean'}" for key, each in value.items()]
+        [f"{key}: {inline(each) or tr('the mean')}" for key, each in value.items()]
         if isinstance(value, Mapping)
         else [inline(value)]
     )
-    return [name.replace("_", " ").capitalize(), *(wrapped for line in lines for wrapped in paragraph(line))]
+    return [localised(_SECTIONS[name]), *(wrapped for line in lines for wrapped in paragraph(line))]
 
 
 def _update(answer: NumberAnswer, index: int, step: NumberUpdate) -> list[str]:
     """Return the table of one update of the belief, and what follows from it."""
-    rows = [[f"{index}. {step.name} = {step.value}", "prior", "likelihood", "posterior"]]
+    rows = [step_heading(index, step.name, step.value)]
     for value, *heights in zip(step.values, step.prior, step.likelihood, step.posterior, strict=True):
         rows.append([f"{answer.state} = {plain(value)}", *map(number, heights)])
-    closing = "The prior and the posterior are densities. " * step.is_continuous
-    closing += f"The {step.scale} of this observation is {number(step.probability)}. The likelihood "
-    closing += "of all so far " * (index > 1)
-    closing += "has no maximum." if step.maximum is None else f"is greatest at {number(step.maximum)}."
-    closing += "" if step.action is None else f" The best {answer.choice or 'action'} is now {_shown(step.action)}."
+    closing = prose(
+        tr("The prior and the posterior are densities.") * step.is_continuous,
+        marginal_sentence(step.scale, step.probability),
+        _maximum(step.maximum, is_first=index == 1),
+        None
+        if step.action is None
+        else tr("The best {choice} is now {action}.", choice=answer.choice or tr("action"), action=_shown(step.action)),
+    )
     return [*table(rows), *paragraph(closing)]
 
 
+def _maximum(value: float | None, is_first: bool) -> str:
+    """Return the sentence on where the likelihood of the observations so far is greatest."""
+    if value is None:
+        return tr("The likelihood has no maximum.") if is_first else tr("The likelihood of all so far has no maximum.")
+    if is_first:
+        return tr("The likelihood is greatest at {value}.", value=number(value))
+    return tr("The likelihood of all so far is greatest at {value}.", value=number(value))
+
+
 def _brief_updates(answer: NumberAnswer, steps: Sequence[NumberUpdate]) -> list[str]:
-    rows = [["Observation", "maximum likelihood", "mean", "95% interval", answer.choice or "action"]]
+    rows = [
+        [tr("Observation"), tr("maximum likelihood"), tr("mean"), tr("95% interval"), answer.choice or tr("action")]
+    ]
     for step in steps:
-        figures = [_shown(step.maximum), _shown(step.mean), " to ".join(map(number, step.interval))]
-        rows.append([f"{step.name} = {step.value[:40]}", *figures, _shown(step.action)])
+        figures = [_shown(step.maximum), _shown(step.mean), span(step.interval, number)]
+        rows.append([f"{step.name} = {localised(step.value)[:40]}", *figures, _shown(step.action)])
     return table(rows)
 
 
@@ -133,12 +165,12 @@ def _estimates(title: str, estimates: Mapping[str, float | None] | None, digits:
     if estimates is None:
         return []
     rows = [
-        [name, _shown(estimates[name], _spread(estimates), digits)]
-        for name in ("mean", "median", "mode")
+        [label, _shown(estimates[name], _spread(estimates), digits)]
+        for name, label in _ESTIMATES.items()
         if name in estimates
     ]
-    for name, ends in {"80% interval": ("q10", "q90"), "95% interval": ("low", "high")}.items():
-        rows.append([name, " to ".join(_shown(estimates[end], digits=digits) for end in ends)])
+    for name, ends in {tr("80% interval"): ("q10", "q90"), tr("95% interval"): ("low", "high")}.items():
+        rows.append([name, between(*(_shown(estimates[end], digits=digits) for end in ends))])
     return table([[title, ""], *rows])
 
 
@@ -150,29 +182,30 @@ def _classes(title: str, belief: Mapping[str, float] | None) -> list[str]:
 def _actions(answer: NumberAnswer) -> list[str]:
     """Return the table of expected losses, and a sentence on the action."""
     sign, noun = loss_or_gain(answer.gains)
-    verdict, rows = f"Action: {_shown(answer.action)}.", [[f"Expected {noun}", "", ""]]
+    action, remarks, rows = _shown(answer.action), [], [[tr("Expected {noun}", noun=noun), "", ""]]
     if isinstance(answer.expected_loss, dict):
         for name, loss in answer.expected_loss.items():
-            rows.append(
-                [
-                    name,
-                    number(sign * loss),
-                    "best" * (name == answer.action) or "forbidden" * (name in answer.forbidden),
-                ]
-            )
+            mark = tr("best") * (name == answer.action) or tr("forbidden") * (name in answer.forbidden)
+            rows.append([name, number(sign * loss), mark])
     else:
-        verdict = f"Action: {answer.choice} = {_shown(answer.action, _spread(answer.estimates))}."
-        for action, loss in answer.nearby:
-            mark = ("forced" if answer.rule else "best") * (action == answer.action)
-            rows.append([f"{answer.choice} = {_shown(action, _spread(answer.estimates))}", number(sign * loss), mark])
-        for bound, word in zip(answer.bounds or (), ("least", "most"), strict=False):
-            verdict += f" That is the {word} allowed." * (bound == answer.action and not answer.rule)
-    verdict += f" Rules that applied: {answer.rule}." if answer.rule else ""
-    return [*table(rows, left=(0, 2)), "", *paragraph(verdict, "")]
+        action = f"{answer.choice} = {_shown(answer.action, _spread(answer.estimates))}"
+        for value, loss in answer.nearby:
+            mark = (tr("forced") if answer.rule else tr("best")) * (value == answer.action)
+            rows.append([f"{answer.choice} = {_shown(value, _spread(answer.estimates))}", number(sign * loss), mark])
+        ends = zip(
+            answer.bounds or (), (tr("That is the least allowed."), tr("That is the most allowed.")), strict=False
+        )
+        remarks = [remark for bound, remark in ends if bound == answer.action]
+    if answer.rule:
+        remarks = [tr("Rules that applied: {rules}.", rules=answer.rule)]
+    return [*table(rows, left=(0, 2)), "", *paragraph(prose(tr("Action: {action}.", action=action), *remarks), "")]
 
 
 def _reasons(answer: NumberAnswer) -> list[str]:
-    heading = ["What moves the belief", f"mean of {answer.state}" if answer.state else "log odds"]
+    heading = [
+        tr("What moves the belief"),
+        tr("mean of {state}", state=answer.state) if answer.state else tr("log odds"),
+    ]
     largest = sorted(answer.reasons, key=lambda each: -abs(each.effect))[:_MOST_LINES]
     rows = [[each.text, each.signed] for each in answer.reasons if each in largest]
     return table([heading, *rows]) if rows else []
@@ -181,7 +214,7 @@ def _reasons(answer: NumberAnswer) -> list[str]:
 def _shown(value: float | str | None, spread: float = 0.0, digits: int = _DIGITS) -> str:
     """Return a number or an action as text. What is only rounding beside a belief's `spread` is 0."""
     if value is None or isinstance(value, str):
-        return value or "none"
+        return value or tr("none")
     return number(value * (abs(value) > 1e-10 * spread), digits)
 
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 
 from leastloss.evaluation.by_segment.figures import FEWEST_ROWS, ActionRatio, SegmentFigures
 from leastloss.evaluation.summary import Evaluation
-from leastloss.report.formatting import loss_or_gain, number, paragraph, table
-from leastloss.report.text.measures import NAMES, Rows, cells, measure, measure_span, rate, span
-from leastloss.utils import Message
+from leastloss.report.formatting import loss_or_gain, number, paragraph, span, table
+from leastloss.report.text.measures import NAMES, Rows, measure, measure_span, rate
+from leastloss.utils import Message, localised, tr
 
 Cell = tuple[str, str]
 """A figure, and what the report puts beneath it, such as its interval."""
@@ -21,7 +21,7 @@ def segment_lines(summary: Evaluation, shown: Callable[[float], str]) -> list[li
     if not summary.segments:
         return []
     rows, loss = loss_columns(summary, shown)[:2]
-    intervals = str(Message("95% interval")), [(interval, "") for _, interval in loss[1]]
+    intervals = (tr("95% interval")), [(interval, "") for _, interval in loss[1]]
     first = [rows, loss, intervals, *action_columns(summary, _MOST_IN_TERMINAL)]
     second = calibration_columns(summary, _MOST_IN_TERMINAL - 1) + error_columns(summary, _MOST_IN_TERMINAL - 1)
     tables = [table(_plain(summary, each)) for each in (first, second + measure_columns(summary)[:1]) if each]
@@ -30,42 +30,40 @@ def segment_lines(summary: Evaluation, shown: Callable[[float], str]) -> list[li
 
 
 def _plain(summary: Evaluation, columns: Columns) -> Rows:
-    heading = cells(Message("By {name}", name=summary.by), *(title for title, _ in columns))
+    heading = [tr("By {name}", name=summary.by), *(title for title, _ in columns)]
     return [heading, *([label, *(each[row][0] for _, each in columns)] for row, label in enumerate(labels(summary)))]
 
 
 def report_tables(summary: Evaluation, shown: Callable[[float], str]) -> list[tuple[str, Columns]]:
     """Return the report's tables, each with the sentence that introduces it."""
     of_calibration = (
-        Message("How often each range held the true number.")
+        tr("How often each range held the true number.")
         if summary.coverage
-        else Message(
-            "The rate that the model promised and the rate that was seen, and how often it erred in each state."
-        )
+        else tr("The rate that the model promised and the rate that was seen, and how often it erred in each state.")
     )
     tables = [
         (
-            Message("What each segment's cases cost, and what was done with them."),
+            tr("What each segment's cases cost, and what was done with them."),
             loss_columns(summary, shown) + action_columns(summary),
         ),
         (of_calibration, calibration_columns(summary) + error_columns(summary)),
-        (Message("The measures within each segment."), measure_columns(summary)),
+        (tr("The measures within each segment."), measure_columns(summary)),
     ]
-    return [(str(sentence), columns) for sentence, columns in tables if columns]
+    return [(sentence, columns) for sentence, columns in tables if columns]
 
 
 def labels(summary: Evaluation) -> list[str]:
     """Return each segment's label, with a star if it is small."""
-    return [label + " *" * each.is_small for label, each in summary.segments.items()]
+    return [localised(label) + " *" * each.is_small for label, each in summary.segments.items()]
 
 
 def loss_columns(summary: Evaluation, shown: Callable[[float], str]) -> Columns:
     """Return the columns of rows and of the loss, and of the mean number if one is chosen."""
-    sign, segments = loss_or_gain(summary.rule.gains)[0], summary.segments.values()
+    (sign, noun), segments = loss_or_gain(summary.rule.gains), summary.segments.values()
     losses = [(shown(sign * each.loss), span((sign * end for end in each.interval), shown)) for each in segments]
     return [
-        (str(Message("rows")), [(f"{each.rows:,.0f}", rate(each.share)) for each in segments]),
-        (str(Message("gain") if summary.rule.gains else Message("loss")), losses),
+        ((tr("rows")), [(f"{each.rows:,.0f}", rate(each.share)) for each in segments]),
+        (localised(noun), losses),
     ]
 
 
@@ -74,12 +72,12 @@ def action_columns(summary: Evaluation, most: int = _MOST_IN_REPORT) -> Columns:
     segments, columns = summary.segments.values(), Columns()
     if summary.choice:
         means = [(number(each.mean_choice or 0.0, 4), "") for each in segments]
-        return [(str(Message("mean {name}", name=summary.choice.name)), means)]
+        return [((tr("mean {name}", name=summary.choice.name)), means)]
     for action in summary.action_shares if len(summary.action_shares) <= most else ():
         columns.append((action, [(rate(each.action_shares[action]), "") for each in segments]))
         if any(action in each.action_ratios for each in segments):
             ratios = [_ratio(label, each.action_ratios[action]) for label, each in summary.segments.items()]
-            columns.append((str(Message("ratio")), ratios))
+            columns.append(((tr("ratio")), ratios))
     return columns
 
 
@@ -95,10 +93,10 @@ def calibration_columns(summary: Evaluation, most: int = _MOST_IN_REPORT // 2) -
         found = [each.calibration[name] for each in segments]
         observed = [(rate(each.observed), span(each.interval, rate)) for each in found]
         if summary.coverage:
-            columns.append((str(Message("in the {level} range", level=name)), observed))
+            columns.append(((tr("in the {level} range", level=name)), observed))
         else:
             promised = [(rate(each.promised), "") for each in found]
-            columns += [(str(Message("{state} promised", state=name)), promised), (str(Message("observed")), observed)]
+            columns += [((tr("{state} promised", state=name)), promised), ((tr("observed")), observed)]
     return columns
 
 
@@ -111,7 +109,7 @@ def error_columns(summary: Evaluation, most: int = _MOST_IN_REPORT // 2) -> Colu
 
     states = next(iter(summary.segments.values())).error_rates
     return [
-        (str(Message("errors in {state}", state=state)), [cell(each, state) for each in summary.segments.values()])
+        ((tr("errors in {state}", state=state)), [cell(each, state) for each in summary.segments.values()])
         for state in states
         if len(states) <= most
     ]
@@ -121,7 +119,7 @@ def measure_columns(summary: Evaluation) -> Columns:
     """Return the measures that the error rates do not already give, with the AUC first."""
     return [
         (
-            str((NAMES | _SHORT_NAMES)[name]),
+            localised((NAMES | _SHORT_NAMES)[name]),
             [
                 (measure(name, each.measures[name]), measure_span(name, each.measure_intervals.get(name)))
                 for each in summary.segments.values()
@@ -136,8 +134,8 @@ def remarks(summary: Evaluation, most: int = _MOST_IN_REPORT) -> Iterator[str]:
     """Yield the sentences that explain tables with at most so many actions."""
     segments = summary.segments.values()
     if any(each.action_ratios for each in segments) and len(summary.action_shares) <= most:
-        yield str(Message("A ratio is the action's share over its share in the segment that gets it most."))
+        yield (tr("A ratio is the action's share over its share in the segment that gets it most."))
     if any(each.is_small for each in segments):
-        yield str(Message("* Fewer than {rows} rows: too few to judge, or to compare others with.", rows=FEWEST_ROWS))
+        yield (tr("* Fewer than {rows} rows: too few to judge, or to compare others with.", rows=FEWEST_ROWS))
     if len(summary.action_shares) > most or len(summary.data_rates) > max(most // 2, 2):
-        yield str(Message("The JSON has the figures of every action and state."))
+        yield (tr("The JSON has the figures of every action and state."))
