@@ -19,7 +19,7 @@ from leastloss.cli import app
 from leastloss.utils.language import CATALOGUES, LANGUAGES, catalogue
 
 ROOT = Path(leastloss.__file__).parent
-TEMPLATE_ARGUMENT = {"InputError": 1, "Message": 0, "tr": 0}
+TEMPLATE_ARGUMENT = {"InputError": 1, "Message": 0, "Template": 0, "tr": 0}
 OWN_CATALOGUES = {
     "report/text": "summaries",
     "web/beliefs": "web_beliefs",
