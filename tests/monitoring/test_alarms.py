@@ -48,7 +48,7 @@ def test_following_the_advice_on_the_prior_ends_the_alarm(lender, watched, moves
         return lender.months(lender.at_rate(2000, seed, 0.4) if moves_columns else lender.loans(2000, seed, 1.3))
 
     (alarm,) = watched.monitor(months(3), "month").alarms
-    prior = tomllib.loads(re.search(r"Put (.*) under", alarm.advice)[1].replace(", ", "\n"))
+    prior = tomllib.loads(re.search(r"prior = {.*}", alarm.advice)[0])["prior"]
     revised = watched.revise(ll.Problem("risk", loss=lender.loss, model="gaussian", prior=prior))
     assert not lender.alarms(revised.monitor(months(4), "month"))
     assert not lender.alarms(revised.monitor(months(4).drop(columns="risk"), "month"))
@@ -135,7 +135,7 @@ def test_a_column_that_only_a_formula_reads_is_watched_and_codes_have_their_own_
     rows["amount"] *= np.where(rows.month == 2, 1000, 1)
     found = policy.monitor(rows, "month")
     assert lender.alarms(found) == {"2": [("feed", "amount")], "3": [("shift", "noise")]}
-    assert "are the code -999, against 3" in found.alarms[0].finding
+    assert f"are the code -999, against {with_amounts(2000, 0).noise.eq(-999).mean():.0%}" in found.alarms[0].finding
     assert list(policy.summarise(rows[rows.month == 3]).unlike_training) == ["noise"]
     assert "the code -999" in policy.summarise(rows[rows.month == 3]).unlike_training["noise"]
 

@@ -108,7 +108,7 @@ def test_a_list_of_bad_loans_alone_is_not_judged(lender, watched):
 
 def test_the_training_rows_are_not_judged(lender, watched):
     found = watched.monitor(lender.months(lender.loans(4000, 0)[:500], lender.loans(500, 1)), "month")
-    assert (judged(found), "fitted on 500 rows" in found.notes[0]) == (["2"], True)
+    assert (judged(found), "500 rows that the training data had" in found.notes[0]) == (["2"], True)
 
 
 def test_the_command_joins_outcomes_and_an_alarm_from_them_stands_in_the_latest_period(lender, watched, run):

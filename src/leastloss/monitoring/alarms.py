@@ -83,8 +83,8 @@ def rate_alarm(period: str, policy: PolicyBase, finding: Message, rates: Floats,
     entries = ", ".join(f"{json.dumps(state, ensure_ascii=False)} = {rate}" for state, rate in prior.items())
     command = "leastloss revise POLICY PROBLEM" + " --on DATA" * policy.problem.has_prices + " -o POLICY"
     advice = Message(
-        "Revise the prior; no refit is needed. Put {entries} under [prior] in the problem file, and run: {command}",
-        entries=entries,
+        "Revise the prior to {line} in the problem file, with no refit. Then run: {command}",
+        line=f"prior = {{ {entries} }}",
         command=command,
     )
     return Alarm("rate", "revise", (), joined([finding, *more]), advice, period, prior)
@@ -113,7 +113,7 @@ def rate_from_outcomes(state: str, now: float, before: float) -> Message:
 MAY_BE_LATE = Message("If such outcomes are still to come, add --wait with the time that they take.")
 
 
-def meaning_alarm(period: str, column: str, is_reversed: bool) -> Alarm:
+def meaning_alarm(period: str, column: str, is_reversed: bool, more: Message | None) -> Alarm:
     """Return the alarm for a column that no longer says of the state what it did."""
     finding = (
         Message("The outcomes show that column {name!r} now points the other way than in training.", name=column)
@@ -121,26 +121,28 @@ def meaning_alarm(period: str, column: str, is_reversed: bool) -> Alarm:
         else Message("The outcomes show that column {name!r} no longer says what it did in training.", name=column)
     )
     advice = Message("Refit on recent cases; or, if {name!r} was recoded, mend its feed.", name=column)
-    return Alarm("meaning", "refit", (column,), finding, advice, period)
+    return Alarm("meaning", "refit", (column,), joined([finding, more]), advice, period)
 
 
-def slope_alarm(period: str, slope: float) -> Alarm:
+def slope_alarm(period: str, slope: float, more: Message | None) -> Alarm:
     """Return the alarm for beliefs that differ between cases more than the outcomes do."""
     finding = Message(
         "The model tells the cases apart less well than it believes: the slope of its calibration is {slope:.2f}, "
         "where 1 is right.",
         slope=slope,
     )
-    return Alarm("calibration", "refit", (), finding, _REFIT, period)
+    return Alarm("calibration", "refit", (), joined([finding, more]), _REFIT, period)
 
 
-def coverage_alarm(period: str, event: int, share: float) -> Alarm:
-    """Return the alarm for numbers of which this share were above their medians, or outside their bands."""
-    finding = (
-        Message("Of the cases judged, {share:.0%} were above their median, where half should be.", share=share)
-        if event == ABOVE_MEDIAN
-        else Message("The {band:.0%} ranges held {share:.0%} of the cases judged.", band=BAND, share=1 - share)
-    )
+def share_of_numbers(event: int, share: float) -> Message:
+    """Return the finding that this share of the numbers were above their medians, or outside their bands."""
+    if event == ABOVE_MEDIAN:
+        return Message("Of the cases judged, {share:.0%} were above their median, where half should be.", share=share)
+    return Message("The {band:.0%} ranges held {share:.0%} of the cases judged.", band=BAND, share=1 - share)
+
+
+def coverage_alarm(period: str, finding: Message) -> Alarm:
+    """Return the alarm for beliefs about a number that are off centre, or too wide or narrow."""
     return Alarm("calibration", "refit", (), finding, _REFIT, period)
 
 

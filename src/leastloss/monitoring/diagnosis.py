@@ -211,25 +211,33 @@ class Diagnosis:
         share, least = self._rate_tests(RATES)
         rate = self._strongest(self._outcomes, windows, lambda each: each.rates, share, lambda _: least)
         rate = None if self.policy.problem.is_minimax else rate
+        finding = self._rate_in_words(rate) if rate else None  # a refit mends the rate too, but it must be told
         if column := self._changed_column(windows, rate):
-            return [alarms.meaning_alarm(period, self.policy.columns[column.test].name, column.change < _FLIPPED)]
+            name = self.policy.columns[column.test].name
+            return [alarms.meaning_alarm(period, name, column.change < _FLIPPED, finding)]
         whole = self._strongest(self._outcomes, windows, lambda each: each.slopes, 2 * WHOLE_SLOPE, _least_of_whole)
         if whole and (rate is None or whole.change < _COLLAPSED):
-            return [alarms.slope_alarm(period, 1 + whole.change)]
+            return [alarms.slope_alarm(period, 1 + whole.change, finding)]
         return [] if rate is None else [self._rate_alarm(period, rate, windows[rate.size])]
 
     def _changed_column(self, windows: dict[int, OutcomeWindow], rate: Finding | None) -> Finding | None:
         """Return the column whose slope has fallen to nothing or below, if any has. A changed `rate` lowers the bar."""
         count = max(int((2 * windows[max(windows)].spreads[:-1] >= _LEAST_MOVE).sum()), 1)
         share = 2 * COLUMN_SLOPES if rate is None else _RIVAL_LEVEL / self.level
-        least = partial(_least_of_columns, isinstance(model := self.policy.model, Model) and model.main_part.is_naive)
+        is_naive = isinstance(model := self.policy.model, Model) and model.main_part.is_naive
+        least = partial(_least_of_columns, is_naive, min(each.slopes.z[-1] for each in windows.values()))
         return self._strongest(self._outcomes, windows, lambda each: each.slopes, share / count, least)
 
-    def _rate_alarm(self, period: str, rate: Finding, window: OutcomeWindow) -> Alarm:
+    def _rate_in_words(self, rate: Finding) -> Message:
         known, happened, promised = np.sum(self._totals[-rate.size :], axis=0)[:, rate.test]
+        if not self.policy.states:
+            return alarms.share_of_numbers(rate.test, happened / known)
+        return alarms.rate_from_outcomes(self.policy.states[rate.test], happened / known, promised / known)
+
+    def _rate_alarm(self, period: str, rate: Finding, window: OutcomeWindow) -> Alarm:
+        finding = self._rate_in_words(rate)
         if (prior := self.training.prior) is None:
-            return alarms.coverage_alarm(period, rate.test, happened / known)
-        finding = alarms.rate_from_outcomes(self.policy.states[rate.test], happened / known, promised / known)
+            return alarms.coverage_alarm(period, finding)
         rates, late = prior * window.factors(), [alarms.MAY_BE_LATE] * (self.may_be_late and rate.change < 0)
         return alarms.rate_alarm(period, self.policy, finding, rates / rates.sum(), *late)
 
@@ -240,14 +248,15 @@ def _windows(periods: list[Window], join: Callable[[Sequence[Window]], Window]) 
     return {size: periods[-1] if size == 1 else join(periods[-size:]) for size in sizes}
 
 
-def _least_of_columns(is_naive: bool, window: OutcomeWindow) -> Floats:
+def _least_of_columns(is_naive: bool, whole_z: float, window: OutcomeWindow) -> Floats:
     """Return the least fall that matters in each column's slope, or infinity where it is not the cause of one.
 
-    A column is no cause if the model as a whole has faded more surely. A naive model counts overlapping columns many
-    times over, so that their slopes were never right. There the column must point the wrong way on its own, too.
+    A column is no cause if the model as a whole has faded more surely in any window, which `whole_z` tells. A naive
+    model counts overlapping columns many times over, so that their slopes were never right. There the column must
+    point the wrong way on its own, too.
     """
     z, changes, _ = window.slopes
-    is_cause = (changes < 0) & (z <= z[-1] + 1e-6)
+    is_cause = (changes < 0) & (z <= whole_z + 1e-6)
     if is_naive and is_cause.any():
         is_cause &= window.alone < -_CLEARLY
     is_cause[-1] = False

@@ -115,8 +115,8 @@ def _only_one_state(state: str) -> Message:
 
 def _fallen(state: str, count: int) -> Message:
     return Message(
-        "The rate of {state!r} falls to almost nothing at the end, as where outcomes have not had time to come. So "
-        "the latest {count:# period} are not judged. To settle it, add --wait with the time that an outcome takes.",
+        "The rate of {state!r} falls to almost nothing at the end, as it does if outcomes have not had time to come. "
+        "So judging stops {count:# period} early. To settle it, add --wait with the time that an outcome takes.",
         state=state,
         count=count,
     )

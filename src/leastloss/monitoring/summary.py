@@ -1,6 +1,6 @@
 """`monitor`: each period's figures and alarms, for applications or for the server's log."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -9,21 +9,22 @@ import numpy as np
 from leastloss.datasets.seen_rows import RowKey, SeenRows
 from leastloss.io.stream import Stream
 from leastloss.monitoring.alarms import Alarm
-from leastloss.monitoring.cases import ABOVE_MEDIAN, DECIDED_ACTION, OUTSIDE_BAND
+from leastloss.monitoring.cases import ABOVE_MEDIAN, OUTSIDE_BAND
 from leastloss.monitoring.dependence import Dependence, cluster_effect
 from leastloss.monitoring.diagnosis import Checked, Diagnosis
 from leastloss.monitoring.maturity import judged_cases
+from leastloss.monitoring.notes import lacking_realised, outcome_notes, row_notes
 from leastloss.monitoring.outcomes import LateOutcomes, state_column
 from leastloss.monitoring.periods import in_order, looks, old_enough, period_segmenter
 from leastloss.monitoring.signals import FALSE_ALARMS
 from leastloss.monitoring.stability import TrainingShares
-from leastloss.monitoring.totals import Gathered, Gatherer, PeriodTotals
+from leastloss.monitoring.totals import Gatherer, PeriodTotals
 from leastloss.policy.core import PolicyBase
 from leastloss.policy.losses import check_priced
 from leastloss.policy.reading import stream_rows
 from leastloss.problem import entries
 from leastloss.tables import Reading
-from leastloss.utils import Flags, InputError, Message, Summary, find
+from leastloss.utils import Flags, InputError, Message, Summary
 
 _Z_95, _MOSTLY_DISTINCT = 1.959964, 0.95
 
@@ -161,7 +162,7 @@ def monitor(watched: Watched, data: object, reading: Reading, outcomes: object, 
     group = next((name for name in groups if name and head.find(name)), None)
     late = None if outcomes is None else LateOutcomes.of(policy, outcomes, reading, head)
     core = policy.core
-    if _lacking_realised(policy, stream):
+    if lacking_realised(policy, head):
         core = replace(core, problem=problem.from_keys(problem.to_keys() | {"realised": None}, problem.source))
     found = stream.blocks.map_reduce(Gatherer(core, segmenter, group, late, _training_key(watched.seen, stream)))
     if not found.periods:
@@ -180,7 +181,8 @@ def monitor(watched: Watched, data: object, reading: Reading, outcomes: object, 
         if segment == segments[-1]:
             checked = checked._replace(alarms=_with_late_news(checked.alarms, diagnosis.of_outcomes))
         periods.append(_figures(policy, training, segment.label, each, checked, is_judged))
-    notes = (*found.notes, *doubts, *_notes(watched, found, stream, late, judged, bool(doubts)))
+    of_outcomes = outcome_notes(policy, head, totals, judged) if judged.any() or not doubts else ()
+    notes = (*found.notes, *doubts, *row_notes(policy, watched.version, head, found, late), *of_outcomes)
     return Monitoring(
         periods=tuple(periods),
         alarms=periods[-1].alarms,
@@ -193,17 +195,6 @@ def monitor(watched: Watched, data: object, reading: Reading, outcomes: object, 
         source=head.source,
         notes=notes,
     )
-
-
-def _lacking_realised(policy: PolicyBase, stream: Stream) -> list[str]:
-    """Return the columns that `[realised]` reads and the rows lack, as applications and a log do."""
-    formulas = policy.problem.realised.formulas if policy.problem.realised else ()
-    names = dict.fromkeys(name for formula in formulas for name in formula.columns)
-    return [
-        name
-        for name in names
-        if not stream.head.find(name) and not find(name, [*policy.actions, state_column(policy) or ""])
-    ]
 
 
 def _training_key(seen: SeenRows | None, stream: Stream) -> RowKey | None:
@@ -263,56 +254,3 @@ def _judged_figures(policy: PolicyBase, totals: PeriodTotals, judged: Flags) -> 
         coverage=None if policy.states else 1 - happened[OUTSIDE_BAND],
         above_median=None if policy.states else happened[ABOVE_MEDIAN],
     )
-
-
-def _notes(
-    watched: Watched, found: Gathered, stream: Stream, late: LateOutcomes | None, judged: Flags, has_doubt: bool
-) -> Iterator[Message]:
-    """Yield a note on each thing that was left out, or assumed."""
-    policy, counts, totals = (
-        watched.policy,
-        found.counts,
-        [found.periods[each] for each in in_order(found.periods, found.segmenter)],
-    )
-    if counts["undated"]:
-        name = found.segmenter.column
-        yield Message("Left out {rows:# row} with a blank in column {name!r}.", rows=counts["undated"], name=name)
-    if others := sum(rows for each in totals for version, rows in each.versions.items() if version != watched.version):
-        yield Message(
-            "Another version of the policy decided {rows:# row}. Their actions are the log's, and the beliefs are this "
-            "version's.",
-            rows=others,
-        )
-    if (policy.problem.totals or policy.problem.capacity is not None) and not stream.head.find(DECIDED_ACTION):
-        yield Message(
-            "Each row is decided on its own here, with no limit on a batch. To judge what was really done, give it in "
-            "a column {name!r}.",
-            name=DECIDED_ACTION,
-        )
-    if counts["trained on"]:
-        yield Message(
-            "The policy was fitted on {rows:# row} of these, so they are not judged.", rows=counts["trained on"]
-        )
-    if late and not counts["joined"]:
-        yield Message("No id in column {name!r} of {source} is that of a case.", name=late.column, source=late.source)
-    if not judged.any():
-        if not has_doubt:
-            yield Message("No case can be judged yet, so a column whose meaning has changed may go unseen.")
-        return
-    if lacking := _lacking_realised(policy, stream):
-        yield Message(
-            "The cases lack {names:list}, so they are judged by the stated losses, and not [realised].", names=lacking
-        )
-    known, cases = (np.array([getattr(each.outcomes, name) for each in totals]) for name in ("known", "cases"))
-    unjudged = ~judged.any(axis=0) & cases.any(axis=0)
-    if unjudged.any() and not policy.problem.choice:
-        yield Message(
-            "The cases that got {names:list} have few outcomes or none, and are not judged. The real figures are of "
-            "the other cases, beside what was expected of those same cases.",
-            names=np.array(policy.actions)[unjudged],
-        )
-    if (share := (known * judged).sum() / (cases * judged).sum()) < 0.9:
-        yield Message(
-            "Only {share:.0%} of the cases that are old enough have an outcome. They are taken for a fair sample.",
-            share=share,
-        )
