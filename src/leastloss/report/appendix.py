@@ -122,7 +122,7 @@ def _constants(whole: WholeModel, compared: _Compared) -> Chapter:
         [state, percent(p), f"{x:+.3f}" if np.isfinite(x) else ""]
         for state, p, x in zip(whole.states, whole.prior, logs, strict=True)
     ]
-    sheets = [Sheet(str(Message("Prior")), [[Message("state"), Message("chance"), Message("log odds")], *rows])]
+    sheets = [Sheet(Message("Prior"), [[Message("state"), Message("chance"), Message("log odds")], *rows])]
     for index, stage in enumerate(whole.stages, 1):
         if not stage.changes_nothing:
             slopes = zip(whole.parts, stage.slopes, stage.asinh_slopes, strict=True)
@@ -131,7 +131,7 @@ def _constants(whole: WholeModel, compared: _Compared) -> Chapter:
             shifts = ", ".join(f"{state} {x:+.3f}" for state, x in zip(whole.states, stage.shifts, strict=True))
             remarks = [Message("Shifts: {shifts}.", shifts=shifts)]
             remarks += [Message("For rows that have: {needs}.", needs=", ".join(stage.needs))] * bool(stage.needs)
-            sheets.append(Sheet(str(Message("Calibration {index}", index=index)), lines, list(map(str, remarks))))
+            sheets.append(Sheet(Message("Calibration {index}", index=index), lines, remarks))
     return Chapter(Message("Prior and calibration"), Message("Every row starts from the prior's log odds."), sheets)
 
 
@@ -161,7 +161,7 @@ def _listed(table: ScoreTable, compared: _Compared) -> Iterator[Sheet]:
         if table.stand_in is None
         else [Message("If unknown, it counts as {value}.", value=number(table.stand_in, 9))]
     )
-    yield Sheet(" × ".join(table.columns), rows, list(map(str, remarks)))
+    yield Sheet(" × ".join(table.columns), rows, remarks)
 
 
 def _pair(table: ScoreTable, compared: _Compared) -> Iterator[Sheet]:
@@ -173,7 +173,7 @@ def _pair(table: ScoreTable, compared: _Compared) -> Iterator[Sheet]:
         Message("Down, {column}: {positions}", column=table.columns[0], positions=down),
         Message("Across, {column}: {positions}", column=table.columns[1], positions=across),
     )
-    return _grids(table, compared, lambda entry: list(map(str, entry.at)), list(map(str, remarks)))
+    return _grids(table, compared, lambda entry: list(map(str, entry.at)), remarks)
 
 
 def _conjunction(table: ScoreTable, compared: _Compared) -> Iterator[Sheet]:
@@ -206,8 +206,8 @@ def _distributions(part: ModelPart) -> Iterator[Sheet]:
         pairs = [
             *zip(levels.labels, levels.log_chances, strict=True),
             *((f"({number(code)})", logs) for code, logs in levels.codes),
-            ("(blank)", levels.blank),
-            ("(unseen)", levels.unseen),
+            (Message("(blank)"), levels.blank),
+            (Message("(unseen)"), levels.unseen),
         ]
         rows = [[label, *(number(np.exp(x), 4) for x in logs)] for label, logs in pairs if logs and any(logs)]
         yield Sheet(levels.column, [[Message("chance"), *names], *rows])

@@ -123,7 +123,8 @@ def _html_message(template: str, /, **arguments: Any) -> str:
     """Return a page's sentence in the current language. Its template may hold tags, and its arguments stay text."""
     from markupsafe import Markup, escape
 
-    message = Message(template, **arguments)
+    # An argument that came from here is already escaped, and must not be escaped again.
+    message = Message(template, **{k: v.unescape() if isinstance(v, Markup) else v for k, v in arguments.items()})
     return Markup(message.translated(catalogue(current_language()).get, lambda text: escape(escape_controls(text))))
 
 

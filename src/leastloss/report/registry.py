@@ -6,7 +6,7 @@ from typing import Any
 from leastloss.report import html, monitoring  # noqa: F401
 from leastloss.report.formatting import paragraph, sections
 from leastloss.report.text import answer, batch, comparison, evaluation, overview  # noqa: F401
-from leastloss.utils import as_text
+from leastloss.utils import as_text, tr
 
 
 def with_notes(summary: Any) -> str:
@@ -14,4 +14,4 @@ def with_notes(summary: Any) -> str:
     if type(summary) not in as_text.registry:  # the layouts for numbers load the parser of formulas
         import_module("leastloss.report.text.quantities")
     notes = [line for note in summary.notes for line in paragraph(note)]
-    return sections([as_text(summary)], ["Notes", *notes] if notes else [])
+    return sections([as_text(summary)], [tr("Notes"), *notes] if notes else [])

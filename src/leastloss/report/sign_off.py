@@ -52,6 +52,8 @@ def sign_off(policy: Policy, evaluation: Evaluation | None, data: Sequence[AnyPa
 
 def _data_file(path: AnyPath) -> DataFile:
     """Return a file's name, size and checksum. Its folder is left out, as a report is passed on to others."""
+    if isinstance(path, Message):
+        return DataFile(path)
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
         return DataFile(Path(path).name if os.path.exists(path) else os.fspath(path))  # noqa: PTH110
     with Path(path).open("rb") as file:

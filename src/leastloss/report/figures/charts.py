@@ -25,7 +25,7 @@ from leastloss.explain.quantity.effects import Effect
 from leastloss.models.quantity.predictors import SEASON
 from leastloss.report.figures.regions import COLOURS, style
 from leastloss.report.formatting import day, escape_controls, loss_or_gain, number
-from leastloss.utils import Floats
+from leastloss.utils import Floats, tr
 
 # About a phone's width, so that the text keeps its size there.
 _WIDTH, _HEIGHT = 4.0, 2.7
@@ -73,7 +73,8 @@ def _inline(svg: str, name: str) -> Markup:
     svg = re.sub(r"<style.*?</style>", "", svg[svg.index("<svg") :], flags=re.S)
     # Users' text lies between tags, already escaped, and is left alone.
     svg = re.sub(r"<[^>]+>", lambda tag: re.sub(r'( id="|href="#|url\(#)', rf"\1{prefix}-", tag[0]), svg)
-    return Markup('<svg role="img" aria-label="{}"').format(escape_controls(name)) + Markup(svg.removeprefix("<svg"))
+    name = name if isinstance(name, Markup) else escape_controls(name)
+    return Markup('<svg role="img" aria-label="{}"').format(name) + Markup(svg.removeprefix("<svg"))
 
 
 @as_chart
@@ -85,7 +86,7 @@ def reliability(axes: Axes, bins: Sequence[ReliabilityBin]) -> Legend:
     ends, remarks = (0.0, 1.0), []
     if is_extreme:
         ends = _log_odds_axes(axes, [*promised, *(rate for rate in observed if 0 < rate < 1)])
-        remarks = [("The scale is of log odds. A dot at its edge is a rate of 0% or 100%, or very near.", "")]
+        remarks = [(tr("The scale is of log odds. A dot at its edge is a rate of 0% or 100%, or very near."), "")]
     else:
         axes.set(xlim=(-0.04, 1.04), ylim=(-0.05, 1.05))
         axes.xaxis.set_major_formatter(PercentFormatter(1))
@@ -94,8 +95,12 @@ def reliability(axes: Axes, bins: Sequence[ReliabilityBin]) -> Legend:
     axes.plot(ends, ends, color=GREY, linewidth=1, linestyle="--")
     axes.vlines(x, low, high, color=COLOURS[5])
     axes.scatter(x, y, [10 + 160 * b.share for b in bins], color=COLOURS[0], zorder=3, clip_on=False)
-    axes.set(xlabel="chance given", ylabel="how often it was so")
-    return [("cases, with a 95% interval", COLOURS[0]), ("perfect", GREY), *remarks]
+    axes.set(xlabel=tr("chance given"), ylabel=tr("how often it was so"))
+    return [*_against_perfect(), *remarks]
+
+
+def _against_perfect() -> Legend:
+    return [(tr("cases, with a 95% interval"), COLOURS[0]), (tr("perfect"), GREY)]
 
 
 def _log_odds_axes(axes: Axes, chances: Sequence[float]) -> tuple[float, float]:
@@ -118,11 +123,11 @@ def coverage(axes: Axes, bands: Sequence[Coverage]) -> Legend:
     axes.plot([0, 1], [0, 1], color=GREY, linewidth=1, linestyle="--")
     axes.vlines(levels, lows, highs, color=COLOURS[5])
     axes.scatter(levels, [band.observed for band in bands], 30, color=COLOURS[0], zorder=3)
-    axes.set(xlim=(0.4, 1), ylim=(min(0.4, min(lows) - 0.03), 1.02), xlabel="range", ylabel="held the truth")
+    axes.set(xlim=(0.4, 1), ylim=(min(0.4, min(lows) - 0.03), 1.02), xlabel=tr("range"), ylabel=tr("held the truth"))
     axes.set_xticks(levels)
     axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
     axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
-    return [("cases, with a 95% interval", COLOURS[0]), ("perfect", GREY)]
+    return _against_perfect()
 
 
 @as_chart
@@ -139,7 +144,7 @@ def effect(axes: Axes, curve: Effect, every: Sequence[Effect]) -> Legend:
         remarks = _draw_numbers(axes, curve, {"": line})
     (axes.set_xlim if is_category else axes.set_ylim)(low - margin, high + margin)
     plain_numbers(axes.xaxis if is_category else axes.yaxis, 3 if is_category else 4)
-    return [(remark, "") for remark in [*remarks, *["By day of the year."] * (curve.part == SEASON)]]
+    return [(remark, "") for remark in [*remarks, *[tr("By day of the year.")] * (curve.part == SEASON)]]
 
 
 @as_chart
@@ -148,7 +153,7 @@ def cost_ratio(axes: Axes, curve: LossCurve, gains: bool) -> Legend:
     axes.set_xscale("log")
     axes.minorticks_off()
     axes.set_xticks(curve.values[::2], [_multiple(value) for value in curve.values[::2]])
-    axes.set_xlabel("cost of the error, as a multiple of yours")
+    axes.set_xlabel(tr("cost of the error, as a multiple of yours"))
     return _draw_curve(axes, curve, gains)
 
 
@@ -163,18 +168,18 @@ def share(axes: Axes, curve: LossCurve, gains: bool, label: str) -> Legend:
 
 def _draw_curve(axes: Axes, curve: LossCurve, gains: bool) -> Legend:
     """Draw the policy's loss, with a dot at the stated value, and the losses of up to three constant actions."""
-    (sign, noun), legend = loss_or_gain(gains), [("the policy", COLOURS[0])]
+    (sign, noun), legend = loss_or_gain(gains), [(tr("the policy"), COLOURS[0])]
     loss = sign * np.array(curve.loss)
     axes.plot(curve.values, loss, color=COLOURS[0], linewidth=2.4, zorder=3)
     axes.plot(curve.stated, np.interp(curve.stated, curve.values, loss), "o", color=COLOURS[0], markersize=8, zorder=4)
     for colour, dashes, (action, line) in zip(COLOURS[1:], ("--", "-.", ":"), curve.constants.items(), strict=False):
         axes.plot(curve.values, sign * np.array(line), color=colour, linewidth=1.5, linestyle=dashes)
-        legend.append((f"always {action}", colour))
+        legend.append((tr("always {action}", action=action), colour))
     # A constant action matters where it is the best one; elsewhere it may run off the chart.
     seen = [*curve.loss, *map(min, zip(*curve.constants.values(), strict=True))]
     if (span := max(seen) - min(seen)) > 0:
         axes.set_ylim(*sorted((sign * (min(seen) - 0.1 * span), sign * (max(seen) + 0.25 * span))))
-    axes.set_ylabel(f"{noun} per case")
+    axes.set_ylabel(tr("{noun} per case", noun=noun))
     plain_numbers(axes.yaxis, 5)
     axes.grid(axis="y", color="#e8ebee")
     return legend
@@ -237,14 +242,17 @@ def _draw_numbers(axes: Axes, table: EvidenceTable | Effect, lines: dict[str, Fl
     elif table.kind == "date" and len(values):
         days = np.unique(np.quantile(values[[0, -1]], [0.15, 0.85]).round())  # there is room for two dates
         axes.set_xticks(days, list(map(day, days)))
-    return ["The scale is uneven."] * bool(is_ranked) + ["Dotted: a blank cell."] * (table.blank is not None)
+    return [tr("The scale is uneven.")] * bool(is_ranked) + [tr("Dotted: a blank cell.")] * (table.blank is not None)
 
 
 def _draw_categories(
     axes: Axes, table: EvidenceTable | Effect, lines: dict[str, Floats], origin: float = 0.0
 ) -> list[str]:
     """Draw the strongest of values such as `_odds` gives as bars from an origin, and return remarks for the legend."""
-    names, logs = [*map(str, table.values), *["(blank)"] * (table.blank is not None)], np.array(list(lines.values()))
+    names, logs = (
+        [*map(str, table.values), *[tr("(blank)")] * (table.blank is not None)],
+        np.array(list(lines.values())),
+    )
     kept = np.argsort(-np.abs(logs).max(axis=0), kind="stable")[:_MOST_CATEGORIES]
     kept = kept[np.argsort(logs[0, kept], kind="stable")]
     labels, thickness = [_wrapped(names[each]) for each in kept], 0.7 / len(lines)
@@ -256,7 +264,9 @@ def _draw_categories(
     axes.set_yticks(range(len(kept)), labels)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
-    return [f"The {len(kept)} strongest of {len(names):,} values."] if len(kept) < len(names) else []
+    return [tr("The {kept} strongest of {count:,} values.", kept=len(kept), count=len(names))] * (
+        len(kept) < len(names)
+    )
 
 
 def _wrapped(label: str) -> str:

@@ -13,7 +13,7 @@ from leastloss.report.figures.regions import COLOURS, action_colours, draw_regio
 from leastloss.report.formatting import escape_controls
 from leastloss.report.text.overview import RULE_NAMES, roc_area
 from leastloss.theory.plans.tree import Plan
-from leastloss.utils import InputError
+from leastloss.utils import InputError, localised, tr
 
 _POINTS = 72  # in an inch
 _ROC_INCHES, _LONGEST_NAME = 4.2, 24
@@ -67,12 +67,15 @@ def _draw_roc(panel: SubFigure, overview: Overview) -> None:
     axes.plot(*zip(*roc.curve, strict=True), color="0.25")
     for (name, point), marker, size, colour in zip(roc.rules.items(), "sDox", (12, 8, 6, 9), COLOURS, strict=False):
         fill = colour if name == "least_loss" else "none"
-        axes.plot(*point, marker, markersize=size, color=colour, mfc=fill, mew=1.5, label=RULE_NAMES[name])
+        axes.plot(*point, marker, markersize=size, color=colour, mfc=fill, mew=1.5, label=localised(RULE_NAMES[name]))
     state = escape_controls(roc.state)
     state = state if len(state) <= _LONGEST_NAME else state[: _LONGEST_NAME - 1] + "…"
-    axes.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.04), xlabel="false alarms", ylabel=f"{state} caught", aspect="equal")
-    axes.set_title(
-        f"ROC; area {roc_area(overview)}" + "\nfrom one result of each column" * bool(overview.plan), loc="left"
-    )
+    axes.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.04), aspect="equal")
+    axes.set(xlabel=tr("false alarms"), ylabel=tr("{state} caught", state=state))
+    title = [
+        tr("ROC; area {area}", area=roc_area(overview)),
+        *[tr("from one result of each column")] * bool(overview.plan),
+    ]
+    axes.set_title("\n".join(title), loc="left")
     if roc.rules:
         axes.legend(loc="lower right", fontsize=9, labelspacing=0.7)

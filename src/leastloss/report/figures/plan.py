@@ -13,6 +13,7 @@ from leastloss.report.figures.regions import COLOURS, text_width, wrapped
 from leastloss.report.formatting import percent
 from leastloss.report.text.plan import plan_sentences, step_text
 from leastloss.theory.plans.tree import Plan, PlanNode
+from leastloss.utils import tr
 
 # Lengths are in points, and run right and down from the top left corner.
 _FONT, _SMALL_FONT, _LINE, _PAD, _GAP, _ELBOW = 10, 9, 13, 6, 9, 12
@@ -39,7 +40,7 @@ class _Box:
 
     @property
     def share(self) -> str:
-        return f"{percent(self.node.share)} of cases"
+        return tr("{share} of cases", share=percent(self.node.share))
 
     @property
     def half_height(self) -> float:
@@ -77,7 +78,9 @@ class PlanDrawing:
             )
             self._columns.append((right + _ELBOW, left, right := left + width + 2 * _PAD))
         self.width = max(right + _PAD, _LEAST_WIDTH)
-        self._title = wrapped(f"The plan. {plan_sentences(plan, gains)}", self.width - 2 * _PAD, _FONT + 1)
+        self._title = wrapped(
+            tr("The plan. {sentences}", sentences=plan_sentences(plan, gains)), self.width - 2 * _PAD, _FONT + 1
+        )
         self.height = self._root.place(len(self._title) * (_LINE + 2) + 2 * _GAP)
 
     def draw(self, axes: Axes, width: float, colours: Mapping[str, str] | None) -> None:

@@ -21,7 +21,7 @@ from matplotlib.ticker import MaxNLocator
 
 from leastloss.explain.region_plot import RegionPlot
 from leastloss.report.formatting import escape_controls, number
-from leastloss.utils import Flags, Floats
+from leastloss.utils import Flags, Floats, tr
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F7F7F", "#000000")
@@ -91,9 +91,11 @@ def wrapped(text: str, width: float, size: float) -> list[str]:
 def _title(plot: RegionPlot) -> str:
     risk, gains = plot.overview.bayes_risk, plot.overview.rule.gains
     if risk is None:
-        return "Decision regions"
-    sign, noun = (-1, "expected gain") if gains else (1, "Bayes risk")
-    return f"Decision regions; {noun} {number(sign * risk, 4)}" + ", before tests' costs" * bool(plot.overview.plan)
+        return tr("Decision regions")
+    sign, noun = (-1, tr("expected gain")) if gains else (1, tr("Bayes risk"))
+    if plot.overview.plan:
+        return tr("Decision regions; {noun} {amount}, before tests' costs", noun=noun, amount=number(sign * risk, 4))
+    return tr("Decision regions; {noun} {amount}", noun=noun, amount=number(sign * risk, 4))
 
 
 def _colour(index: int) -> str:
@@ -115,13 +117,16 @@ def _tints(plot: RegionPlot) -> list[tuple[float, float, float]]:
 def _action_legend(plot: RegionPlot) -> list[tuple[Any, str]]:
     tints = _tints(plot)
     return [
-        (Patch(facecolor=tints[action], edgecolor="0.6"), f"action: {plot.actions[action]}")
+        (Patch(facecolor=tints[action], edgecolor="0.6"), tr("action: {action}", action=plot.actions[action]))
         for action in np.unique(plot.chosen[plot.chosen >= 0])
     ]
 
 
 def _state_legend(plot: RegionPlot) -> list[tuple[Any, str]]:
-    return [(Line2D([], [], color=_colour(i)), f"state: {state}") for i, state in enumerate(plot.overview.prior)]
+    return [
+        (Line2D([], [], color=_colour(i)), tr("state: {state}", state=state))
+        for i, state in enumerate(plot.overview.prior)
+    ]
 
 
 def _draw_line(axes: Axes, plot: RegionPlot) -> list[tuple[Any, str]]:
@@ -136,15 +141,15 @@ def _draw_line(axes: Axes, plot: RegionPlot) -> list[tuple[Any, str]]:
         if low < high:
             axes.axvspan(low, high, color=tints[plot.actions.index(region.action)], linewidth=0, zorder=0)
             if low > left:
-                _mark(axes, low, number(low, 4) if not pad else f"{low + pad:g} up", "-", 0.99)
+                _mark(axes, low, number(low, 4) if not pad else tr("{count:g} up", count=low + pad), "-", 0.99)
     for state, heights in enumerate(plot.heights):
         wrong = plot.errors[plot.chosen, state] & (plot.chosen >= 0)
         _draw_density(axes, x, heights, wrong, _colour(state), overview.is_count)
     if overview.rules and (cut := overview.rules.get("cut")) and cut.regions and cut.regions[1].low is not None:
-        _mark(axes, cut.regions[1].low - pad, f"your cut, {number(cut.regions[1].low, 4)}", "--", 0.93)
-    axes.set(xlim=(left, right), ylim=(0, 1.15 * np.nanmax(plot.heights)), ylabel="prior × likelihood")
+        _mark(axes, cut.regions[1].low - pad, tr("your cut, {value}", value=number(cut.regions[1].low, 4)), "--", 0.93)
+    axes.set(xlim=(left, right), ylim=(0, 1.15 * np.nanmax(plot.heights)), ylabel=tr("prior × likelihood"))
     axes.xaxis.set_major_locator(MaxNLocator(integer=overview.is_count, steps=[1, 2, 5, 10]))
-    return [*_state_legend(plot), *_action_legend(plot), (Patch(facecolor="0.6"), "shaded: errors")]
+    return [*_state_legend(plot), *_action_legend(plot), (Patch(facecolor="0.6"), tr("shaded: errors"))]
 
 
 def _draw_density(axes: Axes, x: Floats, heights: Floats, wrong: Flags, colour: str, is_count: bool) -> None:
