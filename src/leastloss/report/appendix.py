@@ -11,9 +11,9 @@ from leastloss.explain.whole.densities import Density
 from leastloss.explain.whole.model import GivenScores, ModelPart, WholeModel, whole_model
 from leastloss.explain.whole.tables import ScoreTable, TableEntry
 from leastloss.policy.core import PolicyBase
-from leastloss.report.formatting import number, percent
+from leastloss.report.formatting import as_plain, number, percent
 from leastloss.report.text.model import compared_states, model_sentences
-from leastloss.utils import Message
+from leastloss.utils import Message, joined, localised
 
 MOST_CELLS, MOST_JSON = 20_000, 2_000_000
 """The most cells in the tables of one page, and the most bytes of JSON in it."""
@@ -45,6 +45,16 @@ _AVERAGING = Message(
     "A row with an unknown column gets the average over that column, from a regression on the known ones. Its "
     "coefficients are in the JSON alone."
 )
+_NAMES = {"rate": Message("rate parameter"), "scale": Message("scale parameter")} | {
+    str(name): name
+    for name in (
+        *(Message("tables"), Message("densities"), Message("given scores"), Message("trees"), Message("networks")),
+        *(Message("text"), Message("classifier"), Message("some cell"), Message("some text"), Message("every cell")),
+        *(Message("centre"), Message("dof"), Message("shape")),
+        *(Message("mean"), Message("sd")),
+    )
+}
+"""The JSON's names for the kinds of part, for what a calibration needs, and for parameters, as messages."""
 
 
 class Sheet(NamedTuple):
@@ -110,7 +120,7 @@ def appendix(policy: PolicyBase, sought: str | None) -> Appendix | None:
         chapters += [chapter._replace(sheets=fitting)] * bool(fitting)
     sentences: list[Message | str] = [*model_sentences(whole), *whole.not_listed]
     sentences += [_AVERAGING] * any(part.averaging for part in whole.parts)
-    json = msgspec.json.encode(whole)
+    json = msgspec.json.encode(whole, enc_hook=as_plain)
     return Appendix(sentences, chapters, omitted, json.decode() if len(json) <= MOST_JSON else None)
 
 
@@ -127,10 +137,12 @@ def _constants(whole: WholeModel, compared: _Compared) -> Chapter:
         if not stage.changes_nothing:
             slopes = zip(whole.parts, stage.slopes, stage.asinh_slopes, strict=True)
             lines: list[Sequence[object]] = [[Message("part"), Message("slope"), Message("asinh slope")]]
-            lines += [[part.kind, number(slope, 4), number(bend, 4)] for part, slope, bend in slopes if slope]
+            lines += [[_NAMES[part.kind], number(slope, 4), number(bend, 4)] for part, slope, bend in slopes if slope]
             shifts = ", ".join(f"{state} {x:+.3f}" for state, x in zip(whole.states, stage.shifts, strict=True))
             remarks = [Message("Shifts: {shifts}.", shifts=shifts)]
-            remarks += [Message("For rows that have: {needs}.", needs=", ".join(stage.needs))] * bool(stage.needs)
+            remarks += [
+                Message("For rows that have: {needs}.", needs=joined(map(_NAMES.get, stage.needs), ", "))
+            ] * bool(stage.needs)
             sheets.append(Sheet(Message("Calibration {index}", index=index), lines, remarks))
     return Chapter(Message("Prior and calibration"), Message("Every row starts from the prior's log odds."), sheets)
 
@@ -155,7 +167,7 @@ def _listed(table: ScoreTable, compared: _Compared) -> Iterator[Sheet]:
     for entry in table.entries:
         position = "" if entry.position is None else f"{entry.position:.2f}"
         odds = (compared.odds(entry.evidence, s) for s in compared.shown)
-        rows.append([" & ".join(entry.labels), *odds, *[position] * is_paired])
+        rows.append([joined(entry.labels, " & "), *odds, *[position] * is_paired])
     remarks = (
         []
         if table.stand_in is None
@@ -166,7 +178,7 @@ def _listed(table: ScoreTable, compared: _Compared) -> Iterator[Sheet]:
 
 def _pair(table: ScoreTable, compared: _Compared) -> Iterator[Sheet]:
     down, across = (
-        "; ".join(dict.fromkeys(f"{entry.at[side]}\xa0=\xa0{entry.labels[side]}" for entry in table.entries))
+        "; ".join(dict.fromkeys(f"{entry.at[side]}\xa0=\xa0{localised(entry.labels[side])}" for entry in table.entries))
         for side in (0, 1)
     )
     remarks = (
@@ -181,7 +193,9 @@ def _conjunction(table: ScoreTable, compared: _Compared) -> Iterator[Sheet]:
         marks = [f"{letter}{'✓' if holds else '✗'}" for letter, holds in zip("ABCD", entry.at, strict=False)]
         return [" ".join(marks[:-1]), marks[-1]] if len(marks) < 4 else [" ".join(marks[:2]), " ".join(marks[2:])]
 
-    conditions = [f"{letter}: {words}" for letter, words in zip("ABCD", table.entries[-1].labels, strict=False)]
+    conditions = [
+        f"{letter}: {localised(words)}" for letter, words in zip("ABCD", table.entries[-1].labels, strict=False)
+    ]
     return _grids(table, compared, sides, conditions)
 
 
@@ -200,7 +214,7 @@ def _distributions(part: ModelPart) -> Iterator[Sheet]:
     names = [each.state if each.share == 1 else f"{each.state}, {percent(each.share)}" for each in part.densities]
     parameters = list(map(_parameters, part.densities))
     for column, (family, first) in parameters[0].items():
-        rows = [[name, *(number(each[column][1][name]) for each in parameters)] for name in first]
+        rows = [[_NAMES[name], *(number(each[column][1][name]) for each in parameters)] for name in first]
         yield Sheet(column, [[family, *names], *rows])
     for levels in part.levels:
         pairs = [

@@ -25,7 +25,7 @@ from leastloss.explain.quantity.effects import Effect
 from leastloss.models.quantity.predictors import SEASON
 from leastloss.report.figures.regions import COLOURS, style
 from leastloss.report.formatting import day, escape_controls, loss_or_gain, number
-from leastloss.utils import Floats, tr
+from leastloss.utils import Floats, localised, tr
 
 # About a phone's width, so that the text keeps its size there.
 _WIDTH, _HEIGHT = 4.0, 2.7
@@ -250,7 +250,10 @@ def _draw_categories(
 ) -> list[str]:
     """Draw the strongest of values such as `_odds` gives as bars from an origin, and return remarks for the legend."""
     names, logs = (
-        [*map(str, table.values), *[tr("(blank)")] * (table.blank is not None)],
+        [
+            *(localised(v) if isinstance(v, str) else str(v) for v in table.values),
+            *[tr("(blank)")] * (table.blank is not None),
+        ],
         np.array(list(lines.values())),
     )
     kept = np.argsort(-np.abs(logs).max(axis=0), kind="stable")[:_MOST_CATEGORIES]
