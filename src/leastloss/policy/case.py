@@ -220,7 +220,7 @@ def read_case(policy: PolicyBase, parser: CaseParser, given: Given, reading: Rea
             _failed_tests(policy, pairs)
         elif key(name) not in policy.formula_kinds and key(name) not in parser.gap_keys:
             _check_is_known(policy, parser, name)
-            notes.append(f"{name} gives no evidence in this policy.")
+            notes.append(Message("{name} gives no evidence in this policy.", name=name))
     return Case(policy, parser, reading, pairs, first_cells, slowly_read, repeats, tuple(notes))
 
 
@@ -254,7 +254,11 @@ def _with_gaps(
     wanted = [gap for gap in policy.gaps if key(gap.start) in given and key(gap.name) not in given]
     gaps = [gap for gap in wanted if key(gap.end) in given]
     row = _row(policy, pairs, reading)
-    notes = [f"{gap.start} counts only by its gap from {gap.end}. Give that too." for gap in wanted if gap not in gaps]
+    notes: list[str] = [
+        Message("{start} counts only by its gap from {end}. Give that too.", start=gap.start, end=gap.end)
+        for gap in wanted
+        if gap not in gaps
+    ]
     return [*pairs, *((gap.name, gap.value(row)) for gap in gaps)], notes
 
 
@@ -328,7 +332,7 @@ def _formula_notes(policy: PolicyBase, column: Column, row: Row) -> list[str]:
 
 
 def _sentences(notes: RowNotes) -> list[str]:
-    return [f"{note}." for note in notes.of_lone_row()]
+    return [Message("{note}.", note=note) for note in notes.of_lone_row()]
 
 
 def _check_scale(policy: PolicyBase, column: Column, row: Row, cells: Floats) -> None:

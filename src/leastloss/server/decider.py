@@ -154,7 +154,7 @@ class Decider:
             arguments = error.message.arguments
             named = [*arguments.get("names", ()), *(arguments.get(each, "") for each in ("name", "column"))]
             field = next((self._names[key(name)] for name in named if key(name) in self._names), None)
-            raise RequestError.of(error, field or self._field_in(str(arguments.get("reason", error)))) from None
+            raise RequestError.of(error, field or self._field_in(str(arguments.get("reason", error.message)))) from None
 
     def _measured(self, rows: Table | Row, name: str) -> list[Any] | None:
         """Return a column's numbers, or its dates in ISO 8601; None if it has neither, or they cannot be read."""

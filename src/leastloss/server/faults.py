@@ -13,6 +13,7 @@ from leastloss.utils import InputError, Message
 JSON = "application/json"
 _STATUSES = {"malformed_file": 400, "over_limit": 413}
 """The status for each code of `InputError` that is not 422."""
+_encode = msgspec.json.Encoder(enc_hook=str).encode  # a `Message` is written in English
 
 
 class RequestError(Exception):
@@ -42,7 +43,7 @@ class RequestError(Exception):
 
 def json_response(content: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
     """Return a response of strict JSON, in which a number that is not finite is null."""
-    return Response(msgspec.json.encode(content), status, headers, JSON)
+    return Response(_encode(content), status, headers, JSON)
 
 
 def _as_fault(request: Request, error: Exception) -> RequestError:

@@ -19,7 +19,7 @@ from leastloss.io.sources import ByteSource
 from leastloss.tables.cells import Cells, printable
 from leastloss.tables.chunk import Chunk, Loader
 from leastloss.tables.conventions import Reading
-from leastloss.utils import listed
+from leastloss.utils import Message
 
 ID = "message_id"
 """The column that names a message."""
@@ -92,9 +92,11 @@ def folder_reader(source: str, reading: Reading, size: int) -> Callable[[], Piec
     if not files and not boxes:
         return None
     others = sorted(entry.name for entry in candidates if entry not in files)
-    notes = (f"{source}: passed over {listed(others)}, as only its own message files are read.",) if others else ()
+    note = Message(
+        "{source}: passed over {names:list}, as only its own message files are read.", source=source, names=others
+    )
     ordered = sorted(files, key=lambda file: (file.name, file))
-    return lambda: _pieces(source, map(_file_message, ordered), reading, size, notes)
+    return lambda: _pieces(source, map(_file_message, ordered), reading, size, (note,) if others else ())
 
 
 def _pieces(source: str, messages: Iterable[_MailBytes], reading: Reading, size: int, notes: tuple[str, ...]) -> Pieces:
@@ -195,7 +197,7 @@ def _file_message(path: Path) -> _MailBytes:
         with path.open("rb") as file:
             return _MailBytes(str(path), _without_from_line(file.read(_KEPT_BYTES).lstrip(_PADDING)))
     except OSError as error:  # a mail client may move a file at any moment
-        return _MailBytes(str(path), b"", f"The message cannot be read: {error.strerror}.")
+        return _MailBytes(str(path), b"", Message("The message cannot be read: {reason}.", reason=error.strerror))
 
 
 def _without_from_line(data: bytes) -> bytes:

@@ -15,6 +15,7 @@ from leastloss.io.mail.mime import MimePart, header_text, parse, with_byte_order
 from leastloss.io.mail.stamp import OURS, without_headers
 from leastloss.tables.cells import printable
 from leastloss.tables.tokens import CIPHERTEXT
+from leastloss.utils import Message, joined
 
 LONGEST_CELL = 50_000
 MOST_HTML = 500_000
@@ -94,12 +95,15 @@ def read_message(data: bytes, skips_route: bool = False) -> tuple[MessageRow, st
     )
     faults += [fault for part in parts for fault in part.damage()]
     if not fields:
-        faults = ["it has no headers" if data.strip() else "it is empty"]
-    note = f"The message was read as far as possible: {'; '.join(dict.fromkeys(faults))}." if faults else None
+        faults = [Message("it has no headers") if data.strip() else Message("it is empty")]
     row = MessageRow(*(printable(cell[:LONGEST_CELL].strip()) for cell in cells))
     if not row.message_id:
         row = row._replace(message_id=_digest_id("\0".join(row[:-1]).encode() if skips_route else data))
-    return row, note
+    if not faults:
+        return row, None
+    return row, Message(
+        "The message was read as far as possible: {faults}.", faults=joined(dict.fromkeys(faults), "; ")
+    )
 
 
 def _arrival(fields: list[tuple[str, str]]) -> str:
@@ -155,7 +159,7 @@ def _body(parts: list[MimePart], charset: str | None, faults: list[str]) -> str:
         if kind == "text/html":
             html = _text(part, faults)
             if len(html) > html_left:
-                faults.append(f"only the first {MOST_HTML:,} characters of its HTML were read")
+                faults.append(Message("only the first {count:,} characters of its HTML were read", count=MOST_HTML))
             texts.append(visible_text(html[:html_left]))
             html_left = max(0, html_left - len(html))
         elif is_text:
@@ -163,7 +167,7 @@ def _body(parts: list[MimePart], charset: str | None, faults: list[str]) -> str:
     listing = "\n".join(attachments)[: LONGEST_CELL // 2]
     readable = list(map(without_ciphertext, texts))
     if encrypted or readable != texts:
-        faults.append("it has ciphertext, which gives no evidence")
+        faults.append(Message("it has ciphertext, which gives no evidence"))
         if not listing and not any(readable):
             return CIPHERTEXT  # a blank body might be evidence
     return "\n".join(filter(None, readable))[: LONGEST_CELL - len(listing) - 1] + "\n" + listing

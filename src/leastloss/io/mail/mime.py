@@ -4,12 +4,13 @@ import binascii
 import re
 from email import errors
 from email.header import decode_header
-from email.message import Message
+from email.message import Message as Email
 from email.parser import BytesParser
 from email.policy import Compat32
 from typing import Any
 
 from leastloss.io.encoding import decode
+from leastloss.utils import Message
 
 MOST_BYTES = 10_000_000
 """The most of a message that is parsed."""
@@ -26,20 +27,20 @@ _ENCODED_WORDS = re.compile(r"(?:=\?[!->@-~]+\?[bq]\?[ ->@-~]*\?=(?:\s+(?==\?))?
 _STRUCTURED = {"content-type", "content-transfer-encoding", "content-disposition"}
 # Senders leave out the quotes around a name or a boundary that has brackets.
 _HEADER_PIECE = re.compile(r'"(?:\\.|[^"\\])*+"|name[*\d]*=[^;"]+|boundary=[^\s;"]+|\\?.', re.IGNORECASE | re.DOTALL)
-_BAD_BASE64 = "some base64 text is damaged"
+_BAD_BASE64 = Message("some base64 text is damaged")
 # Other defects, such as missing padding, lose nothing.
 _DAMAGE = {
-    errors.MissingHeaderBodySeparatorDefect: "a line among the headers is no header, so the body starts there",
-    errors.NoBoundaryInMultipartDefect: "its parts cannot be told apart",
-    errors.StartBoundaryNotFoundDefect: "its parts cannot be told apart",
-    errors.CloseBoundaryNotFoundDefect: "its last part has no end, so it may be cut short",
+    errors.MissingHeaderBodySeparatorDefect: Message("a line among the headers is no header, so the body starts there"),
+    errors.NoBoundaryInMultipartDefect: Message("its parts cannot be told apart"),
+    errors.StartBoundaryNotFoundDefect: Message("its parts cannot be told apart"),
+    errors.CloseBoundaryNotFoundDefect: Message("its last part has no end, so it may be cut short"),
     errors.InvalidBase64CharactersDefect: _BAD_BASE64,
     errors.InvalidBase64LengthDefect: _BAD_BASE64,
 }
 
 
 class _PastLimit(Exception):
-    """The signal to stop parsing a message. Its text says which limit was reached."""
+    """The signal to stop parsing a message. Its message says which limit was reached."""
 
 
 class _Verbatim(Compat32):
@@ -49,7 +50,7 @@ class _Verbatim(Compat32):
         return value
 
 
-class MimePart(Message):
+class MimePart(Email):
     """A message or one of its parts. Each joins one flat list, which outlives a parse that stops early."""
 
     level = 0
@@ -58,21 +59,21 @@ class MimePart(Message):
     def __init__(self, parts: list["MimePart"], policy: Any) -> None:
         super().__init__(policy)
         if len(parts) > MOST_PARTS:
-            raise _PastLimit(f"only its first {MOST_PARTS} parts were read")
+            raise _PastLimit(Message("only its first {count} parts were read", count=MOST_PARTS))
         parts.append(self)
         self.parts = parts
 
     def attach(self, payload: Any) -> None:
         payload.level = self.level + 1
         if payload.level > MOST_LEVELS:
-            raise _PastLimit(f"it was read only up to a part nested more than {MOST_LEVELS} deep")
+            raise _PastLimit(Message("it was read only up to a part nested more than {depth} deep", depth=MOST_LEVELS))
         super().attach(payload)
 
     def set_raw(self, name: str, value: str) -> None:
         value = value[:LONGEST_HEADER].strip()
         self.header_size += len(value)
         if len(self) >= MOST_HEADERS or sum(part.header_size for part in self.parts) > ALL_HEADERS:
-            raise _PastLimit("it has too many headers, and was read no further")
+            raise _PastLimit(Message("it has too many headers, and was read no further"))
         super().set_raw(name, _without_comments(value) if "(" in value and name.lower() in _STRUCTURED else value)
 
     def content(self) -> bytes:
@@ -106,13 +107,13 @@ def parse(data: bytes, faults: list[str]) -> list[MimePart]:
     policy = _Verbatim(message_factory=lambda policy: MimePart(parts, policy))
     kept = b"".join(data[:MOST_BYTES].splitlines(keepends=True)[:MOST_LINES])
     if len(kept) < len(data):
-        faults.append(f"only its first {len(kept):,} bytes were read")
+        faults.append(Message("only its first {count:,} bytes were read", count=len(kept)))
     try:
         BytesParser(policy=policy).parsebytes(kept)
     except _PastLimit as limit:
-        faults.append(str(limit))
+        faults.append(limit.args[0])
     except Exception:  # the library promises defects, yet raises errors of several types on odd parameters
-        faults.append("its structure is damaged")
+        faults.append(Message("its structure is damaged"))
     return parts
 
 
@@ -153,5 +154,5 @@ def _decode_words(run: str, faults: list[str]) -> str:
         words = [(data, (label or "").split("*")[0]) for data, label in decode_header(run)]
         return "".join(decode(data, with_byte_order(label, data), faults=faults) for data, label in words)
     except errors.HeaderParseError:
-        faults.append("an encoded header is damaged")
+        faults.append(Message("an encoded header is damaged"))
         return run
