@@ -13,7 +13,9 @@ TRY_LATER = 75
 
 def run() -> None:
     """Run the command in the process's arguments."""
-    arguments = sys.argv[1:]
+    given = sys.argv[1:]
+    pairs = zip(given, ["", *given], strict=False)
+    arguments = [each for each, before in pairs if "--lang" not in (each.partition("=")[0], before)]
     is_filter = next((each for each in arguments if not each.startswith("-")), None) == "filter"
     if is_filter and arguments not in (["filter", "-h"], ["filter", "--help"]):
         os._exit(_filter_safely(prints_help=bool({"-h", "--help", "--version"} & set(arguments))))
@@ -44,6 +46,7 @@ def _filter_safely(prints_help: bool) -> int:
     This comes before any library is imported or any option is read, as either can fail. Whoever ignores the status
     still has the whole message, and whoever heeds it loses none even if the output cannot be written.
     """
+    sys.stderr = sys.stderr or io.StringIO()  # if it is closed, `print` would put any note into the mail
     try:
         message = b"" if sys.stdin.isatty() else sys.stdin.buffer.read()
         sys.stdin = sys.stdin if sys.stdin.isatty() else io.TextIOWrapper(io.BytesIO(message))

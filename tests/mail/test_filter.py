@@ -44,6 +44,10 @@ def test_the_same_bytes_come_out_with_the_verdict(filtered, fitted, letter, enve
     )
 
 
+def test_the_verdict_is_the_same_in_any_language(filtered, letter):
+    assert filtered(letter(500), "--spam-headers", "--lang", "ko") == filtered(letter(500), "--spam-headers")
+
+
 def test_spamassassins_headers_are_replaced_only_on_request(filtered, letter):
     message = b"X-Spam-Flag: YES\n" + letter(500, 0)
     assert filtered(message).endswith(message)
@@ -55,7 +59,7 @@ def test_spamassassins_headers_are_replaced_only_on_request(filtered, letter):
 @pytest.mark.parametrize(
     "arguments",
     [
-        ["filter", "absent"],
+        ["--lang", "ko", "filter", "absent"],
         ["filter", "POLICY", "--bad"],
         ["filter", "POLICY", "-h"],
     ],
@@ -75,6 +79,19 @@ def test_a_broken_installation_or_a_closed_output_loses_no_mail(saved, letter):
     os.close(reading)
     assert process("filter", saved, message=letter(1), stdout=writing).returncode == 75
     os.close(writing)
+
+
+@pytest.mark.slow
+def test_no_note_gets_into_the_mail_when_standard_error_is_closed():
+    script = (
+        "import sys, leastloss.__main__ as main; sys.argv[1:] = ['filter', 'p']\n"
+        "main._run = lambda: sys.exit(print('Note', file=sys.stderr, flush=True) or print(end=input(), flush=True))\n"
+        "main.run()"
+    )
+    done = subprocess.run(
+        ["sh", "-c", '"$@" 2>&-', "sh", sys.executable, "-c", script], input=b"mail", stdout=subprocess.PIPE
+    )
+    assert (done.returncode, done.stdout) == (0, b"mail")
 
 
 @pytest.mark.slow

@@ -126,6 +126,24 @@ def test_exim_and_other_clients_are_understood(start, letter, tmp_path):
     assert [(each["message_id"], each["decided_action"]) for each in lines] == 4 * [("<500,a@example.org>", "delete")]
 
 
+def test_no_reply_or_log_changes_with_the_language(start, letter, tmp_path, monkeypatch):
+    port, messages = start(log=DecisionLog(tmp_path / "log")), (letter(500, 1), b"no headers")
+
+    def replies(language):
+        monkeypatch.setenv("LEASTLOSS_LANG", language)
+        return [send(port, request(name, each)) for name in ("REPORT", "PROCESS", "TELL") for each in messages]
+
+    assert replies("ko") == replies("en")
+    lines = [json.loads(line) | {"decided_at": ""} for line in (tmp_path / "log").read_text("utf-8").splitlines()]
+    assert lines[:4] == lines[4:]
+
+
+def test_tell_is_refused_at_the_start_where_it_could_not_save(run, saved):
+    saved.with_name(".mail.policy.lock").mkdir()
+    status, _, err = run("serve", saved, "--port", 0, "--spamd", 0, "--spamd-tell")
+    assert (status, "cannot be locked" in err) == (2, True)
+
+
 def test_bad_requests_are_refused_and_the_next_is_served(start, letter, monkeypatch):
     monkeypatch.setattr(protocol, "MOST_MESSAGE_BYTES", 50_000)
     port = start()

@@ -226,6 +226,7 @@ LACKING = {name: value for name, value in CASE.items() if name != "income"}
         ("/decide", {"content": b" " * 100_001}, (413, "over_limit", None, None)),
         ("/decide", {"content": iter([b" " * 60_000] * 2)}, (413, "over_limit", None, None)),
         ("/decide", {"content": gzip.compress(b"loan\n1\n"), "headers": CSV}, (415, "unsupported", None, None)),
+        ("/decide", {"headers": {"content-type": "text/csv; charset=x"}}, (415, "unsupported", "Content-Type", None)),
         ("/decide", {"headers": {"content-type": "image/png"}}, (415, "unsupported", "Content-Type", None)),
         (
             "/decide",
@@ -248,6 +249,42 @@ LACKING = {name: value for name, value in CASE.items() if name != "income"}
 def test_the_callers_faults_have_a_status_a_code_and_a_field(client, path, request_, expected):
     fault = (answer := client.post(path, **request_)).json()
     assert (answer.status_code, fault["code"], fault["field"], fault["row"]) == expected
+
+
+def test_a_fault_in_a_condition_names_its_field(serve, loan_policy, loan_keys, make_loans):
+    rules = {"barred": {"when": "barred", "action": "decline"}}
+    policy = ll.Problem(**loan_keys, rules=rules, model="naive").fit(make_loans(99).assign(barred=0), evaluate=False)
+    assert serve(policy).post("/decide", json=CASE | {"barred": 7}).json()["field"] == "barred"
+
+
+def test_large_bodies_past_the_limit_in_all_are_told_to_try_again(serve, stated, monkeypatch):
+    monkeypatch.setattr("leastloss.server.bodies.MOST_HELD_BYTES", 0)
+    client, body = serve(stated, max_bytes=50_000), b'{"scan": "positive"}'.ljust(50_000)
+    head = b"POST /decide HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\nContent-Length: 50000\r\n\r\n"
+    with ExitStack() as stack:
+        address = client.base_url.host, client.base_url.port
+        slow = [stack.enter_context(socket.create_connection(address, timeout=30)) for _ in range(2)]
+        for each in slow:
+            each.sendall(head + body[:30_000])
+        assert 429 in (client.post("/decide", content=body).status_code for _ in range(99))
+        assert client.post("/decide", content=body.strip()).status_code == 200
+        for each in slow:
+            each.sendall(body[30_000:])
+            assert each.makefile("rb").read().startswith(b"HTTP/1.1 200")
+    assert client.post("/decide", content=body).status_code == 200
+
+
+def test_no_answer_changes_with_the_language(client, loan_policy, monkeypatch):
+    odd = [CASE | {"purpose": "배", "amount": 1e9}, CASE | {"debt": "many"}, CASE | {"opened": "01/02/2024"}, LACKING]
+
+    def answers(language):
+        monkeypatch.setenv("LEASTLOSS_LANG", language)
+        paths = ("/decide?reasons=2", "/decide?reason", "/ask")
+        sent = [client.post(path, json=case) for path in paths for case in (*odd, odd[:2])]
+        sent += [client.post("/decide", content='a\n"', headers=CSV), client.get("/none"), client.get("/openapi.json")]
+        return [each.text for each in sent] + [json.dumps(loan_policy.ask(odd[0]).to_dict(), allow_nan=False)]
+
+    assert answers("ko") == answers("en")
 
 
 def test_a_fault_of_ours_is_a_500_that_tells_nothing(client, monkeypatch):
@@ -285,12 +322,14 @@ def test_the_log_has_what_was_read_and_decided(serve, loan_policy, tmp_path):
     assert all(pd.Timestamp(line.pop("decided_at")).tzname() == "UTC" for line in lines)
     assert lines == [CASE | {"decided_action": action, "policy_version": loan_policy.version}] * 3
     assert f'leastloss_decisions_total{{action="{action}"}} 3.0' in client.get("/metrics").text
+    assert [each.rows for each in loan_policy.monitor(tmp_path / "older", by="decided_at").periods] == [2]
     (tmp_path / "log").unlink()
     (tmp_path / "log").mkdir()
     assert client.post("/decide", json=CASE).status_code == 503
 
 
-def test_a_replaced_file_is_taken_up_and_a_bad_one_is_not(stated, tmp_path):
+def test_a_replaced_file_is_taken_up_and_a_bad_one_is_not(stated, tmp_path, monkeypatch):
+    monkeypatch.setenv("LEASTLOSS_LANG", "ko")  # the fault is for the log, which stays English
     stated.save(path := tmp_path / "p.policy")
     live, other = LivePolicy(path), ll.Problem(**STATED | {"prior": {"ill": 0.5, "well": 0.5}}).policy()
     capped = ll.Problem(**STATED, require={"beds": {"total": "ill", "at_most": 5}}).policy()
@@ -302,6 +341,7 @@ def test_a_replaced_file_is_taken_up_and_a_bad_one_is_not(stated, tmp_path):
     ):
         spoil()
         assert (live.refresh(), live.current.version, words in live.fault) == (False, stated.version, True)
+    monkeypatch.setenv("LEASTLOSS_LANG", "en")
     with pytest.raises(ll.InputError, match=r"beds.* is a total"):
         asgi_app(path)
     other.save(path)

@@ -76,10 +76,10 @@ def serve(
         version, address = service.live.current.version, hosting.address_of(listener)
         ready = Message("Serving version {version} at http://{address}", version=version, address=address)
         if mail:
-            echo_err(str(Message("Answering spamc at {address}", address=hosting.address_of(mail[0]))))
+            echo_err(Message("Answering spamc at {address}", address=hosting.address_of(mail[0])))
         make_app = partial(deployment.app, service) if workers == 1 else deployment.worker_app
         del service
-        hosting.run(make_app, listener, workers, timeout, partial(echo_err, str(ready)))
+        hosting.run(make_app, listener, workers, timeout, partial(echo_err, ready))
 
 
 def warm(
@@ -99,7 +99,7 @@ def warm(
         warming.warm_all()
     else:
         warming.warm(loaded)
-    echo(str(Message("The compiled code is kept. Later runs use it, even where its folder cannot be written.")))
+    echo(Message("The compiled code is kept. Later runs use it, even where its folder cannot be written."))
 
 
 def _token(token: str | None, path: str | None) -> str | None:
@@ -121,5 +121,5 @@ def _http_host(host: str, token: str | None, has_spamd: bool) -> str:
             "missing",
             "{host!r} is not a loopback address, so callers need a token. Set LEASTLOSS_TOKEN, or add --token-file.",
         ).format(host=host)
-    echo_notes([str(Message("There is no token, so HTTP stays on loopback."))])
+    echo_notes([Message("There is no token, so HTTP stays on loopback.")])
     return _LOOPBACK

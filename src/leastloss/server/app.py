@@ -7,6 +7,7 @@ from starlette.middleware import Middleware
 from starlette.types import Lifespan
 
 from leastloss.io.write import AnyPath, check_output
+from leastloss.server.bodies import Holding
 from leastloss.server.faults import HANDLERS
 from leastloss.server.guard import Guard, checked_token
 from leastloss.server.live import LivePolicy
@@ -57,5 +58,5 @@ def application(service: Service, lifespan: Lifespan[Starlette] | None = None) -
     """Return the application of a service, whose policy from now on follows its file."""
     service.live.follow()
     guard = Middleware(Guard, service.settings.token, service.settings.hosts, ["/health"])
-    middleware = [Middleware(Counting, service.counts), guard]
+    middleware = [Middleware(Counting, service.counts), guard, Middleware(Holding, service.settings.max_bytes)]
     return Starlette(routes=service.routes(), middleware=middleware, exception_handlers=HANDLERS, lifespan=lifespan)

@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl
 
 import msgspec
 from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from leastloss.explain.reasons import check_count
 from leastloss.io.sources import ZIP_START
@@ -18,6 +19,9 @@ CSV, MAIL = "text/csv", "message/rfc822"
 _KINDS = {CSV: CSV, "application/csv": CSV, "text/tab-separated-values": CSV, MAIL: MAIL}
 _KINDS |= dict.fromkeys([JSON, "", "text/plain", "application/x-www-form-urlencoded"], JSON)  # as clients do unasked
 _TRUTHS = {"true": True, "1": True, "": True, "false": False, "0": False}
+SMALL_BYTES = 32_000
+"""The size up to which a body is worked on at once, in the event loop, and is never turned away for want of room."""
+MOST_HELD_BYTES = 250_000_000
 
 
 class RequestOptions(NamedTuple):
@@ -74,7 +78,12 @@ def kind_of(content_type: str, allowed: tuple[str, ...]) -> str:
 
 def charset_of(content_type: str) -> str | None:
     """Return the encoding that a body is said to have."""
-    return content_type.lower().partition("charset=")[2].partition(";")[0].strip(' "') or None
+    charset = content_type.lower().partition("charset=")[2].partition(";")[0].strip(' "') or None
+    try:
+        return Reading(charset).encoding
+    except InputError:
+        message = Message("The charset {name!r} is not known. Try utf-8, cp949 or cp1252.", name=charset)
+        raise RequestError(415, "unsupported", message, "Content-Type") from None
 
 
 async def read_body(request: Request, headers: dict[bytes, bytes], most_bytes: int) -> bytes:
@@ -92,6 +101,30 @@ async def read_body(request: Request, headers: dict[bytes, bytes], most_bytes: i
         message = Message("The body is over the limit of {limit:,} bytes. Send less at a time.", limit=most_bytes)
         raise RequestError(413, "over_limit", message)
     return bytes(body)
+
+
+class Holding:
+    """Middleware that limits the bytes of all the bodies in hand at one time. Two of `max_bytes` always fit."""
+
+    def __init__(self, app: ASGIApp, max_bytes: int) -> None:
+        self._app, self._most, self._held = app, max(MOST_HELD_BYTES, 2 * max_bytes), 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        own = 0
+
+        async def receiving() -> Any:
+            nonlocal own
+            size = len((event := await receive()).get("body", b""))
+            own, self._held = own + size, self._held + size
+            if own > SMALL_BYTES and self._held > self._most:
+                message = Message("The server has too many large requests in hand. Try again in a moment.")
+                raise RequestError(429, "busy", message, headers={"retry-after": "1"})
+            return event
+
+        try:
+            await self._app(scope, receiving, send)
+        finally:
+            self._held -= own
 
 
 def parsed_json(body: bytes) -> Any:

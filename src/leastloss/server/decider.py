@@ -151,10 +151,9 @@ class Decider:
         try:
             yield
         except InputError as error:
-            arguments = error.message.arguments
-            named = [*arguments.get("names", ()), *(arguments.get(each, "") for each in ("name", "column"))]
-            field = next((self._names[key(name)] for name in named if key(name) in self._names), None)
-            raise RequestError.of(error, field or self._field_in(str(arguments.get("reason", error.message)))) from None
+            field = next((self._names[key(name)] for name in _named(error.message) if key(name) in self._names), None)
+            reason = str(error.message.arguments.get("reason", error.message))
+            raise RequestError.of(error, field or self._field_in(reason)) from None
 
     def _measured(self, rows: Table | Row, name: str) -> list[Any] | None:
         """Return a column's numbers, or its dates in ISO 8601; None if it has neither, or they cannot be read."""
@@ -221,6 +220,14 @@ def check_rows(count: int, most: float) -> None:
             "The batch has {count:,} rows, and the limit is {most:,}. Send it in parts.", count=count, most=most
         )
         raise RequestError(413, "over_limit", message)
+
+
+def _named(message: Message) -> Iterator[str]:
+    """Yield the names that a message is about, and then those of the messages within it."""
+    arguments = message.arguments
+    yield from (*arguments.get("names", ()), *(arguments.get(each, "") for each in ("name", "column")))
+    for each in arguments.values():
+        yield from _named(each) if isinstance(each, Message) else ()
 
 
 def _iso(day: float) -> str | None:

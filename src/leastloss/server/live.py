@@ -16,6 +16,7 @@ from leastloss.report.formatting import escape_controls
 from leastloss.server.settings import VERSION
 from leastloss.server.warm import warm
 from leastloss.utils import InputError, Message, key
+from leastloss.utils.language import speaking
 
 POLL_SECONDS = 0.25
 _logger = logging.getLogger("leastloss")
@@ -39,7 +40,7 @@ class LivePolicy:
 
         It blocks while it loads, so call it off the event loop.
         """
-        with self._lock:
+        with self._lock, speaking("en"):  # as logs are
             # The stamp is taken first, so a file that changes while it is being read is read again.
             if (stamp := self._stamp()) == self._seen:
                 return False

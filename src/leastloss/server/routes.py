@@ -13,7 +13,7 @@ from starlette.routing import BaseRoute, Route
 
 from leastloss.io.write import csv_bytes
 from leastloss.server import bodies
-from leastloss.server.bodies import CSV, MAIL, RequestOptions
+from leastloss.server.bodies import CSV, MAIL, SMALL_BYTES, RequestOptions
 from leastloss.server.decider import Decided, Decider, Values, check_rows
 from leastloss.server.faults import JSON, RequestError, json_response
 from leastloss.server.form.page import FORM_STATIC, served_answer, served_page
@@ -25,8 +25,7 @@ from leastloss.server.schema import openapi
 from leastloss.server.settings import VERSION, Settings
 from leastloss.server.together import Decision
 from leastloss.utils import Message
-
-_SMALL_BYTES = 32_000  # a body that is worked on at once, in the event loop
+from leastloss.utils.language import speaking
 
 
 class Service:
@@ -50,11 +49,15 @@ class Service:
         ]
 
     async def decide(self, request: Request) -> Response:
+        with speaking("en"):  # programs read the answer
+            return await self._decide(request)
+
+    async def _decide(self, request: Request) -> Response:
         headers, options = dict(request.scope["headers"]), bodies.options_of(request)
         content_type = headers.get(b"content-type", b"").decode("latin-1")
         kind = JSON if content_type == JSON else bodies.kind_of(content_type, (JSON, CSV, MAIL))
         body, decider = await bodies.read_body(request, headers, self.settings.max_bytes), self._decider()
-        if kind == JSON and len(body) <= _SMALL_BYTES and type(given := bodies.parsed_json(body)) is dict:
+        if kind == JSON and len(body) <= SMALL_BYTES and type(given := bodies.parsed_json(body)) is dict:
             ready = decider.ready(values := decider.values(given), options)
             decision = await decider.together(ready) if ready else None
             decision = decision or await asyncio.to_thread(decider.alone, given, options)
@@ -68,9 +71,10 @@ class Service:
         headers, options = dict(request.scope["headers"]), bodies.options_of(request, ("decimal", "dates"))
         kind = bodies.kind_of(request.headers.get("content-type", ""), (JSON, MAIL))
         body, decider = await bodies.read_body(request, headers, self.settings.max_bytes), self._decider()
-        answer = await asyncio.to_thread(
-            lambda: decider.ask(body if kind == MAIL else bodies.parsed_json(body), options)
-        )
+        with speaking("en"):
+            answer = await asyncio.to_thread(
+                lambda: decider.ask(body if kind == MAIL else bodies.parsed_json(body), options)
+            )
         return json_response(answer)
 
     async def health(self, _: Request) -> Response:

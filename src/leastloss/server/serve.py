@@ -18,6 +18,7 @@ from leastloss.server.app import application
 from leastloss.server.live import LivePolicy
 from leastloss.server.routes import Service
 from leastloss.server.settings import Settings
+from leastloss.storage import archive
 from leastloss.utils import InputError
 
 
@@ -32,7 +33,11 @@ class Deployment:
 
     def service(self) -> Service:
         """Return the service, loaded and warm, or refuse the policy or the log."""
-        return Service(LivePolicy(self.path, self._check), self.settings)
+        live = LivePolicy(self.path, self._check)
+        if self.mail and self.mail[1].tell:
+            with archive.locked(self.path):  # so that a folder which cannot be written is refused now, and not at TELL
+                pass
+        return Service(live, self.settings)
 
     def app(self, service: Service) -> Starlette:
         @asynccontextmanager
@@ -56,7 +61,7 @@ class Deployment:
         try:
             return self.app(self.service())
         except InputError as error:
-            logging.getLogger("leastloss").error("A worker cannot start. %s", escape_controls(str(error)))
+            logging.getLogger("leastloss").error("A worker cannot start. %s", escape_controls(error.message))
             time.sleep(2)
             sys.exit(1)
 

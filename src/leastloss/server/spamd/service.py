@@ -182,6 +182,6 @@ def _refusal(error: Exception) -> Refusal:
     if not isinstance(error, InputError):
         _logger.error("A spamd request failed.", exc_info=error)
         return Refusal(Status.EX_SOFTWARE, "internal error")
-    _logger.error("A spamd request was refused. %s", escape_controls(str(error)))
+    _logger.error("A spamd request was refused. %s", escape_controls(error.message))
     is_about_the_file = error.code in ("unwritable", "unreadable_file", "malformed_file")
     return Refusal(Status.EX_TEMPFAIL if is_about_the_file else Status.EX_DATAERR, error.code)
