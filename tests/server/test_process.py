@@ -37,7 +37,8 @@ def serving(*command, **environment):
         try:
             said = ""
             while not (found := re.search(r"http://(\S+):(\d+)", said)):
-                assert (line := process.stderr.readline()), said
+                line = process.stderr.readline()
+                assert line, said
                 said += line
             yield process, said, (found[1], int(found[2]))
         finally:

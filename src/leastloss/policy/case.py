@@ -35,7 +35,7 @@ from leastloss.tables import (
 )
 from leastloss.tables.convert import to_text
 from leastloss.theory.loss_table import LossTable
-from leastloss.utils import Flags, Floats, InputError, Message, find, key, suggestion
+from leastloss.utils import Flags, Floats, InputError, Message, find, joined, key, suggestion
 
 Given = Mapping[str, object] | Iterable[tuple[str, object]]
 """Values by name, where a list is repeats; or pairs of a name and a value, in the order observed."""
@@ -332,7 +332,7 @@ def _formula_notes(policy: PolicyBase, column: Column, row: Row) -> list[str]:
 
 
 def _sentences(notes: RowNotes) -> list[str]:
-    return [Message("{note}.", note=note) for note in notes.of_lone_row()]
+    return [joined([note, "."], "") for note in notes.of_lone_row()]
 
 
 def _check_scale(policy: PolicyBase, column: Column, row: Row, cells: Floats) -> None:
