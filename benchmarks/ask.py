@@ -5,9 +5,19 @@ posterior and the expected losses are read, and the posteriors must be those tha
 
 Then 100 of the German credit loans, as requests bring them, are timed against the same loans as typed values under
 constant losses. Their actions must be those that `decide` gives.
+
+Last, typed values are timed against an earlier commit. Each version runs in a process of its own, and they take turns.
 """
 
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
 from datetime import date, timedelta
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import harness
 import numpy as np
@@ -17,6 +27,10 @@ from simulated import DENSE_NAMES, DENSE_STATES, dense, dense_posterior
 from sklearn.naive_bayes import GaussianNB
 
 import leastloss as ll
+
+ROOT = Path(__file__).parents[1]
+MODELS = ("scorecard", "naive")
+RELEASE = "6e761b8"
 
 
 def asking(policy, cases):
@@ -52,10 +66,49 @@ def time_requests(model, repeats):
         harness.check([action for action, *_ in each.answer[:20]] == decided, f"ask and decide differ on {each.name}")
 
 
+def ask_on_demand():
+    """For each line of input, asks a model about the typed loans, and then answers with a line."""
+    rows = served.loans()
+    cases = rows.drop("credit_risk").head(100).to_dicts()
+    work = {model: asking(served.fitted(rows, model=model), cases) for model in MODELS}
+    for model in sys.stdin:
+        print(len(work[model.strip()]()), flush=True)
+
+
+def demand(process, model):
+    print(model, file=process.stdin, flush=True)
+    return int(process.stdout.readline())
+
+
+def time_against(commit, repeats):
+    archive = shutil.which("git") and subprocess.run(
+        ["git", "-C", ROOT, "archive", commit, "src"], capture_output=True, check=False
+    )
+    if not archive or archive.returncode:
+        print(f"  The commit {commit} was left out, as git does not have it.")
+        return
+    with TemporaryDirectory() as earlier, ExitStack() as stack:
+        subprocess.run(["tar", "-x", "-C", earlier], input=archive.stdout, check=True)
+        start = partial(subprocess.Popen, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        now, then = (
+            stack.enter_context(
+                start([sys.executable, __file__, "child"], env=os.environ | {"PYTHONPATH": f"{root}/src"})
+            )
+            for root in (ROOT, earlier)
+        )
+        for model in MODELS:
+            sides = {
+                f"{model}, typed": partial(demand, now, model),
+                f"the same at {commit}": partial(demand, then, model),
+            }
+            turns = harness.in_turn(sides, {}, repeats)
+            harness.within(*(each._replace(seconds=each.seconds / each.answer) for each in turns), 1)
+
+
 def main(options):
     (cells, states), (rows, _) = dense(20_000 * options.scale), dense(100, seed=1)
     labelled = dict(zip(DENSE_NAMES, cells.T, strict=True)) | {"state": states}
-    policies = [ll.Problem("state", model=model).fit(labelled, evaluate=False) for model in ("scorecard", "naive")]
+    policies = [ll.Problem("state", model=model).fit(labelled, evaluate=False) for model in MODELS]
     cases, peer = [dict(zip(DENSE_NAMES, row, strict=True)) for row in rows.tolist()], GaussianNB().fit(cells, states)
     turns = harness.in_turn(
         {f"ask, {policy.model.name}": asking(policy, cases) for policy in policies},
@@ -68,9 +121,12 @@ def main(options):
         asked = [[posterior[str(state)] for state in range(DENSE_STATES)] for _, posterior, _ in each.answer]
         gap = np.abs(asked - dense_posterior(policy.decide(rows))).max()
         harness.check(gap < 1e-9, f"ask and decide differ by {gap:.2g}")
-    for model in ("scorecard", "naive"):
+    for model in MODELS:
         time_requests(model, 4 * options.repeats)
+    time_against(options.against, 40 * options.repeats)
 
 
 if __name__ == "__main__":
-    main(harness.start(harness.parser(__doc__)))
+    parser = harness.parser(__doc__)
+    parser.add_argument("--against", default=RELEASE, metavar="COMMIT", help="the earlier version")
+    ask_on_demand() if sys.argv[1:] == ["child"] else main(harness.start(parser))
