@@ -25,6 +25,7 @@ from leastloss.server import hosting
 from leastloss.server.app import asgi_app
 from leastloss.server.bodies import NO_OPTIONS
 from leastloss.server.decider import Decider
+from leastloss.server.faults import RequestError
 from leastloss.server.live import LivePolicy
 from leastloss.server.together import Gatherer
 
@@ -100,8 +101,8 @@ def assert_serves_as_it_decides(client, policy, cases):
     assert set(answers[0].json()) - {"row"} == set(schema["Decision"]["required"])
     assert client.post("/decide", json=schema["Case"]["examples"][0]).status_code == 200
     assert set(client.post("/ask", json=cases[0]).json()) == set(schema["Answer"]["required"])
-    filled = client.post("/", data={f"value:{name}": value for name, value in cases[0].items() if value is not None})
-    assert "<h2>Action: " in filled.text
+    filled = client.post("/", json={f"1:{name}": str(x) for name, x in cases[0].items() if x is not None}).json()
+    assert (filled["errors"], bool(filled["parts"])) == ({}, True)
 
 
 def loan_cases(make_loans):
@@ -251,10 +252,11 @@ def test_the_callers_faults_have_a_status_a_code_and_a_field(client, path, reque
     assert (answer.status_code, fault["code"], fault["field"], fault["row"]) == expected
 
 
-def test_a_fault_in_a_condition_names_its_field(serve, loan_policy, loan_keys, make_loans):
-    rules = {"barred": {"when": "barred", "action": "decline"}}
-    policy = ll.Problem(**loan_keys, rules=rules, model="naive").fit(make_loans(99).assign(barred=0), evaluate=False)
-    assert serve(policy).post("/decide", json=CASE | {"barred": 7}).json()["field"] == "barred"
+def test_a_fault_within_a_fault_names_its_field(loan_policy):
+    within = ll.Message("{name!r} is not a condition.", name="DEBT")
+    with pytest.raises(RequestError) as raised, Decider(loan_policy).naming_fields():
+        raise ll.InputError("bad_formula", "{place}: {complaint}").format(place="when", complaint=within)
+    assert raised.value.field == "debt"
 
 
 def test_large_bodies_past_the_limit_in_all_are_told_to_try_again(serve, stated, monkeypatch):
