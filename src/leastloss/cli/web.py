@@ -36,6 +36,7 @@ def web(
 
     with _listener(port) as listener, progress.listening(lambda *_: None):
         store, token, single_use = Folder(folder), secrets.token_hex(24), secrets.token_hex(24)
+        os.chdir(store.root)  # so that notes and policies name its files as the commands would, with no path
         app, address = workbench(store, token, [single_use]), f"http://{hosting.address_of(listener)}/?token="
         echo(escape_controls(tr("The workbench keeps its work in {folder}. Open this address:", folder=store.root)))
         echo(f"\n    {address}{token}\n\n" + tr("Press Ctrl-C to stop."))

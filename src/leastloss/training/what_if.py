@@ -69,7 +69,9 @@ class WhatIf:
     def __init__(self, fitted: FittedPolicy, data: object, reading: Reading, models: FoldModels) -> None:
         self.fitted, self._data, self._reading, self._models = fitted, data, reading, models
         self._rows = self._read(fitted.problem)
-        measured = self._measure(fitted.problem)[2]
+        _, evaluation, measured = self._measure(fitted.problem)
+        self.loss = evaluation.loss
+        """The held-out loss of the fitted problem, as these models give it."""
         self._before = {
             each.method: TakenActions.of(fitted, each) for each in (measured.folds, measured.forward) if each
         }

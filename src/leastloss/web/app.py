@@ -16,6 +16,7 @@ from leastloss.web import downloads
 from leastloss.web.beliefs import routes as beliefs
 from leastloss.web.folder import Folder
 from leastloss.web.guard import TokenGuard
+from leastloss.web.table import routes as table
 from leastloss.web.work import Work
 
 
@@ -28,6 +29,7 @@ def workbench(folder: Folder, token: str, single_use: Collection[str] = ()) -> S
             Mount("/static/web", StaticFiles(directory=Path(__file__).parent / "static")),
             STATIC,
             *downloads.ROUTES,
+            *table.ROUTES,
         ],
         middleware=[Middleware(TokenGuard, token, current_language(), single_use)],
         exception_handlers={InputError: _fault, 404: _fault},

@@ -10,12 +10,13 @@ from starlette.routing import Route
 
 from leastloss.api import Policy
 from leastloss.web.folder import PRIVATE
+from leastloss.web.table.fitted import SavedFit
 from leastloss.web.work import Work
 
 
 def policy_of(work: Work) -> Policy:
     """Return the policy of the problem file as it now stands. Refuse work on a table that needs a fit first."""
-    return work.problem().policy()
+    return SavedFit.of(work).in_full(work.problem()) if work.job == "table" else work.problem().policy()
 
 
 def attachment(name: str, contents: bytes) -> Response:
