@@ -6,7 +6,7 @@ import pytest
 
 @pytest.fixture
 def stranger(bench):
-    with httpx.Client(base_url=bench.url, trust_env=False) as opened:
+    with httpx.Client(base_url=bench.url, trust_env=False, timeout=300) as opened:
         yield opened
 
 

@@ -52,7 +52,7 @@ class FoldModels(dict[str, Any]):
         return {name: model for name, model in self.items() if name.startswith(f"{columns}-")}
 
 
-class Outcome(NamedTuple):
+class WhatIfResult(NamedTuple):
     """What comes of a changed problem."""
 
     policy: FittedPolicy
@@ -76,7 +76,7 @@ class WhatIf:
             each.method: TakenActions.of(fitted, each) for each in (measured.folds, measured.forward) if each
         }
 
-    def under(self, problem: ProblemSpec) -> Outcome:
+    def under(self, problem: ProblemSpec) -> WhatIfResult:
         """Return what comes of other losses, prior, review, rules or requirements. Refuse what needs a new model."""
         check_no_refit(self.fitted, problem)
         policy, evaluation, measured = self._measure(problem)
@@ -84,7 +84,7 @@ class WhatIf:
         # The latest rows have a model of their own. Only under one model is a change of action due to the problem.
         held_out = next(each for each in (measured.leading, measured.folds) if each and each.method in self._before)
         changes = TakenActions.of(policy, held_out).since(self._before[held_out.method], table, problem.id)
-        return Outcome(policy, evaluation, changes)
+        return WhatIfResult(policy, evaluation, changes)
 
     def in_full(self, problem: ProblemSpec) -> FittedPolicy:
         """Return all that `fit` would for such a problem, with the charts and measures of its report."""

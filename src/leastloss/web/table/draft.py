@@ -166,7 +166,7 @@ class Draft:
                 elif name.startswith("prior.") and text:
                     entries.amount(text, Message("The rate"), 0, 1)
             except InputError as error:
-                yield name, self.worded(error).removeprefix(localised(_THIS) + ": ")
+                yield name, re.sub("^the ", "The ", self.worded(error).removeprefix(localised(_THIS) + ": "))
 
     def _check_amount(self, text: str, may_read: str) -> None:
         for column in getattr(read_amount(text, _THIS), "columns", ()):

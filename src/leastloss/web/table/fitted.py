@@ -12,7 +12,7 @@ from leastloss.api import Policy, Problem
 from leastloss.evaluation.action_changes import ActionChanges
 from leastloss.storage import archive
 from leastloss.training.fit import fit
-from leastloss.training.what_if import FoldModels, Outcome, WhatIf
+from leastloss.training.what_if import FoldModels, WhatIfResult, WhatIf
 from leastloss.utils import InputError
 from leastloss.web.table.source import TableFile
 from leastloss.web.table.worker import FITTED, FOLD
@@ -48,12 +48,12 @@ class SavedFit:
         """Return whether this is the very problem that was fitted."""
         return _is_same(problem, self.policy)
 
-    def under(self, problem: Problem) -> Outcome:
+    def under(self, problem: Problem) -> WhatIfResult:
         """Return the figures that a fit of this problem would give. Refuse one that needs another model."""
         if problem.is_stated:  # it learns nothing
             policy = self.in_full(problem)
             assert policy.evaluation is not None
-            return Outcome(policy, policy.evaluation, ActionChanges(0, (), ()))
+            return WhatIfResult(policy, policy.evaluation, ActionChanges(0, (), ()))
         with self._lock:
             return self._what_if.under(problem)
 

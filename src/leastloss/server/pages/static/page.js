@@ -5,6 +5,7 @@
 
 const waiting = [];
 const shownErrors = new Map();
+const shownResults = new WeakMap();
 let isSending = false;
 let unfinished = 0;
 let errorCount = 0;
@@ -70,9 +71,12 @@ export function apply(reply, form = null) {
 function replace(element, html) {
   // A field that has been typed in since the request left is newer than the reply.
   if (!element || waiting.some(({ form }) => element.contains(form) || form.contains(element) && element.contains(document.activeElement))) return;
+  // A result that has not changed is left alone, as one of its buttons may be half way through a click.
+  element.removeAttribute("aria-busy");
+  if (element.dataset.follows && shownResults.get(element) === html) return;
+  shownResults.set(element, html);
   const open = [...element.querySelectorAll("details[id]")].map((each) => [each.id, each.open]);
   element.innerHTML = html;
-  element.removeAttribute("aria-busy");
   for (const [id, isOpen] of open) document.getElementById(id)?.toggleAttribute("open", isOpen);
 }
 
