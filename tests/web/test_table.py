@@ -23,7 +23,7 @@ def commands(run, bench, monkeypatch):
         fit, decide = (shlex.split(line)[1:] for line in page.text_content("#commands").splitlines())
         evaluation = json.loads(run(*fit[: fit.index("--report")], "--json").out)
         if page.locator("#download-decisions").count():
-            assert run(*decide).code == 0
+            assert run(*decide)[0] == 0
         return evaluation
 
     return commands
@@ -56,7 +56,9 @@ def begin(page, table, state):
 
 
 def assert_same_figures(page, evaluation):
-    saving = evaluation["savings"][min(set(evaluation["baselines"]) & {"constant", "baseline"}, key=evaluation["baselines"].get)]
+    saving = evaluation["savings"][
+        min(set(evaluation["baselines"]) & {"constant", "baseline"}, key=evaluation["baselines"].get)
+    ]
     shown = [float(page.get_attribute(each, "data-value")) for each in ("#loss", "#saving")]
     assert shown == pytest.approx([evaluation["loss"], saving["mean"]], rel=1e-9)
 

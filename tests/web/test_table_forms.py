@@ -47,7 +47,10 @@ def test_actions_keep_their_order_and_their_comments():
     assert "# from finance" in renamed and "# in thousands" in renamed and "[loss]" not in renamed
     added = edited(TEXT, {}, step=with_row)
     assert tomllib.loads(added)["loss"]["action 3"] == {"good": "", "bad": ""}
-    assert [*tomllib.loads(edited(added, {}, step=lambda each: without_row(each, "0")))["loss"]] == ["decline", "action 3"]
+    assert [*tomllib.loads(edited(added, {}, step=lambda each: without_row(each, "0")))["loss"]] == [
+        "decline",
+        "action 3",
+    ]
     with pytest.raises(FieldError) as refused:
         edited(TEXT, {"action.1": "Approve "})
     assert refused.value.name == "action.1"
@@ -89,7 +92,10 @@ def drafted(tmp_path):
 
 def test_the_rule_is_read_back_before_any_fit(drafted):
     rule = drafted(TEXT).rule  # approving costs 5 p, and declining 1
-    assert (rule.state, [(each.action, each.high) for each in rule.spans]) == ("bad", [("approve", pytest.approx(0.2)), ("decline", 1)])
+    assert (rule.state, [(each.action, each.high) for each in rule.spans]) == (
+        "bad",
+        [("approve", pytest.approx(0.2)), ("decline", 1)],
+    )
 
 
 @pytest.mark.parametrize(

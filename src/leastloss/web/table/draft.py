@@ -83,7 +83,7 @@ class Draft:
             return {}
         errors = dict(self._faulty_cells())
         name = self.field_at(self.fault)
-        if name not in errors and (name or not errors):
+        if not errors or (name and name not in errors and not name.startswith("cell.")):
             errors[name or (WHOLE_FORM if self._is_about_costs(self.fault) else "text")] = self.worded(self.fault)
         return errors
 
@@ -91,8 +91,8 @@ class Draft:
         """Return the name of the field whose key an error is about, if there is one."""
         forms = [form for form in (self.costs, self.columns) if form]
         places = {place: name for form in forms for name, place in form.places() if name in form.fields}
-        about = str(error.message).removeprefix(f"{self.work.file_name}, ")
-        named = [place for place in places if about.startswith((f"{place}:", f"{place} ", f"{place},"))]
+        text, start = str(error.message), f"{self.work.file_name}, "
+        named = [place for place in places if any(start + place + end in text for end in ": ,")]
         return places[max(named, key=len)] if named else None
 
     def worded(self, error: InputError) -> str:

@@ -12,7 +12,7 @@ from leastloss.api import Policy, Problem
 from leastloss.evaluation.action_changes import ActionChanges
 from leastloss.storage import archive
 from leastloss.training.fit import fit
-from leastloss.training.what_if import FoldModels, WhatIfResult, WhatIf
+from leastloss.training.what_if import FoldModels, WhatIf, WhatIfResult
 from leastloss.utils import InputError
 from leastloss.web.table.source import TableFile
 from leastloss.web.table.worker import FITTED, FOLD
