@@ -1,5 +1,5 @@
-import re
-from pathlib import Path
+import pickle
+from string import Formatter
 
 import numpy as np
 import pandas as pd
@@ -7,6 +7,7 @@ import pytest
 
 import leastloss as ll
 from leastloss.estimator.remedies import REWORDINGS
+from leastloss.utils.language import catalogue, speaking
 
 
 @pytest.mark.parametrize(
@@ -31,7 +32,21 @@ def test_a_warning_has_a_remedy_for_a_frame():
     assert {each.filename for each in caught} == {__file__}
 
 
-def test_each_remedy_to_reword_is_still_given():
-    paths = [path for path in Path(ll.__file__).parent.rglob("*.py") if path.parent.name != "estimator"]
-    source = "".join(path.read_text("utf-8") for path in paths)
-    assert [pattern for pattern in REWORDINGS if not re.search(pattern, source)] == []
+def test_an_error_and_a_warning_have_their_remedies_in_korean():
+    with pytest.raises(ll.InputError) as raised:
+        ll.BayesClassifier().fit(pd.DataFrame({"x": [*map(str, range(39)), "many"]}), np.arange(40) % 2)
+    with speaking("ko"):
+        assert 'dtype을 "category"로' in str(pickle.loads(pickle.dumps(raised.value)))
+    X = pd.DataFrame({"x": np.arange(200) % 7, "id": np.arange(200)})
+    with speaking("ko"), pytest.warns(UserWarning, match="'id' 열.*제외"):
+        ll.BayesClassifier("naive").fit(X, np.arange(200) % 2)
+
+
+def _fields(template):
+    return {name for _, name, _, _ in Formatter().parse(template) if name}
+
+
+@pytest.mark.parametrize("phrase", REWORDINGS)
+def test_each_remedy_to_reword_is_in_one_template_with_the_same_fields(phrase):
+    (old,) = (template for template in catalogue("ko") if phrase in template and template not in REWORDINGS.values())
+    assert _fields(old) == _fields(REWORDINGS[phrase])

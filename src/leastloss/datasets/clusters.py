@@ -10,7 +10,7 @@ from leastloss.datasets.linkage import linked_rows
 from leastloss.datasets.sampling import Dataset
 from leastloss.datasets.value_codes import dense, discordance, fixes_the_state, log_chances, pattern_codes, value_codes
 from leastloss.models.training_set import Clusters, TrainingSet
-from leastloss.utils import Flags, Floats, Ints, counted, quoted
+from leastloss.utils import Flags, Floats, Ints, Message
 
 # Copies that make up more of the data than this are a common kind of row, not one case repeated.
 _LARGEST_SHARE_OF_COPIES = 0.1
@@ -50,11 +50,22 @@ def clustered(dataset: Dataset, training: TrainingSet, is_group_stated: bool) ->
         return replace(training, found_clusters=clusters, cluster_hashes=hashes)
 
     cases, by_group, reason = likely.max() + 1, count - groups.max() - 1, None
-    if count - cases >= _SHARE_WORTH_A_MENTION * count:
-        alike = f"with the same {quoted(sample.group)}" if 2 * by_group >= count - cases else "that agree beyond chance"
-        reason = f"Rows {alike} stay together, as one case each: {counted(cases, 'case')} in all."
-    elif not dataset.weights_are_counts:
-        reason = f"The weights cannot be counts of independent cases, so each row is one case: {cases:,} in all."
+    if count - cases < _SHARE_WORTH_A_MENTION * count:
+        if not dataset.weights_are_counts:
+            reason = Message(
+                "The weights cannot be counts of independent cases, so each row is one case: {cases:,} in all.",
+                cases=cases,
+            )
+    elif 2 * by_group >= count - cases:
+        reason = Message(
+            "Rows with the same {group!r} stay together, as one case each: {cases:# case} in all.",
+            group=sample.group,
+            cases=cases,
+        )
+    else:
+        reason = Message(
+            "Rows that agree beyond chance stay together, as one case each: {cases:# case} in all.", cases=cases
+        )
     return ClusteredRows(joined(sure), joined(likely), _discounts(sure, patterns, training.states), reason)
 
 

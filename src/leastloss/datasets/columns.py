@@ -14,9 +14,9 @@ from leastloss.models.registry import ModelSpec
 from leastloss.models.statistics.sufficient import Statistics
 from leastloss.tables import PROBABILITIES, Column, Gap, Notation, Table, cite
 from leastloss.tables.parsing.units import is_a_measure
-from leastloss.utils import Floats, InputError, Message, key, quoted
+from leastloss.utils import Floats, InputError, Message, key
 
-NEVER_CHANGES = "is the same in every row"
+NEVER_CHANGES = Message("is the same in every row")
 
 _PLAINLY_PROBABILITIES = 0.8  # this share of scores from 0 to 1; any others are then slips, or codes for missing
 _PLAINLY_RARER = 0.4  # the share of the rows under which one of two states is
@@ -43,7 +43,7 @@ def choose_columns(dataset: Dataset, spec: ModelSpec, outline: Outline) -> Chose
         left_out = {name: reason for name, reason in left_out.items() if reason == LOOKS_LIKE_AN_ID}
         wanted = [column for column in outline.given if column.name not in left_out]
     unread = [column.name for column in wanted if column.kind == "text" and not spec.reads_text]
-    left_out = left_out | dict.fromkeys(unread, "holds text, which this model does not read")
+    left_out = left_out | dict.fromkeys(unread, Message("holds text, which this model does not read"))
     wanted = [column for column in wanted if column.name not in unread]
     work = partial(LabelledRows.statistics, outline=wanted, id_column=options.id if spec.incremental else None)
     statistics = dataset.blocks.map_reduce(work)
@@ -77,21 +77,21 @@ def _constrained(column: Column, options: ColumnOptions, counts: Floats) -> Colu
 def reading_notes(table: Table, outline: Outline, columns: Iterable[Column]) -> Iterator[str]:
     """Yield a note for each of these columns whose kind was in doubt, that had a unit, or that lacked a code."""
     for column in columns:
-        name, measure = quoted(column.name), table.notations.get(key(column.name), Notation()).unit
-        if column.name in outline.in_doubt:
-            yield (
-                f"Column {name} could hold amounts or codes. By the held-out rows it is read as a {column.kind}; "
-                "[columns] overrides that."
+        name, measure = column.name, table.notations.get(key(column.name), Notation()).unit
+        if name in outline.in_doubt:
+            yield Message(
+                "Column {name!r} could hold amounts or codes. By the held-out rows it is read as a {kind}; "
+                "[columns] overrides that.",
+                name=name,
+                kind=column.kind,
             )
         elif is_a_measure(measure):
-            yield f"Column {name} is read as numbers in {quoted(measure)}."
+            yield Message("Column {name!r} is read as numbers in {unit!r}.", name=name, unit=measure)
         if unseen := [f"{code:g}" for code, share in zip(column.codes, column.code_shares, strict=True) if not share]:
-            yield str(
-                Message(
-                    "No row has {codes:list} in column {name!r}. A code that training lacks gives no evidence.",
-                    codes=unseen,
-                    name=column.name,
-                )
+            yield Message(
+                "No row has {codes:list} in column {name!r}. A code that training lacks gives no evidence.",
+                codes=unseen,
+                name=name,
             )
 
 

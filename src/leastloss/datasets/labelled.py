@@ -34,7 +34,17 @@ from leastloss.tables import (
     valid_numeric_values,
 )
 from leastloss.tables.cells import MISSING_WORDS, Categories
-from leastloss.utils import Flags, Floats, InputError, Ints, Message, counted, find, key, listed, quoted, suggestion
+from leastloss.utils import (
+    Flags,
+    Floats,
+    InputError,
+    Ints,
+    Message,
+    find,
+    joined,
+    key,
+    suggestion,
+)
 
 _BLOCK_ROWS = 131_072
 _MAY_BE_STATES, _COMMON_STATE = ("none", "-"), 0.05
@@ -241,7 +251,7 @@ class ClassCounts:
         counts = np.bincount(written.codes + 1, minlength=len(written.labels) + 1)[1:].tolist()
         keys, blank, damage = list(map(key, labels)), codes < 0, table.row_notes()
         return cls(
-            f"{table.source}, column {quoted(column)}",
+            Message("{source}, column {name!r}", source=table.source, name=column),
             {name: label for name, label, count in zip(keys, labels, rows, strict=True) if count},
             Counter(dict(zip(keys, map(int, rows), strict=True))),
             Counter(dict(zip(keys, totals, strict=True))),
@@ -278,15 +288,19 @@ class ClassCounts:
     @property
     def notes(self) -> list[str]:
         """What the user should be told of unlabelled and damaged rows."""
-        notes = []
-        if self.unlabelled.count:
-            rows = counted(self.unlabelled.count, "row")
-            notes.append(f"Left out {rows} without a state, from {self.unlabelled.place}.")
-        if self.missing_words:
-            notes[-1] += f" {listed(self.missing_words)} is taken for no state. If it is one, name it in the losses."
-        if self.damaged.count:
-            first = f"{self.damaged.place}: {self.damaged.reason}"
-            notes.append(f"Could read only part of {counted(self.damaged.count, 'message')}. The first is {first}")
+        notes: list[str] = [unlabelled_note(self.unlabelled)] if self.unlabelled.count else []
+        if words := self.missing_words:
+            taken = Message("{words:list} is taken for no state. If it is one, name it in the losses.", words=words)
+            notes = [joined([*notes, taken])]
+        if (damaged := self.damaged).count:
+            notes.append(
+                Message(
+                    "Could read only part of {count:# message}. The first is {place}: {reason}",
+                    count=damaged.count,
+                    place=damaged.place,
+                    reason=damaged.reason,
+                )
+            )
         return notes
 
     def states(self, problem: ProblemSpec) -> tuple[str, ...]:
@@ -333,3 +347,8 @@ def respelled(labels: Sequence[str], problem: ProblemSpec) -> tuple[str, ...]:
     """Return the labels, with the problem's own spelling of each state that it names."""
     spellings = {key(state): state for _, state in problem.named_states()}
     return tuple(spellings.get(key(label), label) for label in labels)
+
+
+def unlabelled_note(rows: CountAndFirst) -> Message:
+    """Return the note that these rows have no state, and so were left out."""
+    return Message("Left out {count:# row} without a state, from {place}.", count=rows.count, place=rows.place)

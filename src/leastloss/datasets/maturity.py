@@ -11,7 +11,7 @@ import numpy as np
 
 from leastloss.datasets.sampling import Dataset
 from leastloss.tables import Clock, Column
-from leastloss.utils import Floats, counted, quoted
+from leastloss.utils import Floats, Message, joined, quoted
 
 _BINS, _FEWEST_BINS, _FEWEST_ROWS = 40, 6, 200
 _LAGS = (0, 0.3, 0.6, 0.9)  # the share of a ramp's length before any outcome can come
@@ -56,25 +56,33 @@ def without_immature(dataset: Dataset, clock: Clock) -> Dataset:
         for each in (1, times.max() - times, sample.truth[known] == rare)
     )
     periods = _Periods(starts, ages / totals, totals, rare_weights)
-    sign = f"Ever more of that time's states are blank, and {state} is far commoner among the rest"
+    why = Message(
+        "Ever more of that time's states are blank, and {state} is far commoner among the rest, "
+        "as where outcomes have not had time to come.",
+        state=state,
+    )
     if (first := _start_of_blanks(dataset, clock, periods, rare)) is None:
-        sign = f"The rate of {state} falls to nothing among the latest rows"
+        why = Message(
+            "The rate of {state} falls to nothing among the latest rows, as where outcomes have not had time to come.",
+            state=state,
+        )
         if (first := _start_of_ramp(periods, times.max())) is None:
             return dataset
-    why = f"{sign}, as where outcomes have not had time to come."
-    override = f"If that is not the cause, name {quoted(clock.name)} under [columns]."
+    override = Message("If that is not the cause, name {name!r} under [columns].", name=clock.name)
     # A season, or a date that the outcome itself decides, can also end so. But then the rate is not level before.
     ends = filter(None, (1, first // 4, first // 2))
     is_level = not any(periods.is_higher(slice(end), slice(end, first), 1.7) for end in ends)
     kept = np.bincount(sample.truth[known], weights * (bins < first)) * dataset.expansion
     if not is_level or totals[first:].sum() > _MOST_LEFT_OUT * totals.sum() or not 0 < kept[rare] < kept[1 - rare]:
-        return dataset.doubting(f"{why} Leave out the rows that are too recent by {quoted(clock.name)}. {override}")
+        remedy = Message("Leave out the rows that are too recent by {name!r}.", name=clock.name)
+        return dataset.doubting(joined([why, remedy, override]))
     cut = float(starts[first])
     mature = dataset.where(lambda rows: clock(rows.table) < cut)
-    return mature.noting(
-        f"Left out the latest {counted(dataset.row_count - mature.row_count, 'row')}, with {quoted(clock.name)} from "
-        f"{Column(clock.name, clock.kind).format_value(cut)}. {why} {override}"
+    count, start = dataset.row_count - mature.row_count, Column(clock.name, clock.kind).format_value(cut)
+    done = Message(
+        "Left out the latest {count:# row}, with {name!r} from {start}.", count=count, name=clock.name, start=start
     )
+    return mature.noting(joined([done, why, override]))
 
 
 def _start_of_blanks(dataset: Dataset, clock: Clock, periods: _Periods, rare: int) -> int | None:

@@ -16,10 +16,10 @@ from leastloss.datasets.oversampling import without_oversampled
 from leastloss.datasets.sampling import Dataset
 from leastloss.datasets.weights import with_weights_judged
 from leastloss.tables import Clock, Column, Kind
-from leastloss.utils import key
+from leastloss.utils import Message, key
 
-LOOKS_LIKE_AN_ID = "looks like an id"
-OWN_DATE = "says when each row arose, and every new case will be later"
+LOOKS_LIKE_AN_ID = Message("looks like an id")
+OWN_DATE = Message("says when each row arose, and every new case will be later")
 
 
 class ColumnOptions(NamedTuple):

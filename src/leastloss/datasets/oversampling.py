@@ -13,7 +13,7 @@ from leastloss.datasets.sampling import Dataset
 from leastloss.datasets.value_codes import log_chances, pattern_codes, value_codes
 from leastloss.jit import threads
 from leastloss.tables import Column, Features, Table, row_hashes
-from leastloss.utils import Floats, Ints, counted, listed
+from leastloss.utils import Floats, Ints, Message
 
 _FEWEST_ROWS, _MOST_STATES = 30, 30
 _PROBES, _NEIGHBOURS, _MOST_ROUNDS = 40, 32, 8
@@ -54,20 +54,34 @@ def without_oversampled(dataset: Dataset, columns: Sequence[Column]) -> Dataset:
     if not made:
         return dataset
     rows = np.concatenate([each.rows for each in made])
-    states = listed(sample.states[each.state] for each in made)
-    found = f"of {states} are copies or blends of others, as oversampling makes"
+    states = [sample.states[each.state] for each in made]
     if dataset.is_sampled or not len(rows):
-        return dataset.doubting(f"Many rows {found}. Give the rows as they were before that.")
+        return dataset.doubting(
+            Message(
+                "Many rows of {states:list} are copies or blends of others, as oversampling makes. "
+                "Give the rows as they were before that.",
+                states=states,
+            )
+        )
     real = sample.take(np.delete(np.arange(len(sample.truth)), rows))
     dataset = replace(dataset, sample=real, all_rows=real, row_count=len(real.truth), counts=real.counts)
     if not all(each.are_all for each in made):
         return dataset.doubting(
-            f"At least {counted(len(rows), 'row')} {found}. Those are left out, but rounding hides others, which "
-            "distort the rates and flatter the figures. Give the rows as they were before that."
+            Message(
+                "At least {count:# row} of {states:list} are copies or blends of others, as oversampling makes. "
+                "Those are left out, but rounding hides others, which distort the rates and flatter the figures. "
+                "Give the rows as they were before that.",
+                count=len(rows),
+                states=states,
+            )
         )
     return dataset.noting(
-        f"{counted(len(rows), 'row')} {found}, so they are left out. The rates are those of the remaining rows; "
-        "state any others under [prior]."
+        Message(
+            "{count:# row} of {states:list} are copies or blends of others, as oversampling makes, so they are left "
+            "out. The rates are those of the remaining rows; state any others under [prior].",
+            count=len(rows),
+            states=states,
+        )
     )
 
 

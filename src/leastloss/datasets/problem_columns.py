@@ -15,7 +15,7 @@ from leastloss.models.registry import ModelSpec
 from leastloss.problem import entries
 from leastloss.problem.spec import ProblemSpec
 from leastloss.tables import Column, Kind, RowNotes, Table, valid_numeric_values
-from leastloss.utils import InputError, Message, find, quoted, suggestion
+from leastloss.utils import InputError, Message, find, suggestion
 
 _ROWS_TO_COST = 10_000
 
@@ -108,8 +108,10 @@ def _scored_states(problem: ProblemSpec, sample: LabelledRows) -> dict[str, int]
 def checked_formula_kinds(problem: ProblemSpec, dataset: Dataset) -> tuple[dict[str, Kind], list[str]]:
     """Return the kind of each column that a formula reads, and notes. Formulas are tried now, before the long work."""
     states, table = dataset.sample.states, dataset.sample.table
-    row = "row of the sample" if dataset.is_sampled else "row"
-    formulas, notes = problem.formulas_over(states), []
+    unmatched = Message("{place} compares {name!r} with {text!r}, which no row holds. {hint}")
+    if dataset.is_sampled:
+        unmatched = Message("{place} compares {name!r} with {text!r}, which no row of the sample holds. {hint}")
+    formulas, notes = problem.formulas_over(states), list[str]()
     kinds = formula_kinds(formulas, problem.columns, table)
     baseline = problem.baseline_over(problem.actions_over(states))
     for index, formula in enumerate(formulas):
@@ -120,9 +122,7 @@ def checked_formula_kinds(problem: ProblemSpec, dataset: Dataset) -> tuple[dict[
         remedy = Message("Correct or empty the cell: {place} needs it.", place=formula.place)
         for name, kind in evaluator.measured.items():
             valid_numeric_values(table, name, kind, remedy)
-        notes += [
-            f"{formula.place} compares {quoted(name)} with {quoted(text)}, which no {row} holds. "
-            f"{suggestion(text, table.categories(name).labels)}"
-            for name, text in evaluator.unmatched
-        ]
+        for name, text in evaluator.unmatched:
+            hint = suggestion(text, table.categories(name).labels)
+            notes.append(Message(unmatched.template, place=formula.place, name=name, text=text, hint=hint))
     return kinds, notes

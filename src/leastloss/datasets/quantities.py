@@ -10,14 +10,14 @@ from functools import partial
 import numpy as np
 
 from leastloss.datasets.amounts import check_units, notations
-from leastloss.datasets.labelled import LabelledRows, Labeller, weight_scale
+from leastloss.datasets.labelled import LabelledRows, Labeller, unlabelled_note, weight_scale
 from leastloss.datasets.sampling import Dataset, absent_role_notes, open_stream, sample_size, sampled_dataset
 from leastloss.io.stream import Block, Stream
 from leastloss.models.quantity.transform import weighted_quantiles
 from leastloss.models.registry import ModelSpec
 from leastloss.problem.spec import ProblemSpec
 from leastloss.tables import CountAndFirst, Notation, Reading, Table, case_weights, valid_numeric_values
-from leastloss.utils import Flags, Floats, InputError, Message, counted, key
+from leastloss.utils import Flags, Floats, InputError, Message, key
 
 _BANDS = 10
 _ONE_BAND = ("any value",)
@@ -71,7 +71,7 @@ def draw_quantities(problem: ProblemSpec, stream: Stream, limit: float, notation
     labeller = replace(labeller, scale=weight_scale(rows, weight))
     counts = np.array([weight * labeller.scale])
     dataset = sampled_dataset(stream, labeller, np.array([rows]), counts, blanks.count, limit)
-    left_out = [f"Left out {counted(blanks.count, 'row')} without a state, from {blanks.place}."] * (blanks.count > 0)
+    left_out = [unlabelled_note(blanks)] if blanks.count else []
     notes = (*absent_role_notes(problem, head), *left_out, *dataset.notes)
     return banded(replace(dataset, notes=notes, reading_notes=tuple(dict.fromkeys(reading_notes)), notation=notation))
 

@@ -15,14 +15,18 @@ from leastloss.problem.sections import NO_RESULT
 from leastloss.problem.spec import ProblemSpec
 from leastloss.tables import MOST_CHARACTERS, Kind, Notation, Reading, Table, case_weights
 from leastloss.tables.row_hashes import scrambled
-from leastloss.utils import Blocks, Flags, Floats, InputError, Ints, LocalBlocks, Message, key, quoted, suggestion
+from leastloss.utils import Blocks, Flags, Floats, InputError, Ints, LocalBlocks, Message, key, suggestion
 
 MOST_ROWS, _FEWEST_ROWS = 250_000, 5_000
 _MOST_CELLS = 10_000_000
 _MOST_UNLABELLED, _TELLING_SHARE_OF_BLANKS = 20_000, 0.01
 _SAMPLE_ONLY = 8
 """How many times as large a sample a model gets if it cannot pass over the other rows."""
-_SCALED = "The weights average less than 1, so they are no counts. They were scaled to average 1."
+_SCALED = Message("The weights average less than 1, so they are no counts. They were scaled to average 1.")
+_ABSENT = {
+    "weight": Message("{source} has no weight column {name!r}, so each row counts as one case."),
+    "group": Message("{source} has no group column {name!r}, so only their content shows which rows belong together."),
+}
 
 
 class Unlabelled(NamedTuple):
@@ -215,11 +219,10 @@ def evidence_names(problem: ProblemSpec, table: Table) -> list[str]:
 
 def absent_role_notes(problem: ProblemSpec, table: Table) -> list[str]:
     """Return a note for a weight or group column that the problem names and the table lacks."""
-    results = {"weight": "each row counts as one case", "group": "only their content shows which rows belong together"}
     return [
-        f"{table.source} has no {role} column {quoted(name)}, so {results[role]}."
+        Message(_ABSENT[role].template, source=table.source, name=name)
         for role, name in problem.roles.items()
-        if role in results and not table.find(name)
+        if role in _ABSENT and not table.find(name)
     ]
 
 

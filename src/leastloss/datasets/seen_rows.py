@@ -11,17 +11,21 @@ import polars as pl
 from leastloss.datasets.labelled import LabelledRows
 from leastloss.datasets.sampling import Dataset
 from leastloss.tables import Clock, Column, Kind, Table, row_hashes
-from leastloss.utils import Flags, Ints, LocalBlocks
+from leastloss.utils import Flags, Ints, LocalBlocks, Message
 
 MOST_SEEN_ROWS = 1_000_000
 """The most rows of which a policy keeps a hash."""
-SAME_ROWS = (
+SAME_ROWS = Message(
     "These are the rows that the policy was fitted on, so the figures flatter it. "
     "The held-out ones that fit gave are the honest ones."
 )
-_MIXED_IN = (
-    "Some of these rows seem to be ones that the policy was fitted on, but {obstacle}, so they cannot all be left out. "
-    "Give only the later rows."
+_MIXED_IN_ALIKE = Message(
+    "Some of these rows seem to be ones that the policy was fitted on, but new rows often have the same cells and no "
+    "id, so they cannot all be left out. Give only the later rows."
+)
+_MIXED_IN_UNKNOWN = Message(
+    "Some of these rows seem to be ones that the policy was fitted on, but it knows only a sample of those, so they "
+    "cannot all be left out. Give only the later rows."
 )
 _FEWEST_RARE_ROWS = 20
 _SOME_REPEATS, _MANY_REPEATS = 0.05, 0.25  # as shares of the training rows
@@ -126,9 +130,9 @@ def without_seen_rows(dataset: Dataset, seen: SeenRows) -> Dataset:
     if row_hashes.is_in(hashes, values).all():
         return dataset.doubting(SAME_ROWS)
     if fewest * len(rare) < (1 - _MANY_REPEATS) * copies.sum():
-        return dataset.doubting(_MIXED_IN.format(obstacle="new rows often have the same cells and no id"))
+        return dataset.doubting(_MIXED_IN_ALIKE)
     new = dataset.where(partial(_is_new, replace(key, hashes=values)))
-    return new if seen.is_whole else new.doubting(_MIXED_IN.format(obstacle="it knows only a sample of those"))
+    return new if seen.is_whole else new.doubting(_MIXED_IN_UNKNOWN)
 
 
 def _counts_rows(table: Table, name: str, rows: int) -> bool:

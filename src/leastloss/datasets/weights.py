@@ -14,12 +14,12 @@ from leastloss.datasets.labelled import LabelledRows
 from leastloss.datasets.sampling import Dataset
 from leastloss.datasets.value_codes import dense, pattern_codes
 from leastloss.tables import Column, readable_columns, row_hashes
-from leastloss.utils import Ints
+from leastloss.utils import Ints, Message
 
 _FEWEST_ROWS = 20  # fewer are typed by hand, and surely as counts
 # Lesser weights are kept as they are, so that a weight of 2 or 3 still gives the model of that many copies.
 _LEAST_MEAN_TO_SCALE = 4
-_FRACTIONS = (
+_FRACTIONS = Message(
     "The weights sum up cases, but are not whole numbers, so the table does not say how many cases there were. "
     "Give the cases' own rows, or their counts."
 )

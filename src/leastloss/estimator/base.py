@@ -18,7 +18,7 @@ from leastloss.estimator.remedies import reworded
 from leastloss.io.read import read_table
 from leastloss.models.external.adapter import LONE_TEXTS
 from leastloss.tables import MOST_WEIGHT, Notation, RowNotes, Table
-from leastloss.utils import Floats, InputError, key, quoted
+from leastloss.utils import Floats, InputError, key, localised, tr
 
 
 class TableEstimator(BaseEstimator):  # type: ignore[misc]
@@ -82,10 +82,11 @@ def warn_of_columns(
 ) -> None:
     """Warn of each note on the rows and columns, and of each column that varies and yet is left out."""
     for note in (*dataset.notes, *dataset.doubts, *reading_notes(dataset.sample.table, outline, chosen.columns)):
-        warnings.warn(reworded(note), stacklevel=stacklevel)
+        warnings.warn(localised(reworded(note)), stacklevel=stacklevel)
     for name, reason in left_out.items():
         if reason != NEVER_CHANGES:
-            warnings.warn(f"Column {quoted(name)} {reason}, so it is left out.", stacklevel=stacklevel)
+            note = tr("Column {name!r} {reason}, so it is left out.", name=name, reason=reason)
+            warnings.warn(note, stacklevel=stacklevel)
 
 
 def refuse_rejected(table: Table, notes: RowNotes) -> None:

@@ -1,41 +1,60 @@
 """Remedies that suit X and y, in place of those that name a key of the problem file or an option of a command."""
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from leastloss.utils import InputError, Message
 
 REWORDINGS = {
-    r'give the column as "category" under \[columns\]': 'give the column the dtype "category"',
-    r"State its kind under \[columns\]": "Give it one dtype",
-    r', give it as "text" under \[columns\], or add it to ignore': ", or drop it from X",
-    r"name (.+) under \[columns\]": r"give \1 as a number of days",
-    r"state any others under \[prior\]": "give any others as prior",
-    r"Under \[scores\], give it for": "In the order of classes_, put it at",
-    r"Say which mark starts the decimals with --decimal \. or --decimal ,": "Convert the column to numbers.",
-    r"Give the order of day, month and year with --dates .*": "Convert the column to dates.",
-    r"\[columns\] overrides that": 'a numeric dtype, or "category", settles that',
-    r"Ignore (some|such columns)": r"Drop \1 from X",
+    "Correct or empty the cell, or give the column as": Message(
+        'Correct or empty the cell, or give the column the dtype "category".'
+    ),
+    "State its kind under [columns]": Message(
+        "Column {name!r} is a {kind} in some rows and a {other_kind} in others. Give it one dtype, and fit again."
+    ),
+    'give it as "text" under [columns], or add it to ignore': Message(
+        "Column {name!r} has more than {most:,} categories. Join the rare ones, or drop it from X."
+    ),
+    "If that is not the cause, name {name!r} under [columns]": Message(
+        "If that is not the cause, give {name!r} as a number of days."
+    ),
+    "state any others under [prior]": Message(
+        "{count:# row} of {states:list} are copies or blends of others, as oversampling makes, so they are left "
+        "out. The rates are those of the remaining rows; give any others as prior."
+    ),
+    "Under [scores], give it for": Message(
+        "The score {name!r} is lower in the state that it is given for than in the others. "
+        "In the order of classes_, put it at the state that it rises with."
+    ),
+    "Say which mark starts the decimals with --decimal": Message("Convert the column to numbers."),
+    "Give the order of day, month and year with --dates": Message("Convert the column to dates."),
+    "[columns] overrides that": Message(
+        "Column {name!r} could hold amounts or codes. By the held-out rows it is read as a {kind}; "
+        'a numeric dtype, or "category", settles that.'
+    ),
+    "Write the column in one unit": Message(
+        "cannot surely be put in the unit of the other cells, which {usual}. Write the column in one unit, "
+        'or give it the dtype "category" if it holds codes.'
+    ),
+    "Ignore some, or use the model": Message(
+        "There are {count:,} number columns, and a covariance can be of at most {limit}. "
+        'Drop some from X, or use the model "scorecard" or "naive".'
+    ),
+    "Ignore such columns": Message(
+        "{name} cannot read the text in {names:list}. "
+        "Drop such columns from X, or give a pipeline with a ColumnTransformer for them."
+    ),
 }
-"""A pattern for each remedy that has no meaning to an estimator, with what to say instead."""
+"""A phrase from each template whose remedy has no meaning to an estimator, with the template to use instead."""
 
 
-def reworded(text: str) -> str:
-    """Return a note or an error with the remedies that a user of the estimator can follow."""
-    for pattern, remedy in REWORDINGS.items():
-        text = re.sub(pattern, remedy, text)
-    return text
-
-
-class _Reworded(Message):
-    """A message that is reworded once it is filled, so that its template stays one that has translations."""
-
-    def translated(self, gettext: Callable[[str], str | None], escape: Callable[[str], str] = str) -> str:
-        return reworded(super().translated(gettext, escape))
-
-    def __str__(self) -> str:
-        return self.translated(str)
+def reworded(text: Any) -> Any:
+    """Return a message, and those within it, with remedies that a user of the estimator can follow."""
+    if not isinstance(text, Message):
+        return text
+    template = next((new for phrase, new in REWORDINGS.items() if phrase in text.template), text).template
+    return Message(template, **{name: reworded(argument) for name, argument in text.arguments.items()})
 
 
 @contextmanager
@@ -44,6 +63,6 @@ def rewording_errors() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        error.message = _Reworded(error.message.template, **error.message.arguments)
+        error.message = reworded(error.message)
         error.args = (str(error.message),)
         raise

@@ -12,6 +12,7 @@ import polars as pl
 
 from leastloss.tables.cells import Cells
 from leastloss.tables.convert import PERIOD, period_starts
+from leastloss.utils import Message
 
 EXTENSION_NAME = b"ARROW:extension:name"
 """The key under which an Arrow field names a type that is built on a plainer one."""
@@ -31,7 +32,10 @@ class OpaqueCells(Cells):
 
     @staticmethod
     def of(type_name: object, count: int) -> "OpaqueCells":
-        return OpaqueCells(pl.repeat(b"", count, dtype=pl.Binary, eager=True), type_name=str(type_name))
+        return OpaqueCells(
+            pl.repeat(b"", count, dtype=pl.Binary, eager=True),
+            type_name=type_name if isinstance(type_name, Message) else str(type_name),
+        )
 
 
 def arrow_cells(values: Any) -> Cells:
@@ -100,7 +104,7 @@ def _from_plain_arrow(column: Any) -> Cells | None:
     try:
         column.validate(full=True)  # Polars takes it on trust that text is UTF-8
     except pa.ArrowInvalid:
-        return OpaqueCells.of(f"invalid {kind}", len(column))
+        return OpaqueCells.of(Message("invalid {type}", type=kind), len(column))
     cells = Cells(pl.Series(column))
     return cells if cells.is_flat else None
 
@@ -125,5 +129,5 @@ def _from_intervals(column: Any, parts: Callable[[Any], Any]) -> Cells:
     rows = [(0, None, None) if each is None else tuple(map(int, parts(each))) for each in column.to_pylist()]
     months, days, nanoseconds = pl.DataFrame(rows, schema=dict.fromkeys("mdn", pl.Int64), orient="row")
     if (months != 0).any():
-        return OpaqueCells.of("interval of months", len(column))
+        return OpaqueCells.of(Message("interval of months"), len(column))
     return Cells((days * _TICKS_A_DAY["us"] + nanoseconds // 1000).cast(pl.Duration("us")).alias(""))

@@ -10,7 +10,7 @@ import webencodings
 
 from leastloss.io.sources import PIECE_BYTES, ByteSource
 from leastloss.tables import limits
-from leastloss.utils import InputError
+from leastloss.utils import InputError, Message
 
 _UNICODE = ("utf-8", "utf-32le", "utf-32be", "utf-16le", "utf-16be")
 """The encodings that have a byte-order mark. That of UTF-32 starts with that of UTF-16, so it is tried first."""
@@ -41,7 +41,11 @@ class TextSource:
                 "{source} is neither Parquet nor text in UTF-8, cp949 or cp1252. "
                 "Save it as CSV (UTF-8), or name its encoding with --encoding.",
             ).format(source=self.source)
-        note = f"{self.source} was read as {self._encoding}. If its text looks wrong, name another with --encoding."
+        note = Message(
+            "{source} was read as {encoding}. If its text looks wrong, name another with --encoding.",
+            source=self.source,
+            encoding=self._encoding,
+        )
         self.notes: tuple[str, ...] = () if encoding or self._encoding == "utf-8" else (note,)
 
     def pieces(self, size: int = PIECE_BYTES) -> Iterator[bytes]:
@@ -91,7 +95,7 @@ def decode(data: bytes, *labels: str | None, faults: list[str]) -> str:
     declared = [codec for label in labels if label and (codec := _codec(label))]
     encoding = _find_encoding(data, _marked_encoding(data), *declared)
     if declared and "cp1252" not in declared and encoding in ("cp1252", "latin-1"):
-        faults.append(f"some text is not valid {declared[-1]} and may be garbled")
+        faults.append(Message("some text is not valid {encoding} and may be garbled", encoding=declared[-1]))
     return data.decode(encoding).removeprefix("\ufeff")
 
 

@@ -21,7 +21,7 @@ from leastloss.tables.cells import tidy
 from leastloss.tables.chunk import Chunk, Numbering, column_names
 from leastloss.tables.conventions import Reading
 from leastloss.tables.convert import to_cells, to_text
-from leastloss.utils import InputError, find, key, quoted, suggestion
+from leastloss.utils import InputError, Message, find, key, quoted, suggestion
 
 WORKBOOK_STARTS = (ZIP_START, b"\xd0\xcf\x11\xe0")
 """The first bytes of a zip file, as xlsx and ods are, and of an xls file."""
@@ -65,7 +65,7 @@ def workbook_pieces(file: ByteSource, expected: Collection[str], reading: Readin
     *titles, labels = _top(rows, keys)
     header.refuse_headless(f"{place}, row {rows[len(titles)][0]}", _texts(rows[len(titles) :]), keys)
     if titles:
-        notes += (header.titles_note(place, f"row {rows[len(titles)][0]}", titles[0]),)
+        notes += (header.titles_note(place, Message("row {row}", row=rows[len(titles)][0]), titles[0]),)
     body = rows[len(titles) + 1 :]
     # The cells are converted at once, as they take far less room then.
     cells = [to_cells([values[index] for _, values in body]) for index in range(len(labels))]
@@ -161,7 +161,9 @@ def _choose_sheet(source: str, book: Any, keys: set[str], wanted: str | None) ->
         raise InputError("ambiguous", "{source} has several sheets: {names:list}. Name one with --sheet.").format(
             source=source, names=scores
         )
-    note = f"{source}: its sheet {quoted(best)} was read. To read another, name it with --sheet."
+    note = Message(
+        "{source}: its sheet {name!r} was read. To read another, name it with --sheet.", source=source, name=best
+    )
     return best, (note,) if len(scores) > 1 else ()
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from leastloss.tables.cells import printable, tidy
-from leastloss.utils import InputError, listed
+from leastloss.utils import InputError, Message, complaint
 
 PartitionValues = dict[str, str | None]
 """The columns that a file gets from the key=value folders that it is in."""
@@ -32,7 +32,11 @@ def table_files(source: str) -> tuple[dict[str, PartitionValues], tuple[str, ...
             "malformed_file", "{source} is a folder, but holds no tables and no mail. Name the files in it."
         ).format(source=source)
     others = [path.relative_to(source) for path, columns in paths.items() if columns is None]
-    note = f"{source}: passed over {listed(others)}, as only tables and folders named key=value are read."
+    note = Message(
+        "{source}: passed over {names:list}, as only tables and folders named key=value are read.",
+        source=source,
+        names=others,
+    )
     return files, (note,) if others else ()
 
 
@@ -42,7 +46,7 @@ def entries(folder: Path) -> list[Path]:
         return [entry for entry in folder.iterdir() if not entry.name.startswith(".")]
     except OSError as error:
         raise InputError("unreadable_file", "{folder} cannot be read: {reason}. Check its permissions.").format(
-            folder=folder, reason=error.strerror
+            folder=folder, reason=complaint(error)
         ) from None
 
 

@@ -10,7 +10,7 @@ import polars as pl
 from leastloss.tables.cells import MISSING_WORDS, as_text
 from leastloss.tables.chunk import Chunk
 from leastloss.tables.parsing.type_inference import InferredColumn
-from leastloss.utils import Floats, InputError, key, quoted
+from leastloss.utils import Floats, InputError, Message, key
 
 TextRow = Sequence[str]
 
@@ -40,9 +40,11 @@ def find_header(rows: Sequence[TextRow], expected: Set[str]) -> int:
 
 def titles_note(source: str, place: str, first_title: TextRow) -> str:
     """Return the note that text above the header, which is at `place`, was passed over."""
-    return (
-        f"{source}: the column names are on {place}; the text above them, "
-        f"from {quoted(' '.join(first_title).strip())} on, was passed over."
+    return Message(
+        "{source}: the column names are on {place}; the text above them, from {title!r} on, was passed over.",
+        source=source,
+        place=place,
+        title=" ".join(first_title).strip(),
     )
 
 
@@ -152,7 +154,9 @@ def refuse_repeated_header(chunk: Chunk, columns: Mapping[str, int], header: Seq
 def totals_label(chunk: Chunk, last_row: Iterable[object]) -> str | None:
     """Return a word such as "Total" in the chunk's last row, with its place, if there is one."""
     labels = (cell for cell in last_row if key(cell).replace(" ", "").rstrip(":") in _TOTAL_LABELS)
-    return next((f"{chunk.place(chunk.height - 1)}: {quoted(label)}" for label in labels), None)
+    return next(
+        (Message("{place}: {label!r}", place=chunk.place(chunk.height - 1), label=label) for label in labels), None
+    )
 
 
 def refuse_totals(label: str, chunks: Iterable[Chunk]) -> None:

@@ -18,7 +18,7 @@ from leastloss.tables.cells import Cells, printable
 from leastloss.tables.chunk import Chunk, Numbering, column_names
 from leastloss.tables.conventions import Reading
 from leastloss.tables.convert import to_cells, to_text
-from leastloss.utils import InputError, Message
+from leastloss.utils import InputError, Message, complaint
 
 # A comment or a code fence is no JSON, but the message should say so, and not speak of separators.
 JSON_START = re.compile(rb'\s*(?:(?:#|//|```).*\n\s*)*(?:\[\s*)?(?:\{\s*\}[\s,]*)*\{\s*"')
@@ -85,7 +85,9 @@ class JsonReader:
             return json.loads(text)
         except json.JSONDecodeError as error:
             line, near = first_line + error.lineno - 1, text[max(0, error.pos - 20) :].strip()
-            fault = Message("{reason}, near {near!r}", reason=error.msg.removesuffix(" at").lower(), near=near)
+            fault = Message(
+                "{reason}, near {near!r}", reason=complaint(error.msg.removesuffix(" at").lower()), near=near
+            )
         except (ValueError, RecursionError):
             line, fault = first_line, Message("a value is too long or nested too deep")
         remedy = Message("Correct it.") if self._is_array else Message("Give each line one whole object.")

@@ -16,7 +16,7 @@ from typing import IO, BinaryIO
 
 from leastloss.tables import limits
 from leastloss.tables.cells import printable
-from leastloss.utils import InputError
+from leastloss.utils import InputError, complaint
 
 PIECE_BYTES = 1_000_000
 """The number of bytes that are read from a file at once."""
@@ -109,7 +109,7 @@ class ByteSource:
                 "unwritable",
                 "{source} cannot be copied to {folder}: {reason}. "
                 "Name a folder with more room in TMPDIR, or give the data as a plain file.",
-            ).format(source=self.source, folder=gettempdir(), reason=error.strerror) from None
+            ).format(source=self.source, folder=gettempdir(), reason=complaint(error)) from None
         self._kept, self._folder = path, folder
 
 
@@ -171,7 +171,7 @@ def _explaining(source: str) -> Iterator[None]:
     except (OSError, ValueError) as error:
         raise InputError(
             "unreadable_file", "{source} cannot be read: {reason}. Check the path and its permissions."
-        ).format(source=source, reason=getattr(error, "strerror", None) or error) from None
+        ).format(source=source, reason=complaint(error)) from None
 
 
 def _pieces(file: IO[bytes] | gzip.GzipFile, size: int) -> Iterator[bytes]:

@@ -88,6 +88,6 @@ def _split(block: Block, most_rows: int) -> Iterator[Block]:
 
 def _numbered(tables: Iterable[Table]) -> Iterator[Block]:
     first = 0
-    for table in progress.rows("Reading", tables):
+    for table in progress.rows(Message("Reading"), tables):
         yield Block(first, table)
         first += len(table)

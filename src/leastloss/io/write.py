@@ -15,7 +15,7 @@ import polars as pl
 
 from leastloss.io.parquet import write_parquet
 from leastloss.tables.cells import as_text
-from leastloss.utils import InputError, is_failed_write
+from leastloss.utils import InputError, complaint, is_failed_write
 
 AnyPath = str | os.PathLike[str]
 
@@ -44,7 +44,7 @@ def atomic_write(path: AnyPath) -> Iterator[BinaryIO]:
             "unwritable",
             "{path} cannot be written: {reason}. "
             "Check the folder, its permissions and its free space, or choose another path.",
-        ).format(path=path, reason=error.strerror) from None
+        ).format(path=path, reason=complaint(error)) from None
 
 
 def check_output(path: AnyPath, inputs: Iterable[AnyPath]) -> None:
@@ -71,7 +71,7 @@ def check_output(path: AnyPath, inputs: Iterable[AnyPath]) -> None:
                 ).format(path=path, source=source)
     except OSError as error:
         raise InputError("unwritable", "{path} cannot be written: {reason}. Choose another path.").format(
-            path=path, reason=error.strerror
+            path=path, reason=complaint(error)
         ) from None
 
 

@@ -35,7 +35,8 @@ def names(value: object, place: str) -> tuple[str, ...]:
 def section(value: object, place: str) -> dict[str, Any]:
     """Return a section's entries by their distinct names. None is an empty section."""
     given = {} if value is None else named(value, place)
-    return {name(label, f"{place}: a name"): entry for label, entry in given.items()}
+    of_name = Message("{place}: a name", place=place) if given else place
+    return {name(label, of_name): entry for label, entry in given.items()}
 
 
 def keyed(value: object, valid: Sequence[str], place: str, required: Sequence[str] = ()) -> dict[str, Any]:

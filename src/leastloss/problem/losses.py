@@ -13,7 +13,9 @@ from leastloss.problem import entries, limits
 from leastloss.tables import Kind, Row, RowNotes, Table, numeric_values
 from leastloss.theory.belief import is_named
 from leastloss.theory.loss import loss_grid, zero_one_entries
-from leastloss.utils import Flags, Floats, InputError, Message, find, key, quoted
+from leastloss.utils import Flags, Floats, InputError, Message, find, key
+
+NO_LOSS = Message("the loss has no value")
 
 Amount = float | Formula
 Grid = list[list[Amount]]
@@ -101,7 +103,9 @@ class LossSpec:
         """Return the amounts as lists, (n_actions, n_states), and refuse entries that do not match these states."""
         if (order := tuple(states)) not in self._grids:
             if self.formulas:
-                limits.ROW_LOSSES.check(len(self.amounts) * len(order), f"{self.place}, with formulas,")
+                limits.ROW_LOSSES.check(
+                    len(self.amounts) * len(order), Message("{place}, with formulas,", place=self.place)
+                )
             self._grids[order] = loss_grid(self.amounts, order, lambda action: f"{self.place} {action}")
         return self._grids[order]
 
@@ -116,7 +120,7 @@ class LossSpec:
         """
         if not self.formulas:
             return self.constant_table(states)
-        values = {each: formula_values(each, table, kinds, notes, "the loss has no value") for each in self.formulas}
+        values = {each: formula_values(each, table, kinds, notes, NO_LOSS) for each in self.formulas}
         losses = np.empty((len(self.amounts), len(states), len(table)))
         for line, amounts in zip(losses, self.grid(states), strict=True):
             for cell, amount in zip(line, amounts, strict=True):
@@ -221,6 +225,7 @@ def reject_lacking(
         blank = np.isnan(numeric_values(table, name, read_as).values) if read_as else table.categories(name).codes < 0
         if name in may_wait:
             waits |= blank[rows]
-        else:
-            notes.reject(rows[blank[rows]], f"{lacking}: {name} is blank")
-    notes.reject(rows[~notes.rejected[rows] & ~waits], f"{lacking}: {quoted(formula.text)} gives none")
+        elif blank[rows].any():
+            notes.reject(rows[blank[rows]], Message("{lacking}: {name} is blank", lacking=lacking, name=name))
+    if len(rest := rows[~notes.rejected[rows] & ~waits]):
+        notes.reject(rest, Message("{lacking}: {formula!r} gives none", lacking=lacking, formula=formula.text))

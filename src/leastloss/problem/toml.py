@@ -6,7 +6,7 @@ from typing import Any
 
 from leastloss.io.read import read_text
 from leastloss.problem.limits import LARGEST_PROBLEM
-from leastloss.utils import InputError, Message
+from leastloss.utils import InputError, Message, complaint
 
 # What a line that TOML refuses may hold, and the remedy. The first that fits is given.
 _SLIPS = {
@@ -16,6 +16,9 @@ _SLIPS = {
         'A name with other than English letters goes in "quotes".'
     ),
     r"=\s*[-+]?[\d.]+\s*%": Message('A percentage goes in quotes, as "5%".'),
+    r"=\s*[-+]?(?:[₩￦$]|\d[\d.,]*\s*[십백천만억조원]|[십백천만억]+\s*원)": Message(
+        'An amount goes in quotes, as "1만원".'
+    ),
     r"=\s*[-+]?\d+,\d": Message("Write a number with a decimal point and no commas, as 1234.5."),
     r"=\s*[-+]?\.\d": Message("Write a 0 before the point, as 0.5."),
     r"=\s*(True|False|TRUE|FALSE)\b": Message("Write true and false in small letters."),
@@ -40,15 +43,15 @@ def read_keys(path: str) -> dict[str, Any]:
         ).format(path=path) from None
     except ValueError as error:
         raise InputError("malformed_file", "{path} is not a problem file in TOML: {error}. {remedy}").format(
-            path=path, error=error, remedy=_remedy(text, str(error))
+            path=path, error=complaint(error), remedy=_remedy(text, str(error))
         ) from None
 
 
-def _remedy(text: str, complaint: str) -> Message:
+def _remedy(text: str, said: str) -> Message:
     """Return advice on the line that tomllib's complaint points to."""
-    number, lines = re.search(r"at line (\d+), column \d+\)$", complaint), text.rstrip().split("\n")
+    number, lines = re.search(r"at line (\d+), column \d+\)$", said), text.rstrip().split("\n")
     line = lines[min(int(number[1]), len(lines)) - 1 if number else -1][:200]
-    if complaint.startswith(("Cannot", "Duplicate")):
+    if said.startswith(("Cannot", "Duplicate")):
         return Message("The line is {line!r}. Give each key and each section once.", line=line)
     remedy = next(remedy for slip, remedy in _SLIPS.items() if re.search(slip, line))
     return Message("The line is {line!r}. {remedy}", line=line, remedy=remedy) if number else remedy

@@ -24,7 +24,7 @@ from leastloss.storage.conversion import DamageError, Reader, Writer, attributes
 from leastloss.storage.validate import is_sound
 from leastloss.training.fitted import FittedNumberPolicy, FittedPolicy
 from leastloss.training.stated import stated_policy
-from leastloss.utils import InputError, Message, quoted
+from leastloss.utils import InputError, Message, complaint
 
 MOST_BYTES = 2**30
 """The most bytes that a policy file may unpack to."""
@@ -52,7 +52,7 @@ def locked(path: AnyPath) -> Iterator[None]:
         lock.acquire()
     except OSError as error:
         raise InputError("unwritable", "{path} cannot be locked: {reason}. Check its folder and permissions.").format(
-            path=path, reason=error.strerror
+            path=path, reason=complaint(error)
         ) from None
     try:
         yield
@@ -148,7 +148,7 @@ def _members(source: str) -> dict[str, bytes]:
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise InputError("unreadable_file", "{source} cannot be read: {reason}. Name a file that fit wrote.").format(
-            source=source, reason=error.strerror
+            source=source, reason=complaint(error)
         ) from None
     except _ZIP_FAULTS:
         raise DamageError from None
@@ -197,7 +197,7 @@ def _from_index(index: format1.Index, reader: Reader, problem: ProblemSpec) -> F
     live.setdefault("keeps_route", knows_messages(problem))
     if (evaluation := live["evaluation"]) and not evaluation.withheld:  # format 1 has the giveaways' names alone
         withheld = tuple(
-            f"Check column {quoted(name)}: it alone gives the state away." for name in evaluation.giveaways
+            Message("Check column {name!r}: it alone gives the state away.", name=name) for name in evaluation.giveaways
         )
         live["evaluation"] = replace(evaluation.unproven(), withheld=withheld) if withheld else evaluation
     if (number_model := live.pop("number_model", None)) is not None:

@@ -372,7 +372,7 @@ class Evaluation(format1.Evaluation):
 
 
 class PlanNode(Record):
-    when: str | None
+    when: str | Note | None
     share: float
     test: str | None
     action: str | None
@@ -388,7 +388,7 @@ class Pathway(Record):
     is_pathway: bool
     held_out_loss: float
     policy_held_out_loss: float
-    notes: tuple[str, ...]
+    notes: Notes
 
 
 class BandTotals(Record):

@@ -10,6 +10,7 @@ from leastloss.tables.row import Row
 from leastloss.tables.row_notes import (
     CountAndFirst,
     RowNotes,
+    blank_note,
     unfamiliar_note,
     unusual_columns,
     usual_range,

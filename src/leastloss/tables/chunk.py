@@ -16,7 +16,7 @@ from leastloss.tables.parsing import dates, numbers
 from leastloss.tables.parsing.convention_inference import Cite, ConventionCache, ConventionInference, Measure
 from leastloss.tables.parsing.type_inference import InferredColumn
 from leastloss.tables.parsing.units import DAY, Notation, converted
-from leastloss.utils import Floats, InputError, Ints, key, quoted
+from leastloss.utils import Floats, InputError, Ints, Message, as_place, key
 
 Loader = Callable[[], Cells]
 """A function that gives a column's cells."""
@@ -88,12 +88,12 @@ class Chunk:
     def place(self, row: int) -> str:
         """Return where a row stands in its source, such as "loans.csv, line 14"."""
         if isinstance(self.places, Numbering):
-            return f"{self.places.prefix}{self.places.number(np.array([row]))[0]}"
-        return str(self.places[row])
+            return as_place(f"{self.places.prefix}{self.places.number(np.array([row]))[0]}")
+        return as_place(str(self.places[row]))
 
     def cite(self, name: str, row: int) -> str:
         """Return a cell with its place and its column, to open a message."""
-        return f"{self.place(row)}, column {quoted(name)}: {quoted(self.column(name).cells.text(row))}"
+        return citation(self.place(row), name, self.column(name).cells.text(row))
 
     def renamed(self, names: dict[str, str]) -> "Chunk":
         """Return the chunk with its columns renamed, by a mapping from old names to new."""
@@ -266,6 +266,11 @@ class Chunk:
         if self.read_file and not np.isnan(cells.plain).all():
             self.cache.presumed[name] = has_points or self.cache.presumed.get(name, False)
         return True
+
+
+def citation(place: str, name: str, cell: str) -> Message:
+    """Return a cell's text with its place and its column, to open a message."""
+    return Message("{place}, column {name!r}: {cell!r}", place=place, name=name, cell=cell)
 
 
 def column_names(source: str, labels: Sequence[object], is_blank: Callable[[int], bool]) -> dict[str, int]:

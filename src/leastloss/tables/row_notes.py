@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -12,9 +13,14 @@ from leastloss.tables.parsing.type_inference import Kind
 from leastloss.tables.row import Row
 from leastloss.tables.schema import LARGEST_NUMBER, UNSEEN, Column, expected_cell, faulty_rows, numeric_values
 from leastloss.tables.table import Table
-from leastloss.utils import Flags, Floats, Ints, quoted
+from leastloss.utils import Flags, Floats, Ints, Message, quoted
 
 _FAR_BELOW = 10
+_IS_NOT = Message("{name} is {cell}, not {what}")
+_NOT_STATED = Message("{name} is {cell}, not a stated outcome")
+_UNSEEN_AS_RARE = Message("{name} is {cell}, unseen in training: counted as a rare category")
+_UNSEEN = Message("{name} is {cell}, unseen in training: no evidence")
+_COUNT, _PROBABILITY = Message("a count"), Message("a probability")
 
 
 class RowNotes:
@@ -45,9 +51,8 @@ class RowNotes:
 
     def reject_unreadable(self, table: Table | Row, name: str, kind: Kind) -> None:
         """Reject the rows whose cell is neither blank nor a usable number or date."""
-        rows = faulty_rows(numeric_values(table, name, kind))
-        what = expected_cell(table, name, kind)
-        self.reject(rows, [f"{name} is {cell}, not {what}" for cell in _quoted_cells(table, name, rows)])
+        if len(rows := faulty_rows(numeric_values(table, name, kind))):
+            self.reject(rows, _cell_notes(_IS_NOT, table, name, rows, what=expected_cell(table, name, kind)))
 
     def note_unusual(self, table: Table | Row, column: Column, cells: Floats, unseen_is_evidence: bool) -> None:
         """Note where a column's cells, (n_rows,), are unlike those of training, and reject unusable ones."""
@@ -55,35 +60,36 @@ class RowNotes:
         if column.kind == "category":
             rows = np.flatnonzero(cells == UNSEEN)
             say = self.reject if column.is_stated else self.add
-            unseen = "unseen in training: " + ("counted as a rare category" if unseen_is_evidence else "no evidence")
-            why = "not a stated outcome" if column.is_stated else unseen
-            say(rows, [f"{name} is {cell}, {why}" for cell in _quoted_cells(table, name, rows)])
+            unseen = _UNSEEN_AS_RARE if unseen_is_evidence else _UNSEEN
+            say(rows, _cell_notes(_NOT_STATED if column.is_stated else unseen, table, name, rows))
         else:
             self.reject_unreadable(table, name, column.kind)
             wrong = column.out_of_limits(cells)
-            what = "a count" if column.kind == "count" else "a probability"
-            self.reject(wrong, [f"{name} is {cell}, not {what}" for cell in _quoted_cells(table, name, wrong)])
+            what = _COUNT if column.kind == "count" else _PROBABILITY
+            self.reject(wrong, _cell_notes(_IS_NOT, table, name, wrong, what=what))
             self.note_far(column, cells)
         if not (column.blank_is_evidence or column.is_tested) and len(blank := np.flatnonzero(np.isnan(cells))):
-            self.add(np.setdiff1d(blank, column.read(table).unreadable), f"{name} is blank: no evidence")
+            self.add(np.setdiff1d(blank, column.read(table).unreadable), blank_note(name))
 
     def note_far(self, column: Column, cells: Floats) -> None:
         """Note where a column's numbers or days, (n_rows,), are far beyond those of training."""
         (low, high), cells = usual_range(column), column.without_codes(cells)
         far = ((cells < low) | (cells > high)) & (np.abs(cells) <= LARGEST_NUMBER) & ~self.rejected
         far &= True if column.stand_in is None else cells != column.stand_in
-        self.add(np.flatnonzero(far), f"{column.name} is far beyond its range in training")
+        if far.any():
+            self.add(np.flatnonzero(far), Message("{name} is far beyond its range in training", name=column.name))
 
     def of_lone_row(self) -> list[str]:
         """Return the notes on a table's only row."""
         return list(dict.fromkeys(text if isinstance(text, str) else text[0] for _, text in self._notes))
 
     def series(self) -> pl.Series:
-        """Return each row's notes, joined; null where there are none."""
+        """Return each row's notes in English, joined; null where there are none."""
         notes = pl.repeat(None, len(self.rejected), dtype=pl.String, eager=True).alias("note")
         if not self._notes:
             return notes
-        frame = pl.concat(pl.DataFrame({"row": rows.astype(np.int64), "note": text}) for rows, text in self._notes)
+        plain = ((rows, str(text) if isinstance(text, str) else list(map(str, text))) for rows, text in self._notes)
+        frame = pl.concat(pl.DataFrame({"row": rows.astype(np.int64), "note": text}) for rows, text in plain)
         joined = frame.group_by("row").agg(pl.col("note").unique(maintain_order=True).str.join("; ")).sort("row")
         return notes.scatter(joined["row"], joined["note"])
 
@@ -110,9 +116,16 @@ class CountAndFirst:
         return replace(self if self.count else other, count=self.count + other.count)
 
 
-def unfamiliar_note(name: str) -> str:
+@lru_cache(maxsize=4096)
+def blank_note(name: str) -> Message:
+    """Return the note on a blank cell that gives no evidence."""
+    return Message("{name} is blank: no evidence", name=name)
+
+
+@lru_cache(maxsize=4096)
+def unfamiliar_note(name: str) -> Message:
     """Return the note on a text that training cannot speak to."""
-    return f"{name} is unlike any text in training: no evidence"
+    return Message("{name} is unlike any text in training: no evidence", name=name)
 
 
 def usual_range(column: Column) -> tuple[float, float]:
@@ -152,7 +165,11 @@ def unusual_columns(cells: Floats, usual: Floats) -> Flags:
     return odd
 
 
-def _quoted_cells(table: Table | Row, name: str, rows: Ints) -> list[str]:
-    codes, labels = table.take(rows).categories(name) if len(rows) else ((), ())
-    texts = [quoted(label) for label in labels]
-    return [texts[code] for code in codes]
+def _cell_notes(note: Message, table: Table | Row, name: str, rows: Ints, **arguments: str) -> list[str]:
+    """Return a note that quotes each of these rows' cells. Only the first is ever shown, so it alone is a message."""
+    if not len(rows):
+        return []
+    codes, labels = table.take(rows).categories(name)
+    texts = [note.format(name=name, cell=quoted(label), **arguments) for label in labels]
+    first = Message(note.template, name=name, cell=quoted(labels[codes[0]]), **arguments)
+    return [first, *(texts[code] for code in codes[1:])]

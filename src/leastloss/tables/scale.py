@@ -61,5 +61,6 @@ def as_written(value: float, column: Column, notation: Notation) -> str:
 def training_range(column: Column, notation: Notation) -> Message:
     """Return a clause that gives the range of a column's numbers in training, and their unit."""
     least, most = (as_written(value, column, notation) for value in (column.quantiles[0], column.quantiles[-1]))
-    unit = Message(" in {unit!r}", unit=notation.unit) if notation.unit not in ("", PERCENT) else ""
-    return Message("in training it ran from {least} to {most}{unit}", least=least, most=most, unit=unit)
+    if notation.unit in ("", PERCENT):
+        return Message("in training it ran from {least} to {most}", least=least, most=most)
+    return Message("in training it ran from {least} to {most} in {unit!r}", least=least, most=most, unit=notation.unit)

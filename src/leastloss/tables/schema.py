@@ -9,12 +9,12 @@ from functools import cached_property
 
 import numpy as np
 
-from leastloss.tables.chunk import ParsedColumn
+from leastloss.tables.chunk import ParsedColumn, citation
 from leastloss.tables.parsing.type_inference import Kind
 from leastloss.tables.parsing.units import Notation
 from leastloss.tables.row import Row
 from leastloss.tables.table import Table
-from leastloss.utils import Flags, Floats, InputError, Ints, Message, key, quoted
+from leastloss.utils import Flags, Floats, InputError, Ints, Message, key
 
 UNSEEN = -1.0
 """The cell of a category that training did not see. A blank cell is NaN."""
@@ -148,11 +148,11 @@ def valid_numeric_values(table: Table, name: str, kind: Kind, remedy: Message) -
     """Return a column as numbers or days, (n_rows,), refusing any cell that is neither that nor blank."""
     parsed = numeric_values(table, name, kind)
     if len(faulty := faulty_rows(parsed)):
-        what = expected_cell(table, name, kind)
-        more = Message(", nor are {count:,} more cells", count=len(faulty) - 1) if len(faulty) > 1 else ""
-        raise InputError("bad_cell", "{cell} is not {what}{more}. {remedy}").format(
-            cell=cite(table, name, faulty[0]), what=what, more=more, remedy=remedy
-        )
+        error = InputError("bad_cell", "{cell} is not {what}. {remedy}")
+        if len(faulty) > 1:
+            error = InputError("bad_cell", "{cell} is not {what}, nor are {count:,} more cells. {remedy}")
+        cell, what = cite(table, name, faulty[0]), expected_cell(table, name, kind)
+        raise error.format(cell=cell, what=what, count=len(faulty) - 1, remedy=remedy)
     return parsed.values
 
 
@@ -174,4 +174,4 @@ def refuse_cells(table: Table, name: str, wrong: Flags, complaint: Message) -> N
 
 def cite(table: Table, name: str, row: int) -> str:
     """Return a cell with its place and its column, to open a message."""
-    return f"{table.place(row)}, column {quoted(name)}: {quoted(table.cell(name, row))}"
+    return citation(table.place(row), name, table.cell(name, row))

@@ -13,7 +13,7 @@ from leastloss.tables.parsing import numbers
 from leastloss.tables.parsing.convention_inference import Measure
 from leastloss.tables.parsing.type_inference import InferredColumn, Kind
 from leastloss.tables.parsing.units import DAY, Notation
-from leastloss.utils import Flags, InputError, Ints, key, suggestion
+from leastloss.utils import Flags, InputError, Ints, as_place, key, suggestion
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class TableMetadata:
                 raise InputError(
                     "missing",
                     "{other} lacks {names:list}, which {one} has. Files that are read together need the same columns.",
-                ).format(other=other, names=lacking, one=one)
+                ).format(other=as_place(other), names=lacking, one=as_place(one))
 
 
 class Table:
@@ -55,7 +55,8 @@ class Table:
         self._metadata = metadata or TableMetadata.of(chunks)
         for chunk in chunks:
             self._metadata.check(chunk)
-        self.source = ", ".join(self._metadata.sources)
+        sources = self._metadata.sources
+        self.source = sources[0] if len(sources) == 1 else ", ".join(sources)
         self.names = tuple(self._metadata.spellings.values())
         self.notes = tuple(dict.fromkeys(note for chunk in chunks for note in chunk.notes))
         self.id = self._metadata.id  # the default id column

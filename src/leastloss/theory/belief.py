@@ -13,6 +13,7 @@ from leastloss.utils import Floats, InputError, Message, key, log_softmax, quote
 Entry = TypeVar("Entry")
 
 # Thirds typed as 0.333333 pass; 0.33 three times is more likely a slip than a rounding.
+_BELIEF, _LIKELIHOOD = Message("The belief"), Message("The likelihood")
 _SUM_TOLERANCE = 1e-5
 
 
@@ -41,8 +42,8 @@ class Belief(Mapping[Any, float]):
     """
 
     def __init__(self, probabilities: Mapping[Any, float]) -> None:
-        probabilities = named(probabilities, "The belief")
-        self._set_logs(tuple(probabilities), log(distribution(probabilities, "The belief")))
+        probabilities = named(probabilities, _BELIEF)
+        self._set_logs(tuple(probabilities), log(distribution(probabilities, _BELIEF)))
 
     @classmethod
     def uniform(cls, states: Iterable[Any]) -> Self:
@@ -136,8 +137,8 @@ class Belief(Mapping[Any, float]):
         Belief({'ill': 0.6, 'well': 0.4})
         """
         if isinstance(logs := getattr(likelihood, "logs", None), Mapping):
-            return self.from_logs(self.states, self.logs + by_state(logs, self.states, "The likelihood"))
-        by_name = zip(self.states, by_state(likelihood, self.states, "The likelihood"), strict=True)
+            return self.from_logs(self.states, self.logs + by_state(logs, self.states, _LIKELIHOOD))
+        by_name = zip(self.states, by_state(likelihood, self.states, _LIKELIHOOD), strict=True)
         checked = [number(value, f"The likelihood of {quoted(state)}", low=0) for state, value in by_name]
         return self.from_logs(self.states, self.logs + log(np.array(checked)))
 
@@ -173,10 +174,10 @@ def number(value: object, place: str, low: float = -math.inf, high: float = math
     if isinstance(value, bool) or not isinstance(value, Real) or not _is_finite(value):
         raise InputError("bad_value", "{place} is {value!r}. Give a finite number.").format(place=place, value=value)
     if not low <= float(value) <= high:
-        floor, span = Message("of {low:g} or more", low=low), Message("from {low:g} to {high:g}", low=low, high=high)
-        raise InputError("bad_value", "{place} is {value:g}. Give a number {bounds}.").format(
-            place=place, value=float(value), bounds=floor if high == math.inf else span
-        )
+        error = InputError("bad_value", "{place} is {value:g}. Give a number from {low:g} to {high:g}.")
+        if high == math.inf:
+            error = InputError("bad_value", "{place} is {value:g}. Give a number of {low:g} or more.")
+        raise error.format(place=place, value=float(value), low=low, high=high)
     return float(value)
 
 

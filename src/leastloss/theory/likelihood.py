@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from leastloss.theory.belief import Belief, distribution, log
-from leastloss.utils import InputError, key, quoted, suggestion
+from leastloss.utils import InputError, Message, key, suggestion
 
 
 class Likelihood(Mapping[Any, float]):
@@ -64,7 +64,7 @@ class Likelihood(Mapping[Any, float]):
 
 def _log_likelihood(sample: list[Any], model: Any, value: Any) -> float:
     """Return the sample's log likelihood under the distribution that the model gave for this value."""
-    place = f"The model at {quoted(value)}"
+    place = Message("The model at {value!r}", value=value)
     if isinstance(model, Mapping):
         logs = dict(zip(map(key, model), log(distribution(model, place)), strict=True))
         for outcome in sample:

@@ -8,7 +8,7 @@ import numpy as np
 
 from leastloss.theory.bayes_rule import choose
 from leastloss.theory.belief import Belief, by_state, is_named, named, number
-from leastloss.utils import Floats, InputError, quoted
+from leastloss.utils import Floats, InputError, Message, quoted
 
 Entries = Mapping[Any, float | Mapping[Any, float]]
 """Amounts by action: for each, one per state or one for all states."""
@@ -67,7 +67,7 @@ class Loss:
     def __init__(self, entries: Entries) -> None:
         if not isinstance(entries, Mapping) or not entries:
             raise InputError("bad_value", "Give the losses by name, as {action: {state: loss}} or {action: loss}.")
-        entries = named(entries, "The actions")
+        entries = named(entries, Message("The actions"))
         self.entries = {action: _checked(action, entry) for action, entry in entries.items()}
         self.actions = tuple(entries)
         if first := next((entry for entry in self.entries.values() if isinstance(entry, dict)), None):

@@ -12,7 +12,7 @@ import numpy as np
 
 from leastloss.theory.belief import Belief, is_named, number
 from leastloss.theory.distributions import count_range
-from leastloss.utils import Floats, InputError, suggestion
+from leastloss.utils import Floats, InputError, Message, suggestion
 
 _LOSSES = ("squared", "absolute", "all-or-nothing")
 _ROUNDING = 1e-12
@@ -100,7 +100,7 @@ def credible_interval(belief: Any, chance: float = 0.95) -> tuple[float, float]:
     >>> ll.credible_interval({1: 0.02, 2: 0.5, 3: 0.46, 4: 0.02}, chance=0.9)
     (2.0, 3.0)
     """
-    dist, tail = _as_distribution(belief), (1 - number(chance, "The interval's chance", 0, 1)) / 2
+    dist, tail = _as_distribution(belief), (1 - number(chance, Message("The interval's chance"), 0, 1)) / 2
     return float(dist.ppf(tail)), float(dist.ppf(1 - tail))
 
 

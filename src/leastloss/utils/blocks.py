@@ -13,6 +13,7 @@ from itertools import chain, islice
 from tempfile import TemporaryFile, gettempdir
 from typing import Any, Protocol, TypeVar
 
+from leastloss.utils.complaints import complaint
 from leastloss.utils.errors import InputError, is_failed_write
 
 Block = TypeVar("Block", covariant=True)
@@ -84,7 +85,7 @@ class LocalBlocks(Blocks[Block]):
                     "unwritable",
                     "Working data cannot be written in {folder}: {reason}. "
                     "Free some space there, or set TMPDIR to another folder.",
-                ).format(folder=gettempdir(), reason=error.strerror) from None
+                ).format(folder=gettempdir(), reason=complaint(error)) from None
             head.clear()
 
             def stored(offset: int) -> Any:

@@ -26,6 +26,11 @@ def current_language() -> str:
     )
 
 
+def named_language() -> str:
+    """Return the language that was chosen outright, or else English. Files use it, as no locale may change them."""
+    return current_language() if _chosen.get() or os.environ.get("LEASTLOSS_LANG") else "en"
+
+
 @contextmanager
 def speaking(language: str | None) -> Iterator[None]:
     """Address people in one of `LANGUAGES` within this context, in this thread or task alone. None is the locale's."""

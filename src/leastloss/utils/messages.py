@@ -2,9 +2,10 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
+from functools import cache
 from numbers import Real
 from string import Formatter
 from typing import Any, Self
@@ -14,6 +15,7 @@ from leastloss.utils.particles import with_particle
 
 _LONGEST_QUOTE = 60
 _LONGEST_LIST = 8
+_LONGEST_PLACE = 1000
 _CLOSING = re.compile(r"""(?:</\w+>|['"’”\]`])*""")
 
 
@@ -22,6 +24,7 @@ class Message(str):
 
     A template is filled as by `str.format`, with three additions: `{x!r}` shortens and quotes a user's text,
     `{x:list}` quotes the first few of a list, and `{x:# row}` counts in English. With no arguments it stays as it is.
+    A `place` or a `source` may be plain text, such as "loans.csv, line 14": it is recognised when it is translated.
 
     Parameters
     ----------
@@ -101,6 +104,33 @@ def joined(parts: Iterable[str | None], separator: str = " ") -> Message:
     return Message(separator.join(f"{{{name}}}" for name in kept), **kept)
 
 
+def recognised(text: str, templates: Sequence[Message]) -> str:
+    """Return English text as a message, by the first of these templates that could have made it, or else as it is."""
+    for template in templates:
+        if match := _pattern(template.template).fullmatch(text):
+            fields = match.groupdict().items()
+            return Message(template.template, **{n: int(v) if f"{{{n}:d}}" in template else v for n, v in fields})
+    return text
+
+
+@cache
+def _pattern(template: str) -> re.Pattern[str]:
+    """Return the pattern of the texts that a template gives. A field such as `{line:d}` is a whole number."""
+    parts = (
+        re.escape(literal) + (f"(?P<{name}>{'0|[1-9][0-9]{0,17}' if spec else '.+'})" if name else "")
+        for literal, name, spec, _ in Formatter().parse(template)
+    )
+    return re.compile("".join(parts))
+
+
+def as_place(text: str) -> str:
+    """Return a place as a message, if it has English words in it.
+
+    Places are kept as plain text, since there is one for each row of a table and for each entry of a problem.
+    """
+    return text if isinstance(text, Message) or len(text) > _LONGEST_PLACE else recognised(text, _PLACES)
+
+
 class _Filler(Formatter):
     """The formatter that adds `!r`, `:list`, `:# noun`, nested messages and Korean particles to `str.format`."""
 
@@ -118,7 +148,10 @@ class _Filler(Formatter):
             text += literal if not last or literal.isascii() else closing + with_particle(last, literal[len(closing) :])
             last = ""
             if name is not None:
-                last = self.format_field(self.convert_field(arguments[name], conversion), format_spec or "")
+                value = arguments[name]
+                if self._gettext is not str and name in ("place", "source") and isinstance(value, str):
+                    value = as_place(value)
+                last = self.format_field(self.convert_field(value, conversion), format_spec or "")
                 text += str(self._escape(last))
         return text
 
@@ -139,6 +172,8 @@ def _plain(value: Any) -> Any:
     """Return an argument as a message, a Python number or text, all of which pickle."""
     if isinstance(value, Message | int | float):
         return value
+    if isinstance(message := getattr(value, "message", None), Message):  # an error's own text follows the language
+        return message
     return value.item() if isinstance(value, Real) and hasattr(value, "item") else str(value)
 
 
@@ -174,3 +209,20 @@ def suggestion(name: object, valid: Iterable[str]) -> Message:
     if near := get_close_matches(str(name).casefold(), choices, n=1):
         return Message("Did you mean {name!r}?", name=choices[near[0]])
     return Message("Choose from {names:list}.", names=choices.values())
+
+
+_PLACES = (
+    Message("{source}, line {line:d}"),
+    Message("{source}, row {row:d}"),
+    Message("{source}, message {number:d}"),
+    Message("{source}, sheet '{name}'"),
+    Message("the problem"),
+    Message("the problem, {entry}"),
+    Message("The belief: {state}"),
+    Message("The likelihood of {state}"),
+    Message("The action {action}"),
+    Message("The loss of {action} in '{state}'"),
+    Message("The loss of {action}"),
+    Message("the data"),
+    Message("standard input"),
+)

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from leastloss.io.csv.lines import LineReader, Text
 from leastloss.io.sources import PIECE_BYTES
-from leastloss.utils import InputError
+from leastloss.utils import InputError, Message
 
 _QUOTED_CELL = re.compile(rb'"((?:[^"\\]++|\\.?)*+)("?)', re.DOTALL)
 """A quoted cell, and its closing quote unless the text ends first."""
@@ -20,7 +20,8 @@ class UnescapedText:
 
     def __init__(self, text: Text) -> None:
         self._text, self.source = text, text.source
-        self.notes = (*text.notes, f'{text.source}: inside quotes, \\" was read as a quote, as Spark writes it.')
+        note = Message('{source}: inside quotes, \\" was read as a quote, as Spark writes it.', source=text.source)
+        self.notes = (*text.notes, note)
 
     def pieces(self, size: int) -> Iterator[bytes]:
         lines = LineReader(self._text, size)

@@ -19,7 +19,7 @@ from leastloss.io.read_ahead import CELL_BYTES, Pieces
 from leastloss.tables.cells import Cells, tidy
 from leastloss.tables.chunk import Chunk, Numbering, column_names
 from leastloss.tables.conventions import Reading
-from leastloss.utils import InputError
+from leastloss.utils import InputError, Message
 
 _OPENS_WITH_A_QUOTATION = re.compile(rb'"(?<![^\t\n]")[^"\t\r\n]*"[^"\t\r\n]')
 
@@ -50,10 +50,14 @@ class CsvReader:
         self._size = min(size, 1 + size * len(start) // (CELL_BYTES * n_cells))
         self._notes = text.notes
         if dialect.titles:
-            self._notes += (titles_note(text.source, f"line {dialect.header.line}", dialect.titles[0].cells),)
+            self._notes += (
+                titles_note(text.source, Message("line {line}", line=dialect.header.line), dialect.titles[0].cells),
+            )
         if dialect.separator == "\t" and b'"' not in heading and self._quotes_freely():
             self._dialect = dialect._replace(quoting=False)
-            self._notes += (f"{text.source}: its quotes do not enclose cells, so they were kept as text.",)
+            self._notes += (
+                Message("{source}: its quotes do not enclose cells, so they were kept as text.", source=text.source),
+            )
         self._columns: dict[str, int] | None = None
 
     def pieces(self) -> Pieces:

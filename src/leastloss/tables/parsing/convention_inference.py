@@ -17,7 +17,7 @@ from leastloss.tables.cells import Cells, as_text
 from leastloss.tables.conventions import DATE_ORDERS, DECIMAL_MARKS
 from leastloss.tables.parsing import numbers
 from leastloss.tables.parsing.type_inference import InferredColumn
-from leastloss.utils import InputError, Message
+from leastloss.utils import InputError, Message, joined
 
 Measure = Literal["number", "date"]
 Cite = Callable[[int], str]
@@ -158,7 +158,7 @@ def _settle(conventions: Sequence[str], in_column: FormatCounts, in_file: Format
         raise InputError("ambiguous", "{cell} can be read in more than one way. {remedy}").format(
             cell=cell, remedy=remedy
         )
-    others = "; ".join(dict.fromkeys(in_file.firsts[f"not {each}"] for each in conventions))
+    others = joined(dict.fromkeys(in_file.firsts[f"not {each}"] for each in conventions), "; ")
     raise InputError(
         "ambiguous", "{cell} can be read in more than one way, and other cells disagree ({others}). {remedy}"
     ).format(cell=cell, others=others, remedy=remedy)
