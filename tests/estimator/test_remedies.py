@@ -48,5 +48,6 @@ def _fields(template):
 
 @pytest.mark.parametrize("phrase", REWORDINGS)
 def test_each_remedy_to_reword_is_in_one_template_with_the_same_fields(phrase):
-    (old,) = (template for template in catalogue("ko") if phrase in template and template not in REWORDINGS.values())
-    assert _fields(old) == _fields(REWORDINGS[phrase])
+    new = REWORDINGS[phrase].text
+    (old,) = (template for template in catalogue("ko") if phrase in template and template != new)
+    assert _fields(old) == _fields(new)

@@ -15,7 +15,7 @@ from leastloss.utils.errors import Code
 from leastloss.utils.messages import Message, suggestion
 
 CODES = {code for group in get_args(Code) for code in get_args(group)}
-MECHANISM = ("errors.py", "messages.py", "conversion.py", "html.py")
+MECHANISM = ("errors.py", "messages.py", "complaints.py", "remedies.py", "conversion.py", "html.py")
 """The modules that make a message from a template that is given to them."""
 
 

@@ -15,7 +15,7 @@ from leastloss.models.registry import ModelSpec
 from leastloss.problem import entries
 from leastloss.problem.spec import ProblemSpec
 from leastloss.tables import Column, Kind, RowNotes, Table, valid_numeric_values
-from leastloss.utils import InputError, Message, find, suggestion
+from leastloss.utils import InputError, Message, Template, find, suggestion
 
 _ROWS_TO_COST = 10_000
 
@@ -108,9 +108,9 @@ def _scored_states(problem: ProblemSpec, sample: LabelledRows) -> dict[str, int]
 def checked_formula_kinds(problem: ProblemSpec, dataset: Dataset) -> tuple[dict[str, Kind], list[str]]:
     """Return the kind of each column that a formula reads, and notes. Formulas are tried now, before the long work."""
     states, table = dataset.sample.states, dataset.sample.table
-    unmatched = Message("{place} compares {name!r} with {text!r}, which no row holds. {hint}")
+    unmatched = Template("{place} compares {name!r} with {text!r}, which no row holds. {hint}")
     if dataset.is_sampled:
-        unmatched = Message("{place} compares {name!r} with {text!r}, which no row of the sample holds. {hint}")
+        unmatched = Template("{place} compares {name!r} with {text!r}, which no row of the sample holds. {hint}")
     formulas, notes = problem.formulas_over(states), list[str]()
     kinds = formula_kinds(formulas, problem.columns, table)
     baseline = problem.baseline_over(problem.actions_over(states))
@@ -124,5 +124,5 @@ def checked_formula_kinds(problem: ProblemSpec, dataset: Dataset) -> tuple[dict[
             valid_numeric_values(table, name, kind, remedy)
         for name, text in evaluator.unmatched:
             hint = suggestion(text, table.categories(name).labels)
-            notes.append(Message(unmatched.template, place=formula.place, name=name, text=text, hint=hint))
+            notes.append(unmatched.filled(place=formula.place, name=name, text=text, hint=hint))
     return kinds, notes

@@ -15,7 +15,7 @@ from leastloss.problem.sections import NO_RESULT
 from leastloss.problem.spec import ProblemSpec
 from leastloss.tables import MOST_CHARACTERS, Kind, Notation, Reading, Table, case_weights
 from leastloss.tables.row_hashes import scrambled
-from leastloss.utils import Blocks, Flags, Floats, InputError, Ints, LocalBlocks, Message, key, suggestion
+from leastloss.utils import Blocks, Flags, Floats, InputError, Ints, LocalBlocks, Message, Template, key, suggestion
 
 MOST_ROWS, _FEWEST_ROWS = 250_000, 5_000
 _MOST_CELLS = 10_000_000
@@ -24,8 +24,8 @@ _SAMPLE_ONLY = 8
 """How many times as large a sample a model gets if it cannot pass over the other rows."""
 _SCALED = Message("The weights average less than 1, so they are no counts. They were scaled to average 1.")
 _ABSENT = {
-    "weight": Message("{source} has no weight column {name!r}, so each row counts as one case."),
-    "group": Message("{source} has no group column {name!r}, so only their content shows which rows belong together."),
+    "weight": Template("{source} has no weight column {name!r}, so each row counts as one case."),
+    "group": Template("{source} has no group column {name!r}, so only their content shows which rows belong together."),
 }
 
 
@@ -126,6 +126,7 @@ def open_stream(
     stream = Stream.of(data, list(named), mail_reading(problem, reading), problem.state)
     for name, place in named.items():
         check_present(stream.head, name, place)
+    problem.check_amounts_unlike(stream.head.names)
     stated_kinds = {key(name): kind for name, kind in problem.columns.items()}
     names = problem.scores.values() if spec.reads_scores else evidence_names(problem, stream.head)
     return stream, {name: stated_kinds.get(key(name)) for name in names}
@@ -220,7 +221,7 @@ def evidence_names(problem: ProblemSpec, table: Table) -> list[str]:
 def absent_role_notes(problem: ProblemSpec, table: Table) -> list[str]:
     """Return a note for a weight or group column that the problem names and the table lacks."""
     return [
-        Message(_ABSENT[role].template, source=table.source, name=name)
+        _ABSENT[role].filled(source=table.source, name=name)
         for role, name in problem.roles.items()
         if role in _ABSENT and not table.find(name)
     ]

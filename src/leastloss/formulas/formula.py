@@ -4,18 +4,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
+from leastloss.formulas.amounts import with_plain_amounts
 from leastloss.tables import Kind, Table
-from leastloss.utils import find, key
+from leastloss.utils import InputError, find, key
 
 if TYPE_CHECKING:
     from sqlglot import exp
+
+MOST_CHARACTERS = 20_000
 
 Variable = Literal["state", "action"]
 
 
 @dataclass(frozen=True)
 class Formula:
-    """A checked expression. `place` says where the user wrote it."""
+    """A checked expression, whose text has plain numbers for amounts. `place` says where the user wrote it."""
 
     text: str
     place: str = field(compare=False)
@@ -30,6 +33,10 @@ def parse(text: str, place: str) -> Formula:
     """Return the formula in this text, and refuse any SQL that a formula may not hold."""
     from leastloss.formulas.parser import checked_tree, column_names
 
+    if len(text) > MOST_CHARACTERS or len(text := with_plain_amounts(text, place)) > MOST_CHARACTERS:
+        raise InputError("over_limit", "{place} is over {limit:,} characters long. Put its values in a column.").format(
+            place=place, limit=MOST_CHARACTERS
+        )
     tree = checked_tree(text, place)
     return Formula(text, place, tree, column_names(tree))
 

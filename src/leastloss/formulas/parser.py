@@ -10,7 +10,6 @@ from sqlglot.errors import ParseError, SqlglotError
 from leastloss.tables import Kind
 from leastloss.utils import InputError, Message, key
 
-MOST_CHARACTERS = 20_000
 MOST_LEVELS = 100
 
 _BINARY = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Pow, exp.And, exp.Or, exp.Nullif, exp.Is)
@@ -82,11 +81,7 @@ def column_name(node: exp.Column) -> str:
 
 def _parsed(text: str, place: str) -> exp.Expr:
     """Return the syntax tree of a text, and refuse it unless it is one SQL expression."""
-    if len(text) > MOST_CHARACTERS:
-        raise InputError("over_limit", "{place} is over {limit:,} characters long. Put its values in a column.").format(
-            place=place, limit=MOST_CHARACTERS
-        )
-    near: Message | str = ""
+    fault = Message("the formula {text!r} cannot be read", text=text)
     log = logging.getLogger("sqlglot")
     log.addFilter(mute := lambda _: False)  # it would repeat on the terminal, unescaped, what it takes for a statement
     try:
@@ -98,14 +93,15 @@ def _parsed(text: str, place: str) -> exp.Expr:
     except (SqlglotError, ValueError, IndexError, AttributeError, TypeError) as error:
         # sqlglot builds some functions before it counts their arguments.
         if isinstance(error, ParseError) and error.errors and error.errors[0]["highlight"]:
-            near = Message(" near {token!r}", token=error.errors[0]["highlight"])
+            token = error.errors[0]["highlight"]
+            fault = Message("the formula {text!r} cannot be read near {token!r}", text=text, token=token)
     finally:
         log.removeFilter(mute)
     raise InputError(
         "bad_formula",
-        "{place}: the formula {text!r} cannot be read{near}. Write one SQL expression, such as 0.6 * amount, with "
+        "{place}: {fault}. Write one SQL expression, such as 0.6 * amount, with "
         "'text' in single quotes and an unusual \"column name\" in double quotes.",
-    ).format(place=place, text=text, near=near)
+    ).format(place=place, fault=fault)
 
 
 def _too_deep(place: str) -> InputError:

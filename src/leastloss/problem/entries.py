@@ -1,19 +1,15 @@
 """Checking the entries of a problem, as people type them. `place` says where one was written, for errors."""
 
 import math
-import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from leastloss.io.read import read_table
-from leastloss.tables import Reading
+from leastloss.formulas.amounts import amount_in, spelled_amounts, with_plain_amounts
+from leastloss.formulas.formula import MOST_CHARACTERS
 from leastloss.tables.cells import tidy
-from leastloss.theory.belief import named, number
+from leastloss.tables.parsing.numbers import TRUTHS
+from leastloss.theory.belief import is_named, named, number
 from leastloss.utils import InputError, Message, find, key, suggestion
-
-# Telling these at a glance spares starting Polars' threads, so a process may fork once it has opened a policy.
-_NO_AMOUNT = re.compile(r"[*<>=]| \+ |^[^\d/]*(/|$)|/\D*$")
 
 
 def name(value: object, place: str) -> str:
@@ -81,14 +77,21 @@ def is_amount(value: object) -> bool:
 
 
 def amount(value: object, place: str, low: float = -math.inf, high: float = math.inf) -> float:
-    """Return a number within the bounds. It may be written as a cell or a fraction: "5%", "1,000", "1/3"."""
-    if isinstance(value, str) and not _NO_AMOUNT.search(value):
+    """Return a number within the bounds. It may be written as a cell or a fraction: "5%", "1만원", "1/3"."""
+    if isinstance(value, str) and value.strip().lower() not in TRUTHS:
         top, slash, bottom = value.partition("/")
-        with suppress(InputError, ZeroDivisionError):
-            value = _cell(top) / (_cell(bottom) if slash else 1)
+        if math.isfinite(read := amount_in(top) / ((amount_in(bottom) or math.nan) if slash else 1)):
+            return number(read, place, low, high)
+        if len(value) <= MOST_CHARACTERS:
+            with_plain_amounts(value, place)  # to say what is in doubt, if that is the fault
     return number(value, place, low, high)
 
 
-def _cell(text: str) -> float:
-    """Return the number that this text would be in a table's cell."""
-    return number(read_table({"cell": [text]}, reading=Reading(decimal=".")).numbers("cell").values[0], "")
+def amounts_in(entry: object, levels: int = 3) -> Iterator[str]:
+    """Yield each amount that is more than a plain number, such as 1만원, in an entry or in the tables within it."""
+    if isinstance(entry, str):
+        yield from spelled_amounts(entry[:MOST_CHARACTERS])
+    elif levels and is_named(entry):
+        for _, value in entry.items():  # type: ignore[attr-defined]
+            if not isinstance(value, float | int):
+                yield from amounts_in(value, levels - 1)

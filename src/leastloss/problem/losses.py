@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from leastloss.formulas.amounts import spelled_amounts
 from leastloss.formulas.formula import Formula, Variable, parse, with_variables
 from leastloss.problem import entries, limits
 from leastloss.tables import Kind, Row, RowNotes, Table, numeric_values
@@ -159,6 +160,12 @@ def read_amount(value: object, place: str) -> Amount:
     """Return a number, or a formula if it reads any column. A formula that reads none is worked out now."""
     if not isinstance(value, str):
         return entries.amount(value, place)
+    if value.strip().startswith("(") and entries.is_amount(value) and any(spelled_amounts(value)):
+        raise InputError(
+            "ambiguous",
+            "{place}: {value!r} is below 0 in accounts, and above 0 in a formula. Write it with a minus sign, or "
+            "without the brackets.",
+        ).format(place=place, value=value)
     try:
         formula = parse(value, place)
     except InputError:
@@ -166,7 +173,7 @@ def read_amount(value: object, place: str) -> Amount:
             return entries.amount(value, place)
         raise
     if formula.columns:
-        return entries.amount(value, place) if entries.is_amount(value) else formula  # SQL takes ₩500 for a name
+        return entries.amount(value, place) if entries.is_amount(value) else formula  # SQL takes ₹500 for a name
     from leastloss.formulas.numpy_backend import NumpyEvaluator
 
     (constant,) = NumpyEvaluator(formula, Row({}), {}).numbers()

@@ -64,6 +64,13 @@ class ProblemSpec:
         source: str = "the problem",
     ) -> None:
         self.source = source = printable(source)
+        written = {"[loss]": loss, "[gain]": gain, "[choose]": choose, "[realised]": realised, "[rules]": rules}
+        written |= {"[require]": require, "[likelihood]": likelihood}
+        self._spelled_amounts = {
+            amount: self.place(entry)
+            for entry, value in (*written.items(), ("baseline", baseline))
+            for amount in entries.amounts_in(value)
+        }
         self.number_prior: NumberPrior | None = None
         """The stated belief about a state that is a number. `prior` is then None."""
         self.number_likelihoods: dict[str, NumberLikelihood] = {}
@@ -285,8 +292,20 @@ class ProblemSpec:
         """Return the chance that a repeat of this observation merely copies the first result."""
         return self._copy_chances.get(key(name), 0.0)
 
+    def check_amounts_unlike(self, columns: Sequence[str]) -> None:
+        """Refuse an amount, such as 만원, that is also the name of one of these columns."""
+        names = set(map(key, columns)) if self._spelled_amounts else ()
+        for amount, place in self._spelled_amounts.items():
+            if key(amount) in names:
+                raise InputError(
+                    "ambiguous",
+                    "{place}: {amount!r} is both an amount and the name of a column. Write the amount as a plain "
+                    'number, or the column in double quotes, as "{amount}".',
+                ).format(place=place, amount=amount)
+
     def check_observations(self, columns: Sequence[str]) -> None:
         """Refuse a test or a repeat of anything but these columns."""
+        self.check_amounts_unlike(columns)
         for name, test in self.tests.items():
             entries.check_among(test.reveals, columns, self.place(f"[tests.{name}] reveals"), Message("an observation"))
         joint = {key(c.name) for each in self.likelihoods.values() if len(each.columns) > 1 for c in each.columns}
@@ -298,6 +317,7 @@ class ProblemSpec:
 
     def check_named_among(self, columns: Sequence[str], states: Sequence[str]) -> None:
         """Refuse a name under `[reasons]` or `unknown_if_blank` unless it is one of these, or a formula reads it."""
+        self.check_amounts_unlike(columns)
         if self.reasons or self.unknown_if_blank:
             known = [*columns, *self.ignore, *(name for each in self.formulas_over(states) for name in each.columns)]
             for entry, names in (("[reasons]", self.reasons), ("unknown_if_blank", self.unknown_if_blank)):

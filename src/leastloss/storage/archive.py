@@ -13,6 +13,7 @@ from typing import Any, cast
 import msgspec
 import numpy as np
 
+from leastloss.formulas.amounts import with_quoted_columns
 from leastloss.io.write import AnyPath, atomic_write
 from leastloss.models.ensemble import CalibratedEnsemble
 from leastloss.models.quantity.model import QuantityModel
@@ -107,7 +108,7 @@ def load(path: AnyPath, problem_class: type[ProblemSpec]) -> FittedPolicy:
         members = _members(source)
         text = members.pop(_INDEX)
         index = msgspec.json.decode(text, type=_SCHEMAS[msgspec.json.decode(text, type=_Header).format])
-        problem = problem_class.from_keys(cast(dict[str, Any], index.problem), source)
+        problem = problem_class.from_keys(_problem_keys(index), source)
         policy = _from_index(index, Reader(members), problem)
         if not is_sound(policy):
             raise DamageError
@@ -117,6 +118,19 @@ def load(path: AnyPath, problem_class: type[ProblemSpec]) -> FittedPolicy:
             "{source} is damaged, or is not a policy file. Copy it again, or make one with leastloss fit.",
         ).format(source=source) from None
     return policy
+
+
+def _problem_keys(index: format1.Index) -> dict[str, Any]:
+    """Return the keys of a file's problem. In format 1 a formula's 만원 was a column's name, and never an amount."""
+
+    def requoted(entry: Any) -> Any:
+        if isinstance(entry, dict):
+            return {name: requoted(each) for name, each in entry.items()}
+        return with_quoted_columns(entry, index.formula_kinds) if isinstance(entry, str) else entry
+
+    keys = cast(dict[str, Any], index.problem)
+    with_formulas = () if isinstance(index, format2.Index) else ("loss", "gain", "baseline")
+    return keys | {name: requoted(keys[name]) for name in with_formulas if name in keys}
 
 
 def is_problem_file(path: str) -> bool:

@@ -145,7 +145,7 @@ def to_text(value: object) -> str:
     """Return a Python value as it would stand in a text file: True as true, and 1.0 as 1."""
     if isinstance(value, bool):
         return str(value).lower()
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    return str(value + 0.0).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def _strings(values: list[str | None]) -> pl.Series:

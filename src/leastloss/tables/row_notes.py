@@ -13,13 +13,13 @@ from leastloss.tables.parsing.type_inference import Kind
 from leastloss.tables.row import Row
 from leastloss.tables.schema import LARGEST_NUMBER, UNSEEN, Column, expected_cell, faulty_rows, numeric_values
 from leastloss.tables.table import Table
-from leastloss.utils import Flags, Floats, Ints, Message, quoted
+from leastloss.utils import Flags, Floats, Ints, Message, Template, quoted
 
 _FAR_BELOW = 10
-_IS_NOT = Message("{name} is {cell}, not {what}")
-_NOT_STATED = Message("{name} is {cell}, not a stated outcome")
-_UNSEEN_AS_RARE = Message("{name} is {cell}, unseen in training: counted as a rare category")
-_UNSEEN = Message("{name} is {cell}, unseen in training: no evidence")
+_IS_NOT = Template("{name} is {cell}, not {what}")
+_NOT_STATED = Template("{name} is {cell}, not a stated outcome")
+_UNSEEN_AS_RARE = Template("{name} is {cell}, unseen in training: counted as a rare category")
+_UNSEEN = Template("{name} is {cell}, unseen in training: no evidence")
 _COUNT, _PROBABILITY = Message("a count"), Message("a probability")
 
 
@@ -165,11 +165,11 @@ def unusual_columns(cells: Floats, usual: Floats) -> Flags:
     return odd
 
 
-def _cell_notes(note: Message, table: Table | Row, name: str, rows: Ints, **arguments: str) -> list[str]:
+def _cell_notes(note: Template, table: Table | Row, name: str, rows: Ints, **arguments: str) -> list[str]:
     """Return a note that quotes each of these rows' cells. Only the first is ever shown, so it alone is a message."""
     if not len(rows):
         return []
     codes, labels = table.take(rows).categories(name)
-    texts = [note.format(name=name, cell=quoted(label), **arguments) for label in labels]
-    first = Message(note.template, name=name, cell=quoted(labels[codes[0]]), **arguments)
+    texts = [note.text.format(name=name, cell=quoted(label), **arguments) for label in labels]
+    first = note.filled(name=name, cell=quoted(labels[codes[0]]), **arguments)
     return [first, *(texts[code] for code in codes[1:])]

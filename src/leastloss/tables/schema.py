@@ -148,11 +148,12 @@ def valid_numeric_values(table: Table, name: str, kind: Kind, remedy: Message) -
     """Return a column as numbers or days, (n_rows,), refusing any cell that is neither that nor blank."""
     parsed = numeric_values(table, name, kind)
     if len(faulty := faulty_rows(parsed)):
-        error = InputError("bad_cell", "{cell} is not {what}. {remedy}")
-        if len(faulty) > 1:
-            error = InputError("bad_cell", "{cell} is not {what}, nor are {count:,} more cells. {remedy}")
-        cell, what = cite(table, name, faulty[0]), expected_cell(table, name, kind)
-        raise error.format(cell=cell, what=what, count=len(faulty) - 1, remedy=remedy)
+        cell, what, more = cite(table, name, faulty[0]), expected_cell(table, name, kind), len(faulty) - 1
+        if more:
+            raise InputError("bad_cell", "{cell} is not {what}, nor are {count:,} more cells. {remedy}").format(
+                cell=cell, what=what, count=more, remedy=remedy
+            )
+        raise InputError("bad_cell", "{cell} is not {what}. {remedy}").format(cell=cell, what=what, remedy=remedy)
     return parsed.values
 
 

@@ -173,11 +173,14 @@ def number(value: object, place: str, low: float = -math.inf, high: float = math
     """Return the value as a float, and refuse it unless it is a finite number within the bounds."""
     if isinstance(value, bool) or not isinstance(value, Real) or not _is_finite(value):
         raise InputError("bad_value", "{place} is {value!r}. Give a finite number.").format(place=place, value=value)
+    if float(value) < low and high == math.inf:
+        raise InputError("bad_value", "{place} is {value:g}. Give a number of {low:g} or more.").format(
+            place=place, value=float(value), low=low
+        )
     if not low <= float(value) <= high:
-        error = InputError("bad_value", "{place} is {value:g}. Give a number from {low:g} to {high:g}.")
-        if high == math.inf:
-            error = InputError("bad_value", "{place} is {value:g}. Give a number of {low:g} or more.")
-        raise error.format(place=place, value=float(value), low=low, high=high)
+        raise InputError("bad_value", "{place} is {value:g}. Give a number from {low:g} to {high:g}.").format(
+            place=place, value=float(value), low=low, high=high
+        )
     return float(value)
 
 

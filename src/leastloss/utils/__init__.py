@@ -5,6 +5,17 @@ from leastloss.utils.blocks import Additive, Blocks, LocalBlocks, add
 from leastloss.utils.complaints import complaint
 from leastloss.utils.errors import InputError, is_failed_write
 from leastloss.utils.language import current_language, named_language, speaking
-from leastloss.utils.messages import Message, as_place, counted, joined, listed, localised, quoted, suggestion, tr
+from leastloss.utils.messages import (
+    Message,
+    Template,
+    as_place,
+    counted,
+    joined,
+    listed,
+    localised,
+    quoted,
+    suggestion,
+    tr,
+)
 from leastloss.utils.names import find, key
 from leastloss.utils.summary import Summary, as_html, as_text, displayed

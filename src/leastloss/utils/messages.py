@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache
 from numbers import Real
@@ -86,6 +87,17 @@ class Message(str):
         return {"template": self.template, "arguments": {name: _as_data(each) for name, each in self.arguments.items()}}
 
 
+@dataclass(frozen=True)
+class Template:
+    """A literal template that is chosen in one place and filled in another."""
+
+    text: str
+
+    def filled(self, **arguments: Any) -> Message:
+        """Return the message with these arguments."""
+        return Message(self.text, **arguments)
+
+
 def tr(template: str, /, **arguments: Any) -> str:
     """Return a literal template, filled, in the current language. Text that is kept for later is a `Message`."""
     return localised(Message(template, **arguments))
@@ -104,12 +116,12 @@ def joined(parts: Iterable[str | None], separator: str = " ") -> Message:
     return Message(separator.join(f"{{{name}}}" for name in kept), **kept)
 
 
-def recognised(text: str, templates: Sequence[Message]) -> str:
+def recognised(text: str, templates: Sequence[Template]) -> str:
     """Return English text as a message, by the first of these templates that could have made it, or else as it is."""
     for template in templates:
-        if match := _pattern(template.template).fullmatch(text):
+        if match := _pattern(template.text).fullmatch(text):
             fields = match.groupdict().items()
-            return Message(template.template, **{n: int(v) if f"{{{n}:d}}" in template else v for n, v in fields})
+            return template.filled(**{n: int(v) if f"{{{n}:d}}" in template.text else v for n, v in fields})
     return text
 
 
@@ -170,11 +182,13 @@ class _Filler(Formatter):
 
 def _plain(value: Any) -> Any:
     """Return an argument as a message, a Python number or text, all of which pickle."""
+    if isinstance(value, Real) and hasattr(value, "item"):  # first, as NumPy's float64 is a float too
+        return value.item()
     if isinstance(value, Message | int | float):
         return value
     if isinstance(message := getattr(value, "message", None), Message):  # an error's own text follows the language
         return message
-    return value.item() if isinstance(value, Real) and hasattr(value, "item") else str(value)
+    return str(value)
 
 
 def _as_data(argument: Any) -> Any:
@@ -212,17 +226,17 @@ def suggestion(name: object, valid: Iterable[str]) -> Message:
 
 
 _PLACES = (
-    Message("{source}, line {line:d}"),
-    Message("{source}, row {row:d}"),
-    Message("{source}, message {number:d}"),
-    Message("{source}, sheet '{name}'"),
-    Message("the problem"),
-    Message("the problem, {entry}"),
-    Message("The belief: {state}"),
-    Message("The likelihood of {state}"),
-    Message("The action {action}"),
-    Message("The loss of {action} in '{state}'"),
-    Message("The loss of {action}"),
-    Message("the data"),
-    Message("standard input"),
+    Template("{source}, line {line:d}"),
+    Template("{source}, row {row:d}"),
+    Template("{source}, message {number:d}"),
+    Template("{source}, sheet '{name}'"),
+    Template("the problem"),
+    Template("the problem, {entry}"),
+    Template("The belief: {state}"),
+    Template("The likelihood of {state}"),
+    Template("The action {action}"),
+    Template("The loss of {action} in '{state}'"),
+    Template("The loss of {action}"),
+    Template("the data"),
+    Template("standard input"),
 )
