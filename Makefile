@@ -39,8 +39,8 @@ bench: .venv/.bench
 	@status=0; \
 	for name in $(SIMULATED); do $(BIN)/python benchmarks/$$name.py --scale $(SCALE) || status=1; done; \
 	$(BIN)/python benchmarks/quantities.py $(if $(DATA),"$(DATA)") --scale $(SCALE) || status=1; \
-	if [ -z "$(DATA)" ]; then echo "Without DATA=folder, the reviews and the leagues were left out."; exit $$status; fi; \
-	for name in naive_text league; do $(BIN)/python benchmarks/$$name.py "$(DATA)" --scale $(SCALE) || status=1; done; \
+	if [ -z "$(DATA)" ]; then echo "Without DATA=folder, the reviews, the mail and the leagues were left out."; exit $$status; fi; \
+	for name in naive_text spamd league; do $(BIN)/python benchmarks/$$name.py "$(DATA)" --scale $(SCALE) || status=1; done; \
 	exit $$status
 
 clean:
