@@ -57,6 +57,13 @@ def repeated(rng, rows):
     return again.with_columns(**{f"x{j}": rng.normal(size=len(again)) for j in (20, 21)})
 
 
+def returning(rng):
+    """Return months in which each customer has one row, with the same outcome, in each of four months running."""
+    rows = repeated(rng, loans(rng, 6 * ROWS))
+    visits, customers = np.divmod(np.arange(len(rows)), 6 * ROWS)
+    return rows.with_columns(month=customers // ROWS * 4 + visits + 1)
+
+
 def in_months(rows, size=ROWS):
     return rows.with_columns(month=np.arange(len(rows)) // size + 1)
 
@@ -137,6 +144,11 @@ QUIET = {
     "four rows a customer": (
         {"customers": True},
         lambda policy, rng: repeated(rng, in_months(loans(rng, 6 * ROWS), ROWS // 4)),
+    ),
+    "customers who return for four months": ({"customers": True}, lambda policy, rng: returning(rng)),
+    "four rows a customer, and no group": (
+        {},
+        lambda policy, rng: repeated(rng, in_months(loans(rng, 6 * ROWS), ROWS // 4)).drop("customer"),
     ),
 }
 FAULTS = {

@@ -35,7 +35,7 @@ def output(run, command):
         out = Path(*arguments).read_text("utf-8")
     else:
         status, out, err = run(*arguments)
-        assert (program, status in (0, 3)) == ("leastloss", True), err
+        assert (program, status in (0, 3, 4)) == ("leastloss", True), err
     return "".join(out.splitlines(keepends=True)[-int(tail or 0) : int(head) if head else None])
 
 

@@ -72,6 +72,12 @@ def test_a_flipped_symmetric_column_is_named_from_the_outcomes_of_approved_loans
     assert not watched.monitor(rows.drop(columns="risk"), "month").alarms
 
 
+def test_a_flipped_column_does_not_hide_a_changed_rate(lender, watched):
+    rows = lender.months(lender.loans(1000, 6, 1.5), size=1000)
+    (alarm,) = watched.monitor(rows.assign(late=-rows.late), "month").alarms
+    assert (alarm.kind, f"{rows.risk.eq('bad').mean():.1%} were 'bad'" in alarm.finding) == ("meaning", True)
+
+
 def test_a_model_that_no_longer_tells_the_cases_apart_needs_a_refit(lender, watched):
     rows = lender.months(lender.loans(1000, 7))
     rows["risk"] = rows.risk.sample(frac=1, random_state=0).to_numpy()

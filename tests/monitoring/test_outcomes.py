@@ -13,7 +13,9 @@ from leastloss.io.stream import Stream
 from leastloss.monitoring import totals
 from leastloss.monitoring.dependence import effective_cases
 from leastloss.monitoring.stability import ColumnWindow, TrainingShares
+from leastloss.report.formatting import as_json
 from leastloss.tables import Reading
+from leastloss.utils.language import speaking
 
 
 def judged(monitoring):
@@ -41,6 +43,23 @@ def test_the_figures_are_of_the_logged_actions_and_the_same_cases_are_compared(l
     assert real.interval[1] - real.loss == pytest.approx(3 * 1.96 * np.sqrt(rate * (1 - rate) / real.cases), rel=0.2)
     assert "Another version of the policy decided 200 rows" in found.notes[0]
     assert "'decline' have few outcomes or none" in found.notes[1]
+
+
+def test_cases_with_no_action_or_with_one_that_the_policy_lacks_are_noted(lender, watched):
+    rows = lender.months(lender.loans(500, 1)).assign(decided_action=["approve", "approve", "refer", None] * 125)
+    found = watched.monitor(rows, "month")
+    assert found.periods[0].action_shares == {"approve": 0.5, "decline": 0, "refer": 0.25}
+    assert found.periods[0].judged.cases == 250
+    assert ("No action was taken in 125 rows" in found.notes[0], "no loss for 'refer'" in found.notes[1]) == (True, True)
+
+
+def test_korean_changes_the_text_and_not_the_json(lender, watched):
+    rows = lender.months(lender.loans(500, 1), lender.loans(500, 2).replace("car", "auto"))
+    english = as_json(watched.monitor(rows, "month"))
+    with speaking("ko"):
+        found = watched.monitor(rows, "month")
+        assert "'purpose' 열의 데이터 공급을 바로잡고" in str(found)
+        assert as_json(found) == english
 
 
 def test_the_stability_index_and_the_test_of_a_share_match_the_textbook(lender, watched, monkeypatch):

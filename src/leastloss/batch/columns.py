@@ -7,7 +7,10 @@ import polars as pl
 
 from leastloss.policy.core import PolicyBase
 from leastloss.policy.rules import rules_applied
-from leastloss.utils import Flags, Floats, Ints, patterns
+from leastloss.utils import Flags, Floats, Ints, Message, patterns
+
+EXPLAINING = Message("Explaining")
+"""The label of the progress bar for reasons."""
 
 
 def enum_column(name: str, labels: Sequence[str], codes: Ints) -> pl.Series:

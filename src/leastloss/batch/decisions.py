@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias, cast
 import numpy as np
 import polars as pl
 
-from leastloss.batch.columns import enum_column, float_column, reason_columns, rule_column
+from leastloss.batch.columns import EXPLAINING, enum_column, float_column, reason_columns, rule_column
 from leastloss.batch.mismatch import check_sample, check_stream
 from leastloss.batch.summary import BatchSummary, BatchTotals, uses_of
 from leastloss.explain.reasons import DecidedRows, check_count, reason_texts
@@ -186,7 +186,7 @@ def _advice(
     failed = failed_tests(policy, table)
     cases = Cases.of(policy, table, Features.read(table, policy.columns), decided.posterior, losses, failed)
     size = min(max(FLOATS_AT_ONCE // math.prod(losses.shape), 1), _BLOCK_ROWS)
-    for block in progress.steps("Explaining", threads.slices(len(accepted), size)):
+    for block in progress.steps(EXPLAINING, threads.slices(len(accepted), size)):
         rows = accepted[block]
         some = cases.take(rows)
         best = next_tests(policy, policy.model, some)

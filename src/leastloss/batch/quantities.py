@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from leastloss.batch.columns import enum_column, float_column, reason_columns, rule_column
+from leastloss.batch.columns import EXPLAINING, enum_column, float_column, reason_columns, rule_column
 from leastloss.batch.summary import uses_of
 from leastloss.explain.quantity.reasons import DecidedNumbers, number_reason_texts
 from leastloss.io.stream import Block, Stream
@@ -120,6 +120,6 @@ def _number_rows(
 def _reason_columns(policy: PolicyBase, rows: DecidedNumbers, is_decided: Flags, count: int) -> list[pl.Series]:
     """Return the columns of each row's reasons. They are null where it has no action."""
     accepted, texts = np.flatnonzero(is_decided), list[list[str]]()
-    for block in progress.steps("Explaining", threads.slices(len(accepted), block_rows(policy))):
+    for block in progress.steps(EXPLAINING, threads.slices(len(accepted), block_rows(policy))):
         texts += number_reason_texts(policy, rows.take(accepted[block]), count)
     return reason_columns(texts, is_decided, count)

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from leastloss.tables import UNSEEN, Column
-from leastloss.utils import Floats, Ints, Message
+from leastloss.utils import Floats, Ints, Message, quoted
 
 MOST_BINS = 24
 BLANK_BIN = MOST_BINS - 1
@@ -20,7 +20,7 @@ class Share(NamedTuple):
 
     kind: Literal["blank", "unseen", "values"]
     bins: tuple[int, ...]
-    words: Message
+    words: str
     """What such a cell is, as in "at most 30"."""
     slack: float = 0.0
     """How far training's share may be off, as only its percentiles are on record."""
@@ -114,7 +114,7 @@ def _of_categories(column: Column, trained: float) -> tuple[Ints, Floats, list[S
     by_code = np.append(np.full(len(shares), len(common)), len(common) + 1)
     by_code[common] = np.arange(len(common))
     is_single = shares * (1 - column.blank_share) * trained < 1.5
-    tested = [Share("values", (b,), Message("{name!r}", name=column.categories[c])) for b, c in enumerate(common)]
+    tested = [Share("values", (b,), quoted(column.categories[c])) for b, c in enumerate(common)]
     tested += [Share("values", (len(common),), Message("one of the rare categories"))] * (len(common) < len(shares))
     tested.append(Share("unseen", (len(common) + 1,), Message("a category that training never had")))
     filled = np.bincount(np.where(is_single, len(common) + 1, by_code[:-1]), shares, len(common) + 2)

@@ -32,6 +32,8 @@ def row_notes(
         yield Message("Left out {rows:# row} with a blank in column {name!r}.", rows=counts["undated"], name=name)
     if undecided := sum(each.undecided for each in totals):
         yield Message("No action was taken in {rows:# row}, so no loss is counted there.", rows=undecided)
+    if foreign := sorted({name for each in totals for name in each.actions} - {*policy.actions}):
+        yield Message("The policy has no loss for {names:list}, so none is counted for those cases.", names=foreign)
     if others := sum(rows for each in totals for name, rows in each.versions.items() if name != version):
         yield Message(
             "Another version of the policy decided {rows:# row}. Their actions are the log's, and the beliefs are this "

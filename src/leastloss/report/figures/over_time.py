@@ -98,7 +98,7 @@ def _line(axes: Axes, values: Floats, colour: str) -> None:
 def _against(axes: Axes, happened: Floats, promised: Floats) -> Legend:
     axes.plot(promised, color=GREY, linewidth=1.4, linestyle="--", marker="_")
     _line(axes, happened, COLOURS[0])
-    return [(tr("observed"), COLOURS[0]), (tr("predicted"), GREY)]
+    return [(tr("real"), COLOURS[0]), (tr("expected"), GREY)]
 
 
 def _with_zero(axes: Axes) -> None:
