@@ -4,7 +4,7 @@ Loans of 30 columns are simulated, 500 a month. A few policies are fitted on 5,0
 Only approved loans have an outcome. A fault starts in the fourth month, and counts as caught if the fourth or the fifth
 has the right alarm, and neither has any other. With DATA, real tables are also dealt at random into months.
 
-    python benchmarks/alarms.py [--runs 200] [--data DATA] [--only WORD]
+    python benchmarks/alarms.py [--runs 200] [--data DATA] [--only WORD...]
 """
 
 import argparse
@@ -162,6 +162,10 @@ FAULTS = {
 }
 
 
+def is_wanted(name, only):
+    return any(word in name for word in only)
+
+
 def simulate(runs, only):
     rng, policies = np.random.default_rng(18), {}
 
@@ -171,12 +175,12 @@ def simulate(runs, only):
         return policies[name]
 
     for name, (keys, months) in QUIET.items():
-        if only in f"Quiet: {name}":
+        if is_wanted(f"Quiet: {name}", only):
             found = [alarms_in(each := policy(run, **keys), months(each, rng)) for run in range(runs)]
             kinds = ", ".join(each[0].kind for each in found if each)
             print(f"Quiet: {name:44} an alarm in {sum(map(bool, found)):3} of {runs} runs  {kinds}", flush=True)
     for name, (fault, outcomes) in FAULTS.items():
-        if only in f"Fault: {name}":
+        if is_wanted(f"Fault: {name}", only):
             caught = sum(is_caught(policy(run), rng, fault, outcomes) for run in range(runs))
             print(f"Fault: {name:44} caught in   {caught:3} of {runs} runs", flush=True)
 
@@ -186,7 +190,7 @@ def real_tables(folder, only):
     from league import LEAGUES, load
 
     rng, noisy = np.random.default_rng(18), []
-    for file, state in (each for each in (LEAGUES["tables"] | MORE_TABLES).items() if only in each[0]):
+    for file, state in (each for each in (LEAGUES["tables"] | MORE_TABLES).items() if is_wanted(each[0], only)):
         table, truth = load(Path(folder) / file, state)
         table = table.assign(**{state: truth.astype(str)}).sample(frac=1, random_state=rng)
         half = min(len(table) // 2, TRAINED)
@@ -216,6 +220,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--data", help="the folder of the league's tables; they are then all that is run")
-    parser.add_argument("--only", default="", help="run only the lines whose name has this text")
+    parser.add_argument("--only", nargs="+", default=[""], help="run only the lines whose name has one of these")
     options = parser.parse_args()
     real_tables(options.data, options.only) if options.data else simulate(options.runs, options.only)

@@ -50,7 +50,10 @@ def test_cases_with_no_action_or_with_one_that_the_policy_lacks_are_noted(lender
     found = watched.monitor(rows, "month")
     assert found.periods[0].action_shares == {"approve": 0.5, "decline": 0, "refer": 0.25}
     assert found.periods[0].judged.cases == 250
-    assert ("No action was taken in 125 rows" in found.notes[0], "no loss for 'refer'" in found.notes[1]) == (True, True)
+    assert ("No action was taken in 125 rows" in found.notes[0], "no loss for 'refer'" in found.notes[1]) == (
+        True,
+        True,
+    )
 
 
 def test_korean_changes_the_text_and_not_the_json(lender, watched):
@@ -58,7 +61,7 @@ def test_korean_changes_the_text_and_not_the_json(lender, watched):
     english = as_json(watched.monitor(rows, "month"))
     with speaking("ko"):
         found = watched.monitor(rows, "month")
-        assert "'purpose' 열의 데이터 공급을 바로잡고" in str(found)
+        assert "'purpose' 열의 입력 데이터를 바로잡고" in str(found)
         assert as_json(found) == english
 
 
