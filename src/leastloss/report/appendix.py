@@ -23,14 +23,15 @@ _LEADS = {
     "column": (
         Message("Single columns"),
         Message(
-            "Between two values the log odds are linear, and beyond the ends they are flat. The position says where "
-            "a value lies along the side of a pair's table."
+            "Each table gives the log odds that a value adds, of the first state in its heading against the second. "
+            "Between two values they are linear, and beyond the ends they are flat."
         ),
     ),
     "pair": (
         Message("Pairs"),
         Message(
-            "A row reads each table at its two columns' positions. Between whole positions, the log odds are bilinear."
+            "A row reads each table at its two columns' positions, which the tables of single columns give. Between "
+            "whole positions, the log odds are bilinear."
         ),
     ),
     "conjunction": (

@@ -180,7 +180,7 @@ def _draw_curve(axes: Axes, curve: LossCurve, gains: bool) -> Legend:
     if (span := max(seen) - min(seen)) > 0:
         axes.set_ylim(*sorted((sign * (min(seen) - 0.1 * span), sign * (max(seen) + 0.25 * span))))
     axes.set_ylabel(tr("{noun} per case", noun=noun))
-    plain_numbers(axes.yaxis, 5)
+    plain_numbers(axes.yaxis, 6)
     axes.grid(axis="y", color="#e8ebee")
     return legend
 

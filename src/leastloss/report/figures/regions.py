@@ -25,7 +25,7 @@ from leastloss.utils import Flags, Floats, tr
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F7F7F", "#000000")
-_MOST_LINES, _LEGEND_WIDTH = 6, 150
+_MOST_LINES, _LEGEND_WIDTH, _LEAST_AXES_WIDTH = 6, 150, 330
 _OTHER_SCRIPTS = ("Noto Sans CJK KR", "Malgun Gothic", "Apple SD Gothic Neo", "Microsoft YaHei", "PingFang SC")
 
 
@@ -135,18 +135,20 @@ def _draw_line(axes: Axes, plot: RegionPlot) -> list[tuple[Any, str]]:
     assert plot.heights is not None
     pad = 0.5 * overview.is_count
     left, right, tints = x[0] - pad, x[-1] + pad, _tints(plot)
+    marks: list[tuple[float, str, str]] = []
     for region in overview.regions or ():
         low = left if region.low is None else max(region.low - pad, left)
         high = right if region.high is None else min(region.high + pad, right)
         if low < high:
             axes.axvspan(low, high, color=tints[plot.actions.index(region.action)], linewidth=0, zorder=0)
             if low > left:
-                _mark(axes, low, number(low, 4) if not pad else tr("{count:g} up", count=low + pad), "-", 0.99)
+                marks.append((low, number(low, 4) if not pad else tr("{count:g} up", count=low + pad), "-"))
     for state, heights in enumerate(plot.heights):
         wrong = plot.errors[plot.chosen, state] & (plot.chosen >= 0)
         _draw_density(axes, x, heights, wrong, _colour(state), overview.is_count)
     if overview.rules and (cut := overview.rules.get("cut")) and cut.regions and cut.regions[1].low is not None:
-        _mark(axes, cut.regions[1].low - pad, tr("your cut, {value}", value=number(cut.regions[1].low, 4)), "--", 0.93)
+        marks.append((cut.regions[1].low - pad, tr("your cut, {value}", value=number(cut.regions[1].low, 4)), "--"))
+    _draw_marks(axes, marks, left, right)
     axes.set(xlim=(left, right), ylim=(0, 1.15 * np.nanmax(plot.heights)), ylabel=tr("prior × likelihood"))
     axes.xaxis.set_major_locator(MaxNLocator(integer=overview.is_count, steps=[1, 2, 5, 10]))
     return [*_state_legend(plot), *_action_legend(plot), (Patch(facecolor="0.6"), tr("shaded: errors"))]
@@ -163,10 +165,20 @@ def _draw_density(axes: Axes, x: Floats, heights: Floats, wrong: Flags, colour: 
         axes.fill_between(x, heights, where=wrong, color=colour, alpha=0.5, linewidth=0)
 
 
-def _mark(axes: Axes, at: float, label: str, dashes: str, height: float) -> None:
-    """Draw a labelled vertical line, up to this fraction of the axes' height."""
-    axes.axvline(at, ymax=height, color="0.25", linewidth=0.9, linestyle=dashes)
-    axes.text(at, height, f" {label}", transform=axes.get_xaxis_transform(), va="top", fontsize=9, clip_on=True)
+def _draw_marks(axes: Axes, marks: list[tuple[float, str, str]], left: float, right: float) -> None:
+    """Draw a labelled vertical line at each place. One that would cross another's label stops short, beneath it."""
+    per_point, labelled = (right - left) / _LEAST_AXES_WIDTH, list[tuple[float, int]]()
+    for at, label, dashes in sorted(marks):
+        width = per_point * text_width(f" {label}", 9)
+        is_flipped = at + width > right
+        start = at - width * is_flipped
+        step = max((step + 1 for end, step in labelled if end > start), default=0) % _MOST_LINES
+        labelled.append((start + width, step))
+        height, side = 0.99 - 0.06 * step, "right" if is_flipped else "left"
+        axes.axvline(at, ymax=height, color="0.25", linewidth=0.9, linestyle=dashes)
+        axes.text(
+            at, height, f" {label} ", transform=axes.get_xaxis_transform(), ha=side, va="top", fontsize=9, clip_on=True
+        )
 
 
 def _draw_plane(axes: Axes, plot: RegionPlot) -> list[tuple[Any, str]]:
