@@ -251,6 +251,7 @@ def test_a_forecast_is_corrected_and_followed_beyond_its_range():
 def leaves(record):
     if dataclasses.is_dataclass(record):
         record = tuple(getattr(record, each.name) for each in dataclasses.fields(record))
+    record = tuple(record.items()) if isinstance(record, dict) else record
     return [leaf for each in record for leaf in leaves(each)] if isinstance(record, tuple) else [record]
 
 

@@ -11,14 +11,14 @@ from leastloss.explain.cell_texts import LONGEST_VALUE, CellTexts, Heading, blan
 from leastloss.policy.core import PolicyBase, PolicyCore
 from leastloss.tables import Features, Row, Table
 from leastloss.theory.loss_table import LossTable
-from leastloss.utils import Flags, Floats, InputError, Ints, Message, log_softmax, logsumexp
+from leastloss.utils import Flags, Floats, InputError, Ints, Template, log_softmax, logsumexp
 
 MOST_REASONS = 100
 MOST_HUNDREDTHS = 9999
 """The greatest log odds that a reason shows, in hundredths. Evidence that rules a state out shows this."""
 NO_WEIGHT = -1e9
 """The log that stands for a weight of 0."""
-_HAS_WORD = Message('{name} has "{word}"')
+_HAS_WORD = Template('{name} has "{word}"')
 
 
 @dataclass(frozen=True)
@@ -165,10 +165,12 @@ class WeighedEvidence:
         self.pushes = _pushes(sums, weights)
         """The push of each heading: (n_headings, n_rows)."""
 
-    def words(self, row: int, most: int | None = None, fill: Callable[..., str] = str.format) -> list[Reason]:
+    def words(
+        self, row: int, most: int | None = None, fill: Callable[..., str] = _HAS_WORD.text.format
+    ) -> list[Reason]:
         """Return the reasons that a row's words give, but for those under a label, with the most favourable first.
 
-        `fill` makes a text of a template and its arguments. A file's are plain English, which is quicker.
+        `fill` makes the text from a `name` and a `word`. That for a file is plain English, which is quicker.
         """
         words = [each for each in self._words(row) if not self._text_headings[each[0]].label]
         logs = np.array([each for *_, each in words]).reshape(len(words), len(self.weights), 1)
@@ -181,7 +183,7 @@ class WeighedEvidence:
         """Return all the first row's reasons, with the most favourable first."""
         pairs = zip(self.headings, self.pushes[:, 0].tolist(), strict=True)
         reasons = [Reason(each.columns, self.cells.under(each, np.arange(1))[0], push) for each, push in pairs]
-        reasons += self.words(0, fill=Message) if self._text_headings else []
+        reasons += self.words(0, fill=_HAS_WORD.filled) if self._text_headings else []
         order = np.argsort(-hundredths(np.array([each.log_odds for each in reasons])), kind="stable")
         return [reasons[k] for k in order.tolist()]
 
@@ -200,7 +202,7 @@ def _pushes(terms: Floats, weights: Floats) -> Floats:
 
 def _word_reason(name: str, word: str, log_odds: float, fill: Callable[..., str]) -> Reason:
     """Return the reason for one word of a text column. The empty word stands for a blank."""
-    text = fill(_HAS_WORD.template, name=name, word=word[:LONGEST_VALUE]) if word else blank_text(name)
+    text = fill(name=name, word=word[:LONGEST_VALUE]) if word else blank_text(name)
     return Reason((name,), text, log_odds)
 
 

@@ -15,6 +15,7 @@ from leastloss.tables import (
     Matrix,
     RowNotes,
     Table,
+    blank_note,
     read_texts,
     unfamiliar_note,
     unusual_columns,
@@ -127,7 +128,7 @@ def read_in_blocks(
     for index in np.flatnonzero(odd).tolist():
         notes.note_unusual(table, plain[index], values[index], model.unseen_is_evidence(index))
     for column, text in zip(columns[len(plain) :], texts, strict=True):
-        notes.add(np.flatnonzero(text.blank & (not column.blank_is_evidence)), f"{column.name} is blank: no evidence")
+        notes.add(np.flatnonzero(text.blank & (not column.blank_is_evidence)), blank_note(column.name))
     for column, flags in zip(columns[len(plain) :], unfamiliar, strict=True):
         notes.add(np.flatnonzero(flags), unfamiliar_note(column.name))
     if damage := table.row_notes():

@@ -15,14 +15,14 @@ from leastloss.utils import InputError, key
 def read_rows(policy: PolicyBase, data: object, reading: Reading) -> Table:
     """Return the data as one table that is ready to be decided."""
     table = read_table(data, policy.input_names, policy_reading(policy, reading), policy.problem.state)
-    _check_absent_results(policy, table)
+    _check_names(policy, table)
     return preparation(policy)(table)
 
 
 def stream_rows(policy: PolicyBase, data: object, reading: Reading) -> Stream:
     """Return the data as blocks that are ready to be decided, and whose losses fit in memory."""
     stream = Stream.of(data, policy.input_names, policy_reading(policy, reading), policy.problem.state)
-    _check_absent_results(policy, stream.head)
+    _check_names(policy, stream.head)
     return stream.map(preparation(policy)).split(policy.rows_at_once)
 
 
@@ -39,8 +39,13 @@ def _prepared(
     return flagged.with_notations(notations).with_blanks(tested).with_gaps(gaps)
 
 
-def _check_absent_results(policy: PolicyBase, table: Table) -> None:
-    """Refuse a near miss of a test's column. It may be absent, so a misspelt one would pass for no result yet."""
+def _check_names(policy: PolicyBase, table: Table) -> None:
+    """Refuse a column that is named like an amount of the problem, and a near miss of a test's column.
+
+    A test's column may be absent, so a misspelt one would pass for no result yet.
+    """
+    if policy.problem.is_stated:
+        policy.problem.check_amounts_unlike(table.names)
     if not (absent := [name for name in policy.problem.tested if not table.find(name)]):
         return
     known = {key(name) for name in (*policy.input_names, *policy.problem.ignore, *policy.left_out)}

@@ -49,6 +49,9 @@ class MedianModel:
     def terms(self, features):
         return {(0,): self.belief(features).mean() - 50, (): np.zeros(len(features))}
 
+    def reads_weekday(self, column):
+        return False
+
     def unseen_is_evidence(self, column):
         return False
 

@@ -55,7 +55,7 @@ def write_card(policy: Policy, path: AnyPath, scale: ScoreScale | None = None) -
     contents = csv_bytes([*_about(policy, scale, notes), *_body(policy, card, scale)])
     with atomic_write(path) as file:
         file.write(contents)
-    return tuple(map(str, notes))
+    return tuple(notes)
 
 
 def _scorecard(policy: Policy) -> Scorecard:

@@ -14,6 +14,7 @@ from leastloss.tables import (
     Matrix,
     RowNotes,
     Table,
+    blank_note,
     read_texts,
     unfamiliar_note,
     unusual_columns,
@@ -55,6 +56,6 @@ def map_beliefs(
         if len(cells.unreadable) or column.kind == "count" or any(odd[j] for _, odd in done):
             notes.note_unusual(table, column, cells.values, model.unseen_is_evidence(j))
     for column, text, flags in zip(model.columns[len(plain) :], texts, unfamiliar, strict=True):
-        notes.add(np.flatnonzero(text.blank & (not column.blank_is_evidence)), f"{column.name} is blank: no evidence")
+        notes.add(np.flatnonzero(text.blank & (not column.blank_is_evidence)), blank_note(column.name))
         notes.add(np.flatnonzero(flags), unfamiliar_note(column.name))
     return [result for result, _ in done]

@@ -24,7 +24,7 @@ from leastloss.policy.plans.questions import Question, candidate_questions
 from leastloss.tables import Features
 from leastloss.theory.bayes_rule import posteriors
 from leastloss.theory.plans.tree import Plan, PlanNode
-from leastloss.utils import Flags, Floats, Ints
+from leastloss.utils import Flags, Floats, Ints, Message
 
 MOST_LEAVES = 12
 _MOST_QUESTIONS, _MOST_TESTS = 5, 4  # along one path
@@ -256,7 +256,8 @@ def pathway_plan(rows: PathwayRows, root: Step, weights: Floats, notes: Sequence
             and (np.array_equal(is_yes, is_blank) or np.array_equal(is_yes, ~is_blank))
         ):
             # Earlier answers have left no number on the blank's side of the cut.
-            blank, filled = f"{column.name} is blank", f"{column.name} is not blank"
+            blank = Message("{name} is blank", name=column.name)
+            filled = Message("{name} is not blank", name=column.name)
             words = (blank, filled) if step.question.blank_is_yes else (filled, blank)
         onward = zip(words, rows.onward(step, path, reached), (possible & codes, possible - codes), strict=True)
         branches = tuple(node(text, *each, left | {index: kept}) for text, each, kept in onward)
@@ -268,7 +269,7 @@ def pathway_plan(rows: PathwayRows, root: Step, weights: Floats, notes: Sequence
         loss = amounts.max() + tolerance * np.log(np.exp((amounts - amounts.max()) / tolerance) @ shares)
     notes = [
         *notes,
-        *["A blank that no branch names takes the one with more cases."] * bool(root.following),
+        *[Message("A blank that no branch names takes the one with more cases.")] * bool(root.following),
         *_caveats(policy),
     ]
     return Plan(
@@ -278,16 +279,18 @@ def pathway_plan(rows: PathwayRows, root: Step, weights: Floats, notes: Sequence
 
 def _caveats(policy: PolicyCore) -> list[str]:
     """Return a sentence on each part of the problem that a tree does not hold."""
-    problem, caveats = policy.problem, []
+    problem, caveats = policy.problem, list[str]()
     if problem.rules:
         caveats.append(
-            "The rules come first, before each step: skip a test that they forbid, and where they force an action or "
-            "forbid the tree's, ask the policy. The shares are of the tree alone."
+            Message(
+                "The rules come first, before each step: skip a test that they forbid, and where they force an action "
+                "or forbid the tree's, ask the policy. The shares are of the tree alone."
+            )
         )
     if problem.requirements:
-        caveats.append("Only the full policy is held to the requirements. The tree may miss them.")
+        caveats.append(Message("Only the full policy is held to the requirements. The tree may miss them."))
     if problem.capacity is not None:
-        caveats.append("Only the full policy is held to review's capacity.")
+        caveats.append(Message("Only the full policy is held to review's capacity."))
     return caveats
 
 
@@ -310,5 +313,7 @@ def simulated_pathway(policy: PolicyCore, case: Cases) -> Plan:
         )
 
     rows, weights = PathwayRows(policy, cases_after, count), policy.prior.probabilities[simulated.states]
-    note = "It is fitted to simulated cases, and has not been measured. Fit with evaluation for its held-out loss."
+    note = Message(
+        "It is fitted to simulated cases, and has not been measured. Fit with evaluation for its held-out loss."
+    )
     return pathway_plan(rows, fit_pathway(rows, policy.model, weights), weights, [note])

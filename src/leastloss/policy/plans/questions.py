@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leastloss.policy.plans.conditions import either
 from leastloss.tables import Column
-from leastloss.utils import Flags, Floats
+from leastloss.utils import Flags, Floats, Message, joined
 
 _LEVELS = np.concatenate([[0.005, 0.02], np.linspace(0.04, 0.96, 24), [0.98, 0.995]])
 _MOST_NAMED, _MOST_ALONE = 4, 12
@@ -36,15 +37,17 @@ class Question(NamedTuple):
         name, others = column.name, [column.categories[code] for code in sorted({*possible} - {*self.codes})]
         if self.codes:
             named = [code for code in self.codes if code in possible] or self.codes
-            yes = f"{name} = " + " or ".join(column.categories[code] for code in named)
-            no = f"{name} = " + " or ".join(others) if 0 < len(others) <= _MOST_NAMED else f"any other {name}"
+            yes: str = joined([f"{name} =", either(column.categories[code] for code in named)])
+            is_short = 0 < len(others) <= _MOST_NAMED
+            no: str = joined([f"{name} =", either(others)]) if is_short else Message("any other {name}", name=name)
         elif math.isfinite(self.cut):
             yes, no = (f"{name} {sign} {column.format_value(self.cut)}" for sign in "≤>")
         else:
-            return f"{name} is blank", f"any {name}"
+            return Message("{name} is blank", name=name), Message("any {name}", name=name)
         if not names_blank:
             return yes, no
-        return (f"{yes}, or blank", no) if self.blank_is_yes else (yes, f"{no}, or blank")
+        or_blank = Message("{condition}, or blank", condition=yes if self.blank_is_yes else no)
+        return (or_blank, no) if self.blank_is_yes else (yes, or_blank)
 
 
 def candidate_questions(columns: Sequence[Column], cells: Floats, posterior: Floats, weights: Floats) -> list[Question]:

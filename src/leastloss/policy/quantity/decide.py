@@ -128,18 +128,24 @@ def reject_unsolved(policy: PolicyBase, actions: Floats, expected: Floats, *, no
         return
     name, gains = policy.actions[0], policy.losses.sign < 0
     lack = Message("the expected gain has no maximum") if gains else Message("the expected loss has no minimum")
-    words = {"lack": lack, "name": name, "turned": "loss" if gains else "gain"}
+    turned = "loss" if gains else "gain"
     rising = Message(
         "{lack}, as it gets no worse however far {name} rises: give [choose.{name}] a max, "
         "or write {turned} if the formula is one",
-        **words,
+        lack=lack,
+        name=name,
+        turned=turned,
     )
     falling = Message(
         "{lack}, as it gets no worse however far {name} falls: give [choose.{name}] a min, "
         "or write {turned} if the formula is one",
-        **words,
+        lack=lack,
+        name=name,
+        turned=turned,
     )
-    valueless = Message("{lack}, as it has no finite value, or improves towards a {name} at which it has none", **words)
+    valueless = Message(
+        "{lack}, as it has no finite value, or improves towards a {name} at which it has none", lack=lack, name=name
+    )
     for rows, why in ((actions == np.inf, rising), (actions == -np.inf, falling), (np.isnan(expected), valueless)):
         notes.reject(np.flatnonzero(rows & ~notes.rejected), why)
 
