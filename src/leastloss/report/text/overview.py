@@ -127,7 +127,7 @@ def _region_text(region: ActionRegion, is_count: bool) -> str:
 def _equations(overview: Overview) -> list[str]:
     lines = [tr("Boundary") if len(overview.equations) == 1 else tr("Boundaries")] * bool(overview.equations)
     for each in overview.equations:
-        pair = {tr("action"): each.action, "other": each.other}
+        pair = {"action": each.action, "other": each.other}
         if each.solved_for:
             side = tr("{action} beats {other} where {column} is greater.", column=each.solved_for, **pair)
         else:
