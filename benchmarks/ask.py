@@ -66,17 +66,26 @@ def time_requests(model, repeats):
         harness.check([action for action, *_ in each.answer[:20]] == decided, f"ask and decide differ on {each.name}")
 
 
+def dense_policies(rows):
+    """Returns each model's policy for 32 numbers, and 100 cases."""
+    cells, states = dense(rows)
+    labelled = dict(zip(DENSE_NAMES, cells.T, strict=True)) | {"state": states}
+    cases = [dict(zip(DENSE_NAMES, row, strict=True)) for row in dense(100, seed=1)[0].tolist()]
+    return [ll.Problem("state", model=model).fit(labelled, evaluate=False) for model in MODELS], cases
+
+
 def ask_on_demand():
-    """For each line of input, asks a model about the typed loans, and then answers with a line."""
-    rows = served.loans()
+    """For each line of input, which names a model and its cases, asks about them, and then answers with a line."""
+    rows, (policies, numbers) = served.loans(), dense_policies(3000)
     cases = rows.drop("credit_risk").head(100).to_dicts()
-    work = {model: asking(served.fitted(rows, model=model), cases) for model in MODELS}
-    for model in sys.stdin:
-        print(len(work[model.strip()]()), flush=True)
+    work = {f"{model}, loans": asking(served.fitted(rows, model=model), cases) for model in MODELS}
+    work |= {f"{policy.model.name}, numbers": asking(policy, numbers) for policy in policies}
+    for name in sys.stdin:
+        print(len(work[name.strip()]()), flush=True)
 
 
-def demand(process, model):
-    print(model, file=process.stdin, flush=True)
+def demand(process, name):
+    print(name, file=process.stdin, flush=True)
     return int(process.stdout.readline())
 
 
@@ -96,20 +105,15 @@ def time_against(commit, repeats):
             )
             for root in (ROOT, earlier)
         )
-        for model in MODELS:
-            sides = {
-                f"{model}, typed": partial(demand, now, model),
-                f"the same at {commit}": partial(demand, then, model),
-            }
+        for name in (f"{model}, {cases}" for model in MODELS for cases in ("loans", "numbers")):
+            sides = {name: partial(demand, now, name), f"the same at {commit}": partial(demand, then, name)}
             turns = harness.in_turn(sides, {}, repeats)
             harness.within(*(each._replace(seconds=each.seconds / each.answer) for each in turns), 1)
 
 
 def main(options):
-    (cells, states), (rows, _) = dense(20_000 * options.scale), dense(100, seed=1)
-    labelled = dict(zip(DENSE_NAMES, cells.T, strict=True)) | {"state": states}
-    policies = [ll.Problem("state", model=model).fit(labelled, evaluate=False) for model in MODELS]
-    cases, peer = [dict(zip(DENSE_NAMES, row, strict=True)) for row in rows.tolist()], GaussianNB().fit(cells, states)
+    (policies, cases), (rows, _) = dense_policies(20_000 * options.scale), dense(100, seed=1)
+    peer = GaussianNB().fit(*dense(20_000 * options.scale))
     turns = harness.in_turn(
         {f"ask, {policy.model.name}": asking(policy, cases) for policy in policies},
         {"GaussianNB": lambda: [peer.predict_proba(row) for row in rows[:, None]]},

@@ -8,6 +8,7 @@ import gzip
 import mailbox
 import random
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -61,6 +62,9 @@ def piping(command, cases):
 
 
 def main(options, folder):
+    if not (shutil.which("spamc") and shutil.which("bogofilter")):
+        print("  Left out, as it needs both spamc and bogofilter.")
+        return
     mail = {state: messages(options.data / f"{state}.mbox.gz", folder) for state in ("ham", "spam")}
     cases = [message for each in mail.values() for message in each[::5]]
     cases = random.Random(0).sample(cases, min(len(cases), max(10, round(300 * options.scale))))

@@ -12,6 +12,7 @@ from leastloss.formulas.formula import parse
 from leastloss.formulas.numpy_backend import NumpyEvaluator
 from leastloss.formulas.scalar_backend import compiled
 from leastloss.io.read import read_table
+from leastloss.models.calibration import Calibration
 from leastloss.report.formatting import as_json
 from leastloss.tables import Row
 
@@ -75,3 +76,13 @@ def test_an_answer_as_a_dict_is_strict_json():
     stock = ll.Problem(prior={"demand": {"family": "poisson", "mean": 20}}, choose={"n": {"too_low": 2, "too_high": 1}})
     for each in (answer, stock.policy().ask()):
         assert json.loads(json.dumps(each.to_dict(), allow_nan=False)) == json.loads(as_json(each))
+
+
+@pytest.mark.parametrize("states", [2, 5, 12])
+@pytest.mark.parametrize("asinh_slope", [0.0, 0.7])
+def test_one_row_is_calibrated_as_it_is_in_a_batch(states, asinh_slope):
+    rng = np.random.default_rng(states)
+    calibration = Calibration(np.array([0.3]), np.array([asinh_slope]), rng.normal(size=states))
+    evidence = rng.normal(size=(states, 50)) * np.logspace(-3, 3, 50)
+    alone = np.hstack([calibration([evidence[:, [row]]]) for row in range(50)])
+    assert np.array_equal(alone, calibration([evidence]))

@@ -120,7 +120,7 @@ class Case:
             # Only a text column needs its value as text, and a `Row` reads every such value.
             texts = {each.column: each.text for each in reversed(self.slowly_read.values()) if each}
             return as_features(self.policy, [Observation(j, x, texts.get(j, "")) for j, x in self.first_cells.items()])
-        cells = np.fromiter(map(self.first_cells.get, range(count), repeat(math.nan)), float, count).reshape(-1, 1)
+        cells = np.fromiter(map(self.first_cells.get, range(count), repeat(math.nan)), float, count)[:, None]
         if len(self.first_cells) < count:
             return Features(cells, known=np.fromiter(map(self.first_cells.__contains__, range(count)), bool, count))
         return Features(cells, is_complete=self.is_ordinary)
@@ -190,7 +190,8 @@ class Case:
 
 def read_case(policy: PolicyBase, parser: CaseParser, given: Given, reading: Reading | None = None) -> Case:
     """Return the case that these values make. Refuse an unknown name, or a value that its column cannot hold."""
-    by_name, by_key, pairs, repeats, notes = parser.by_name, parser.by_key, _pairs(given), [], list[str]()
+    by_name, by_key, pairs, repeats = parser.by_name, parser.by_key, _pairs(given), []
+    notes: list[str] = []
     if policy.gaps:
         pairs, notes = _with_gaps(policy, pairs, reading)
     decimal = reading.decimal if reading else None
@@ -198,8 +199,11 @@ def read_case(policy: PolicyBase, parser: CaseParser, given: Given, reading: Rea
     slowly_read: dict[int, Observation | None] = {}
     for place, (name, value) in enumerate(pairs):
         if field := by_name.get(name) or by_key.get(key(name)):
-            index, low, high, read = field
-            cell = value if type(value) is float and low <= value <= high else read(value, decimal)
+            index, low, high, read, codes = field
+            if type(value) is float and low <= value <= high and index not in first_cells:
+                first_cells[index] = value
+                continue
+            cell = codes[value] if type(value) is str and value in codes else read(value, decimal)
             if cell is not None and index not in first_cells:
                 first_cells[index] = cell
                 continue

@@ -1,7 +1,7 @@
-"""Short cuts for one case, where its values are ordinary. Each gives None for a case that must go the long way."""
+"""Short cuts for one case, where its values are ordinary. Each gives what the long way would, or else None."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leastloss.formulas.formula import Formula
+from leastloss.jit.threads import kernel
 from leastloss.policy.core import PolicyBase, PolicyCore
 from leastloss.policy.losses import loss_table
 from leastloss.tables import Column, Row, RowNotes, Scale, usual_range
 from leastloss.tables.convert import to_text
 from leastloss.tables.row import plain_day, plain_number
+from leastloss.theory.bayes_rule import choose
 from leastloss.theory.loss_table import LossTable
 from leastloss.theory.utility import WIDEST_SPAN
 from leastloss.utils import Floats, key
@@ -31,13 +33,15 @@ class QuickReader(NamedTuple):
     """The range in which a float is its own cell, and is spared the call. It is empty but for numbers."""
     read: Callable[[Any, str | None], float | None]
     """A function from any value, and the decimal mark if the user has named one, to its cell or None."""
+    codes: Mapping[str, float] = {}
+    """The cell of each category as training spelled it, which is spared the call too."""
 
     @classmethod
     def of(cls, policy: PolicyBase, column: Column) -> "QuickReader":
         if column.kind in ("category", "text"):
             named = [(code, name) for code, name in enumerate(column.categories) if key(name)]
             codes = {spelling: float(code) for code, name in named for spelling in (name, key(name))}
-            return cls(np.inf, -np.inf, partial(_read_category, codes))
+            return cls(np.inf, -np.inf, partial(_read_category, codes), codes)
         (low, high), (least, most) = usual_range(column), column.limits or (-np.inf, np.inf)
         low, high = max(low, least), min(high, most)
         if column.kind == "date":
@@ -67,6 +71,22 @@ def _read_number(
 def _read_date(low: float, high: float, value: Any, _: str | None) -> float | None:
     day = plain_day(value) if value == value else None  # NaT passes for a time
     return day if day is not None and low <= day <= high else None
+
+
+def choice_for(losses: LossTable, chances: Floats) -> tuple[int, list[float], float]:
+    """Return one case's action, each action's expected loss, and the margin, for its posterior: (n_states,)."""
+    if losses.review is None and losses.is_plain:
+        action, margin = _plain_choice(chances, losses.acting)
+        return action, losses.acting[:, :, 0].dot(chances).tolist(), margin
+    chosen = losses.choose(posterior := chances[:, None].copy())
+    return chosen.actions.item(), losses.expected(posterior)[:, 0].tolist(), chosen.margins.item()
+
+
+@kernel
+def _plain_choice(chances: Floats, acting: Floats) -> tuple[int, float]:
+    """Return `choose`'s action and margin as numbers, which a kernel hands back sooner than arrays."""
+    actions, _, margins = choose(chances.copy().reshape(-1, 1), acting)
+    return actions[0], margins[0]
 
 
 class CaseLosses(NamedTuple):

@@ -17,7 +17,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.supervisors import Multiprocess
 
 from leastloss.server.settings import REQUEST_SECONDS
-from leastloss.utils import InputError
+from leastloss.utils import InputError, complaint
 
 MOST_CONNECTIONS = 1000
 MOST_HEAD_BYTES = 64_000
@@ -115,7 +115,7 @@ def listening_socket(host: str, port: int) -> socket.socket:
         listener = socket.create_server(address, family=family, backlog=2048)
     except (OSError, UnicodeError) as error:
         number = getattr(error, "errno", None) or 0
-        reason = os.strerror(number) if number > 0 else error
+        reason = complaint(OSError(number, os.strerror(number))) if number > 0 else error
         raise InputError(
             "bad_value", "Port {port} of {host!r} cannot be used: {reason}. Choose another port or address."
         ).format(port=port, host=host, reason=reason) from None

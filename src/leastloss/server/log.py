@@ -10,7 +10,7 @@ import msgspec
 from leastloss.api import Policy
 from leastloss.io.write import AnyPath
 from leastloss.server.inputs import inputs_of
-from leastloss.utils import InputError, key
+from leastloss.utils import InputError, complaint, key
 
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 _NAMES = WeakKeyDictionary[Policy, dict[str, str]]()
@@ -33,7 +33,7 @@ class DecisionLog:
         except OSError as error:
             raise InputError(
                 "unwritable", "The log {path} cannot be written: {reason}. Check its folder and permissions."
-            ).format(path=self.path, reason=error.strerror) from None
+            ).format(path=self.path, reason=complaint(error)) from None
 
     def write(self, policy: Policy, cases: Iterable[Mapping[str, object]], actions: Iterable[object]) -> None:
         """Add a line for each case that has an action, with the fields that the policy reads. It may raise OSError."""

@@ -19,7 +19,7 @@ from leastloss.io.sources import ByteSource
 from leastloss.tables.cells import Cells, printable
 from leastloss.tables.chunk import Chunk, Loader
 from leastloss.tables.conventions import Reading
-from leastloss.utils import Message
+from leastloss.utils import Message, complaint
 
 ID = "message_id"
 """The column that names a message."""
@@ -197,7 +197,7 @@ def _file_message(path: Path) -> _MailBytes:
         with path.open("rb") as file:
             return _MailBytes(str(path), _without_from_line(file.read(_KEPT_BYTES).lstrip(_PADDING)))
     except OSError as error:  # a mail client may move a file at any moment
-        return _MailBytes(str(path), b"", Message("The message cannot be read: {reason}.", reason=error.strerror))
+        return _MailBytes(str(path), b"", Message("The message cannot be read: {reason}.", reason=complaint(error)))
 
 
 def _without_from_line(data: bytes) -> bytes:
