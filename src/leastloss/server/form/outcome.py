@@ -1,12 +1,12 @@
 """What a filled form comes to: an answer; or only the chances, while a loss lacks a value; or errors."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from leastloss.api import Policy
 from leastloss.explain.belief_updates import final_belief, final_uncertainty
-from leastloss.policy.case import Case, CaseParser, read_case
+from leastloss.policy.case import Case, CaseParser, Given, read_case
 from leastloss.report.formatting import escape_controls
 from leastloss.server.form.fields import Entry, entries_in, fields_of, pairs_of
 from leastloss.server.pages.rendering import part
@@ -28,7 +28,7 @@ class Chances:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FormOutcome:
     """All that the page says of one case."""
 
     policy: Policy
@@ -40,18 +40,18 @@ class Outcome:
     """The message to show beside each control, by its name."""
 
 
-def outcome_of(policy: Policy, filled: Mapping[str, str]) -> Outcome:
-    """Return the outcome of a filled form."""
+def outcome_of(policy: Policy, filled: Mapping[str, str], ask: Callable[[Given], object] | None = None) -> FormOutcome:
+    """Return the outcome of a filled form. `ask` is whatever gives the answer, if the policy's own method does not."""
     entries = entries_in(policy, filled)
     given = {each.name for each in entries}
     lacking = [each.column.name for each in fields_of(policy) if each.is_needed and each.column.name not in given]
     try:
         if lacking:
             chances = _chances(policy, read_case(policy, CaseParser(policy), pairs_of(entries)))
-            return Outcome(policy, entries, chances, lacking)
-        return Outcome(policy, entries, policy.ask(pairs_of(entries)))
+            return FormOutcome(policy, entries, chances, lacking)
+        return FormOutcome(policy, entries, (ask or policy.ask)(pairs_of(entries)))
     except InputError as error:
-        return Outcome(policy, entries, errors=_faults(policy, entries, error))
+        return FormOutcome(policy, entries, errors=_faults(policy, entries, error))
 
 
 def answered(policy: Policy, filled: Mapping[str, str]) -> Reply:
@@ -68,7 +68,7 @@ def unanswered(error: Exception) -> Reply:
     return _reply(None, refusal(error).errors)
 
 
-def _reply(outcome: Outcome | None, errors: dict[str, str]) -> Reply:
+def _reply(outcome: FormOutcome | None, errors: dict[str, str]) -> Reply:
     return Reply({name: part(ANSWER, name, outcome) for name in ("answer", "verdict")}, errors=errors)
 
 

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -14,12 +14,12 @@ from leastloss.api import Policy
 from leastloss.report.formatting import escape_controls
 from leastloss.server.form.fields import Entry, fields_of
 from leastloss.server.pages.rendering import page, part
-from leastloss.server.pages.replies import WHOLE_FORM, Fields, Reply, action, refusal
-from leastloss.utils import InputError, find
+from leastloss.server.pages.replies import WHOLE_FORM, Endpoint, Fields, Reply, action, refusal
+from leastloss.utils import InputError
 from leastloss.web.beliefs.controls import MOST_CONTROLS, Control, controls_of
 from leastloss.web.beliefs.edits import blamed, edit
 from leastloss.web.beliefs.examples import EXAMPLES
-from leastloss.web.beliefs.picture import details_of, picture_of, still_valid
+from leastloss.web.beliefs.picture import comparison_figures, picture_of, plan_figures, still_valid
 from leastloss.web.work import Work, shown_revision
 
 _CONTROLS, _PICTURE = "web/beliefs/templates/controls.html", "web/beliefs/templates/picture.html"
@@ -29,9 +29,7 @@ def _board(request: Request) -> Response:
     work = _work(request)
     reply, entries = _redrawn(work, {}, [])
     context: dict[str, Any] = {"work": work, "parts": reply.parts | {"sliders": _sliders(work)}}
-    context |= {"example": EXAMPLES.get(str(work.settings.get("example"))), "has_details": bool(reply.then)}
-    if reply.then and find("tests", work.keys()):
-        context["parts"]["plan"] = part(_PICTURE, "awaited_plan")
+    context |= {"example": EXAMPLES.get(str(work.settings.get("example"))), "has_plan": bool(reply.then)}
     context |= {"errors": reply.errors, "revision": work.revision, "commands": _commands(work, entries)}
     return page(request, "web/beliefs/templates/board.html", **context)
 
@@ -72,13 +70,18 @@ def _observed(request: Request, fields: Fields) -> Reply:
     return reply
 
 
-def _details(request: Request, _: Fields) -> Reply:
-    work = _work(request)
-    try:
-        details = details_of(policy := _policy(work), still_valid(policy, work.settings.get("observed")))
-        return Reply({name: part(_PICTURE, name, policy, details) for name in ("plan", "comparison")})
-    except InputError as error:
-        return Reply({"plan": "", "comparison": part(_PICTURE, "fault", error.message)})
+def _slower(name: str, figures_of: Callable[[Policy, Fields], tuple[Any, ...] | None]) -> Endpoint:
+    """Return the endpoint for a part that may take longer than a move, and so is asked for apart."""
+
+    def handle(request: Request, _: Fields) -> Reply:
+        work = _work(request)
+        try:
+            figures = figures_of(policy := _policy(work), still_valid(policy, work.settings.get("observed")))
+            return Reply({name: part(_PICTURE, name, policy, *figures) if figures else ""})
+        except InputError as error:
+            return Reply({name: part(_PICTURE, "fault", error.message)})
+
+    return action(handle)
 
 
 def _redrawn(work: Work, views: Fields, edited: list[str] | None) -> tuple[Reply, list[Entry]]:
@@ -103,8 +106,8 @@ def _redrawn(work: Work, views: Fields, edited: list[str] | None) -> tuple[Reply
         "server/form/templates/fields.html", "case_fields", policy, fields_of(policy), observed
     )
     parts["downloads"] = part("web/templates/work.html", "downloads", work, _commands(work, picture.outcome.entries))
-    then = None if policy.problem.has_numbers else f"{work.address}/details"
-    parts |= {"stale": ""} | ({} if then else {"plan": "", "comparison": ""})
+    then = f"{work.address}/plan" if policy.problem.tests else None
+    parts |= {"stale": ""} | ({} if then else {"plan": ""})
     return Reply(parts, errors=picture.outcome.errors, then=then), picture.outcome.entries
 
 
@@ -145,5 +148,6 @@ ROUTES = [
     Route("/beliefs/{name}/controls", action(_moved), methods=["POST"]),
     Route("/beliefs/{name}/text", action(_rewritten), methods=["POST"]),
     Route("/beliefs/{name}/observed", action(_observed), methods=["POST"]),
-    Route("/beliefs/{name}/details", action(_details), methods=["POST"]),
+    Route("/beliefs/{name}/plan", _slower("plan", plan_figures), methods=["POST"]),
+    Route("/beliefs/{name}/comparison", _slower("comparison", comparison_figures), methods=["POST"]),
 ]

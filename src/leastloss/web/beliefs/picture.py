@@ -8,11 +8,11 @@ import numpy as np
 
 from leastloss.api import Policy
 from leastloss.explain.overview import Overview
-from leastloss.explain.quantity.plot import case_plot
-from leastloss.policy.case import Case, CaseParser, read_case
+from leastloss.explain.quantity.plot import CasePlot, case_plot
+from leastloss.policy.case import Case, CaseParser, Given, read_case
 from leastloss.report.formatting import number
 from leastloss.server.form.fields import fields_of, pairs_of
-from leastloss.server.form.outcome import Outcome, outcome_of
+from leastloss.server.form.outcome import FormOutcome, outcome_of
 from leastloss.utils import Message, key
 from leastloss.web.beliefs.class_drawings import MOST_DRAWN, evidence_drawings, loss_drawing
 from leastloss.web.beliefs.drawing import Drawing, DrawnAxis, Views
@@ -25,7 +25,7 @@ from leastloss.web.beliefs.scene import Scene
 class Picture:
     """All that is drawn at each move."""
 
-    outcome: Outcome
+    outcome: FormOutcome
     """The answer for what has been observed, if anything has."""
     drawings: list[Drawing] = field(default_factory=list)
     scene: Scene | None = None
@@ -35,10 +35,16 @@ class Picture:
 
 def picture_of(policy: Policy, observed: Mapping[str, str], views: Views) -> Picture:
     """Return the picture of a stated policy, given its case's form. An observation that is at fault is left out."""
-    picture = Picture(outcome := outcome_of(policy, observed))
+    plots = list[CasePlot]()
+
+    def plotted(pairs: Given) -> object:
+        plots.append(case_plot(policy, read_case(policy, CaseParser(policy), pairs)))
+        return plots[0].answer
+
+    picture = Picture(outcome := outcome_of(policy, observed, plotted if policy.problem.has_numbers else None))
     case, is_decided = _case(outcome), not (outcome.errors or outcome.lacking)
     if policy.problem.has_numbers:
-        picture.drawings += number_drawings(case_plot(policy, case), views) if is_decided else ()
+        picture.drawings += (drawing for plot in plots for drawing in number_drawings(plot, views))
     elif max(len(policy.states), len(policy.actions)) > MOST_DRAWN:
         picture.notes.append(
             Message("There are more than {most} states or actions, too many to draw.", most=MOST_DRAWN)
@@ -56,20 +62,22 @@ def picture_of(policy: Policy, observed: Mapping[str, str], views: Views) -> Pic
     return picture
 
 
-def details_of(policy: Policy, observed: Mapping[str, str]) -> dict[str, Any]:
-    """Return the `overview` that `show` gives, its `roc` curve, and the `tests` and `plan` from what is observed."""
-    outcome = outcome_of(policy, observed)
-    if policy.problem.has_numbers or outcome.errors or outcome.lacking:
-        return {}
+def plan_figures(policy: Policy, observed: Mapping[str, str]) -> tuple[Any, ...] | None:
+    """Return the plan from what is observed, the tests' values and whether anything is observed; None with no answer."""
+    if not policy.problem.tests or (outcome := outcome_of(policy, observed)).errors or outcome.lacking:
+        return None
+    if outcome.entries or all(column.is_tested for column in policy.columns):
+        return outcome.answer.plan, outcome.answer, bool(outcome.entries)
+    overview = policy.show()  # its plan starts with a look at what is free
+    return overview.plan, overview.worths, False
+
+
+def comparison_figures(policy: Policy, observed: Mapping[str, str]) -> tuple[Any, ...] | None:
+    """Return the overview that `show` gives, and its ROC curve; None if the state or the action is a number."""
+    if policy.problem.has_numbers or (outcome := outcome_of(policy, observed)).errors or outcome.lacking:
+        return None
     overview = policy.show([pair for pair in pairs_of(outcome.entries) if key(pair[0]) in policy.formula_kinds])
-    tests, plan = (outcome.answer, outcome.answer.plan) if outcome.entries else (overview.worths, overview.plan)
-    return {
-        "overview": overview,
-        "roc": _roc(overview),
-        "tests": tests,
-        "plan": plan,
-        "is_midway": bool(outcome.entries),
-    }
+    return overview, _roc(overview)
 
 
 def still_valid(policy: Policy, observed: object) -> dict[str, str]:
@@ -82,11 +90,11 @@ def still_valid(policy: Policy, observed: object) -> dict[str, str]:
     }
 
 
-def _case(outcome: Outcome) -> Case:
+def _case(outcome: FormOutcome) -> Case:
     return read_case(outcome.policy, CaseParser(outcome.policy), () if outcome.errors else pairs_of(outcome.entries))
 
 
-def _actions(outcome: Outcome, views: Views) -> Drawing:
+def _actions(outcome: FormOutcome, views: Views) -> Drawing:
     """Return a bar for each action's expected loss under the present belief."""
     answer, actions = outcome.answer, list(outcome.answer.expected_loss)
     sign, name = (-1, Message("expected gain")) if answer.gains else (1, Message("expected loss"))

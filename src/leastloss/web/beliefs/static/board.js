@@ -1,4 +1,5 @@
 // The board's sliders. Each only picks one of the values that the server listed; the server draws the picture.
+import { follow, whileBusy } from "../page.js";
 
 const edited = new Set(); // the boxes whose values are not yet in the file, the latest last
 let sent = new Map();
@@ -32,6 +33,19 @@ document.addEventListener("replied", ({ detail: reply }) => {
     const box = document.getElementById(id);
     if (box?.form.id === "controls" && !edited.has(box)) box.value = value;
   }
+});
+
+// The comparison of rules waits for the hand to rest, so that it takes no time from the picture.
+let moves = 0;
+document.addEventListener("replied", ({ detail: reply }) => {
+  if (reply.parts?.picture === undefined) return;
+  const comparison = document.getElementById("comparison");
+  const move = ++moves;
+  comparison.setAttribute("aria-busy", "true");
+  whileBusy(async () => {
+    await new Promise((resolve) => setTimeout(resolve, 200));
+    if (move === moves && !edited.size) follow(comparison.dataset.follows);
+  });
 });
 
 const fullScreen = document.getElementById("full-screen");
