@@ -1,10 +1,13 @@
 """The worked examples that state their likelihoods, by topic."""
 
+import re
+import tomllib
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from leastloss.utils import Message
+from leastloss.utils import Message, current_language, localised
 
 _PACKAGE = Path(__file__).parents[2]
 _FOLDER = next(each for each in (_PACKAGE / "examples", _PACKAGE.parents[1] / "examples", _PACKAGE) if each.is_dir())
@@ -20,9 +23,31 @@ class Example(NamedTuple):
     observed: Mapping[str, str] = {}
     """What its case's form starts with."""
 
-    @property
     def text(self) -> str:
-        return (_FOLDER / f"{self.name}.toml").read_text("utf-8")
+        """Return the problem file, with its names and its comment in the current language."""
+        text = (_FOLDER / f"{self.name}.toml").read_text("utf-8")
+        if not _names(current_language()):
+            return text
+
+        def renamed(token: re.Match[str]) -> str:
+            new = self._renamed(token[0])
+            return new if new.isascii() or new.startswith('"') else f'"{new}"'
+
+        body = re.sub(r'"[^"]*"|\w+', renamed, re.sub("(?m)^#.*\n", "", text))
+        return f"# {localised(self.title)}. {localised(self.question)}\n{body}"
+
+    def form(self) -> dict[str, str]:
+        """Return what is `observed`, with the names that `text` has."""
+        return {self._renamed(name): self._renamed(value) for name, value in self.observed.items()}
+
+    def _renamed(self, text: str) -> str:
+        names = _names(current_language())
+        return re.sub(r"\w+", lambda word: names.get(f"{self.name}.{word[0]}") or names.get(word[0]) or word[0], text)
+
+
+@cache
+def _names(language: str) -> dict[str, str]:
+    return dict(tomllib.loads((Path(__file__).parent / "names.toml").read_text("utf-8")).get(language, {}))
 
 
 TOPICS = {

@@ -63,7 +63,7 @@ def picture_of(policy: Policy, observed: Mapping[str, str], views: Views) -> Pic
 
 
 def plan_figures(policy: Policy, observed: Mapping[str, str]) -> tuple[Any, ...] | None:
-    """Return the plan from what is observed, the tests' values and whether anything is observed; None with no answer."""
+    """Return the plan from what is observed, the tests' values and whether anything is observed; or else None."""
     if not policy.problem.tests or (outcome := outcome_of(policy, observed)).errors or outcome.lacking:
         return None
     if outcome.entries or all(column.is_tested for column in policy.columns):

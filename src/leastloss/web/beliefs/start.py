@@ -29,7 +29,7 @@ def _choices(request: Request) -> Response:
 def _start(request: Request, fields: Fields) -> Reply:
     folder = request.app.state.folder
     if example := EXAMPLES.get(fields.get("example", "")):
-        return _opened(folder, example.name, example.text, example=example.name, observed=dict(example.observed))
+        return _opened(folder, example.name, example.text(), example=example.name, observed=example.form())
     if name := fields.get("file"):
         return _opened(folder, name.removesuffix(".toml"), problem_text(folder.file(name)))
     if "text" in fields:
