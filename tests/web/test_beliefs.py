@@ -13,6 +13,7 @@ from leastloss.web.beliefs.picture import picture_of
 from leastloss.web.folder import Folder
 from leastloss.web.work import Work
 
+SHIPPED = Path(__file__).parents[2] / "examples"
 GRADES = EXAMPLES["credit_grades"].text()
 MISS = EXAMPLES["costly_miss"].text()
 
@@ -39,7 +40,7 @@ def opened(bench, client):
 
 
 def test_every_stated_example_is_offered():
-    texts = {path.stem: path.read_text("utf-8") for path in (Path(__file__).parents[2] / "examples").glob("*.toml")}
+    texts = {path.stem: path.read_text("utf-8") for path in SHIPPED.glob("*.toml")}
     assert set(EXAMPLES) == {name for name, text in texts.items() if "state" not in tomllib.loads(text)}
 
 
@@ -56,7 +57,8 @@ def test_every_example_has_sliders_and_a_picture_that_its_korean_copy_shares(nam
         assert any(len(each.stops) > 50 for each in controls_of(tomllib.loads(text)))
         paths[language] = sorted(stroke.path for stroke in picture.drawings[0].strokes if "errs" not in stroke.style)
     assert not re.search("nan|inf", "".join(paths["en"]))
-    assert paths["en"] == paths["ko"] != []
+    assert len(paths["en"]) == len(paths["ko"]) > 0
+    assert paths["en"] == paths["ko"] or (SHIPPED / "ko" / f"{name}.toml").exists()  # a twin has its own numbers
 
 
 def test_the_picture_has_the_boundary_and_the_frequencies_of_the_textbook():
@@ -156,6 +158,16 @@ def test_problems_beyond_the_examples_are_drawn(opened, client, extra):
     replies += [client.post(f"{work.address}/{part}", json={}).json() for part in ("plan", "comparison")]
     assert [reply["errors"] for reply in replies] == [{}] * 4
     assert all("<path" in reply["parts"]["picture"] and "nan" not in reply["parts"]["picture"] for reply in replies[:2])
+
+
+def test_what_is_being_typed_as_observed_is_replaced_only_if_its_fields_change(opened, client):
+    work, _ = opened(MISS)
+    shown = re.search(r'"fields": "(\w+)"', client.get(work.address).text)[1]
+    for text, is_replaced in ((MISS.replace("20", "30"), False), (MISS.replace("marker", "level"), True)):
+        fields, headers = {"text": text, "view:fields": shown}, {"x-revision": work.revision}
+        assert (
+            "observations" in client.post(f"{work.address}/text", json=fields, headers=headers).json()["parts"]
+        ) == is_replaced
 
 
 def test_a_problem_file_of_the_users_is_copied_and_never_written(bench, client):

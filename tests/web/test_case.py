@@ -22,6 +22,13 @@ def by_command(run, path, *values):
     return json.loads(run("ask", path, *values, "--json").out)
 
 
+def assert_answers_as_ask(policy, case):
+    reply, action = answered(policy, {f"1:{name}": text for name, text in case.items()}), policy.ask(case).action
+    assert reply.errors == {}
+    shown = re.search("id=.action.>(.*?)<", reply.parts["answer"])[1]
+    assert shown.endswith(action if isinstance(action, str) else number(action))
+
+
 def test_the_chances_are_given_while_a_loss_lacks_its_value(loan_policy, loan_keys):
     policy = loan_policy.revise(ll.Problem(**loan_keys | {"loss": None, "gain": FORMULAS}))
     outcome, asked = outcome_of(policy, {"1:debt": "1", "1:amount": " "}), loan_policy.ask({"debt": 1})
@@ -39,6 +46,14 @@ def test_a_blank_differs_from_an_unknown_and_each_fault_is_beside_its_field(loan
         "1:debt",
         "1:income",
     ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["screening", "small_study", "lottery", "wildcatter", "minimax", "rate", "urn"])
+def test_every_kind_of_stated_policy_is_answered_empty_and_filled(name):
+    policy = ll.Problem.load(EXAMPLES / f"{name}.toml").policy()
+    for case in ({}, {column.name: (*column.categories, "1")[0] for column in policy.columns}):
+        assert_answers_as_ask(policy, case)
 
 
 @pytest.mark.slow
@@ -60,12 +75,8 @@ def test_a_blank_differs_from_an_unknown_and_each_fault_is_beside_its_field(loan
 )
 def test_every_kind_of_learned_policy_gives_the_action_of_ask(keys, make_loans, loan_keys):
     policy = ll.Problem(**loan_keys | keys).fit(make_loans(300), evaluate=False)
-    case = {"debt": "0.4", "purpose": "trip", "amount": "900"}
-    reply, action = answered(policy, {f"1:{name}": text for name, text in case.items()}), policy.ask(case).action
-    assert (reply.errors, answered(policy, {}).errors) == ({}, {})
-    assert re.search("id=.action.>(.*?)<", reply.parts["answer"])[1].endswith(
-        action if isinstance(action, str) else number(action)
-    )
+    assert_answers_as_ask(policy, {"debt": "0.4", "purpose": "trip", "amount": "900"})
+    assert answered(policy, {}).errors == {}
 
 
 @pytest.mark.slow

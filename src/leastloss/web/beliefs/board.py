@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from hashlib import sha256
 from typing import Any
 
 from starlette.requests import Request
@@ -65,9 +66,7 @@ def _observed(request: Request, fields: Fields) -> Reply:
     (work := _work(request)).remember(
         observed={name: text for name, text in fields.items() if not name.startswith("view:")}
     )
-    reply, _ = _redrawn(work, fields, [])
-    reply.parts.pop("observations", None)
-    return reply
+    return _redrawn(work, fields, [])[0]
 
 
 def _slower(name: str, figures_of: Callable[[Policy, Fields], tuple[Any, ...] | None]) -> Endpoint:
@@ -102,13 +101,20 @@ def _redrawn(work: Work, views: Fields, edited: list[str] | None) -> tuple[Reply
         text = escape_controls(work.folder.shortened(refusal(error).errors[WHOLE_FORM]))
         text = text.removeprefix(f"{work.file_name}, ") if place else text
         return Reply({"stale": part(_PICTURE, "stale")}, errors={place or "text": text}), []
-    parts["observations"] = part(
-        "server/form/templates/fields.html", "case_fields", policy, fields_of(policy), observed
-    )
+    parts |= _observations(policy, observed, views)
     parts["downloads"] = part("web/templates/work.html", "downloads", work, _commands(work, picture.outcome.entries))
     then = f"{work.address}/plan" if policy.problem.tests else None
     parts |= {"stale": ""} | ({} if then else {"plan": ""})
     return Reply(parts, errors=picture.outcome.errors, then=then), picture.outcome.entries
+
+
+def _observations(policy: Policy, observed: Fields, views: Fields) -> dict[str, str]:
+    """Return the case's fields, unless the page has the same ones: what it holds in them may be newer."""
+    fields = fields_of(policy)
+    shape = sha256(part(_CONTROLS, "observations", policy, fields, {}, "").encode(errors="replace")).hexdigest()[:16]
+    if shape == views.get("view:fields"):
+        return {}
+    return {"observations": part(_CONTROLS, "observations", policy, fields, observed, shape)}
 
 
 def _work(request: Request) -> Work:

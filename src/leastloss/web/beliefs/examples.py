@@ -25,6 +25,8 @@ class Example(NamedTuple):
 
     def text(self) -> str:
         """Return the problem file, with its names and its comment in the current language."""
+        if (twin := _FOLDER / current_language() / f"{self.name}.toml").is_file():
+            return twin.read_text("utf-8")
         text = (_FOLDER / f"{self.name}.toml").read_text("utf-8")
         if not _names(current_language()):
             return text
