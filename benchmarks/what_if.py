@@ -1,7 +1,7 @@
 """The time of a what-if as a share of the time of the fit, with 100,000 held-out rows. The target is a twentieth.
 
 A fit holds out only as many rows as its interval needs. So here a rare state makes it hold out all of 100,000 rows,
-and a table of 500,000 has one fold of that size. Times are of the processor, and a what-if's is the median of five.
+while a table of 500,000 has about 50,000. Times are of the processor, and a what-if's is the median of five.
 """
 
 import sys

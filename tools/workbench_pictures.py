@@ -1,6 +1,7 @@
 """Photograph the workbench in each language, for the README. It needs Chromium on PATH."""
 
 import io
+import os
 import re
 import shutil
 import subprocess
@@ -13,6 +14,9 @@ from playwright.sync_api import Page, sync_playwright
 
 PICTURES = Path(__file__).parents[1] / "docs" / "pictures"
 NAMES = {"en": "workbench.png", "ko": "workbench.ko.png"}
+FONTS = Path(__file__).parents[1] / "src" / "leastloss" / "data"
+# The font that ships for the plots has Korean, and makes the pictures alike on any machine.
+FONT_SETTINGS = f"""<fontconfig><dir>{FONTS}</dir><cachedir prefix="xdg">fontconfig</cachedir></fontconfig>"""
 KOREAN_STATES = {",good\n": ",정상\n", ",bad\n": ",연체\n"}
 KOREAN_PROBLEM = """\
 state = "credit_risk"
@@ -57,7 +61,9 @@ if __name__ == "__main__":
             with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8") as server:
                 try:
                     address = next(found[0] for line in server.stdout if (found := re.search(r"http://\S+", line)))
-                    browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+                    (settings := Path(folder, ".fonts.conf")).write_text(FONT_SETTINGS)
+                    environment = os.environ | {"FONTCONFIG_FILE": str(settings)}
+                    browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), env=environment)
                     page = browser.new_page(viewport={"width": 1200, "height": 1000}, device_scale_factor=1.5)
                     page.set_default_timeout(300_000)
                     photograph(page, address, Path(folder), language)

@@ -122,7 +122,7 @@ class WhatIf:
         return _TrainingRows(trainer, replace(policy, **kept), _bearing_on_reading(problem, fitted.states))
 
 
-def _bearing_on_reading(problem: ProblemSpec, states: Sequence[str]) -> Hashable:
+def _bearing_on_reading(problem: ProblemSpec, states: Sequence[str]) -> tuple[object, ...]:
     """Return all that may change with no refit, and yet bears on how the rows are read or sampled."""
     formulas = [*problem.formulas_over(states), *(problem.realised.formulas if problem.realised else ())]
     losses = problem.losses_over(states)
@@ -142,7 +142,7 @@ class _TrainingRows:
 
     trainer: ProblemTrainer
     policy: FittedPolicy
-    bearing: Hashable
+    bearing: tuple[object, ...]
     _kept: dict[str, tuple[Hashable, Any]] = field(default_factory=dict)
 
     @cached_property

@@ -6,30 +6,21 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader
 from starlette.requests import Request
-from starlette.responses import FileResponse, HTMLResponse
-from starlette.routing import Mount, Route
+from starlette.responses import HTMLResponse
+from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
 from leastloss.report import html
 
 HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
-    "font-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
     "cache-control": "no-store",
     "cross-origin-resource-policy": "same-origin",
     "referrer-policy": "same-origin",
     "x-content-type-options": "nosniff",
 }
-
-
-def _korean_font(_: Request) -> FileResponse:
-    """Return the plots' font, which a browser asks for only if it has none of the usual ones for Korean."""
-    path = Path(__file__).parents[2] / "data" / "NanumGothic.ttf"
-    return FileResponse(path, headers={"cache-control": "max-age=86400"})
-
-
-_FILES = StaticFiles(directory=Path(__file__).parent / "static")
-STATIC = Mount("/static", routes=[Route("/korean.ttf", _korean_font), Mount("", _FILES)])
+STATIC = Mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
 
 
 @cache

@@ -34,8 +34,8 @@ def _page(request: Request) -> Response:
     if (work := Work.of(request)).job != "table":
         return RedirectResponse(work.address)
     draft = Draft.of(work)
-    context = {"work": work, "draft": draft, "commands": _commands(work), "is_fitted": SavedFit.exists(work)}
-    context |= {"options": reading_options(work.settings), **start.upload_context(work.folder)}
+    context = start.upload_context(work.folder) | {"work": work, "draft": draft, "commands": _commands(work)}
+    context |= {"options": reading_options(work.settings), "is_fitted": SavedFit.exists(work)}
     return page(request, "web/table/templates/work.html", revision=work.revision, errors=draft.errors(), **context)
 
 
