@@ -72,6 +72,12 @@ def test_a_flipped_symmetric_column_is_named_from_the_outcomes_of_approved_loans
     assert not watched.monitor(rows.drop(columns="risk"), "month").alarms
 
 
+def test_a_new_rate_is_measured_from_its_start(lender, watched):
+    rows = lender.months(lender.loans(500, 1), lender.loans(2500, 2, 1.0))
+    (alarm,) = watched.monitor(rows, "month").alarms
+    assert f"{rows.risk[500:].eq('bad').mean():.1%} were 'bad'" in alarm.finding
+
+
 def test_a_flipped_column_does_not_hide_a_changed_rate(lender, watched):
     rows = lender.months(lender.loans(1000, 6, 1.5), size=1000)
     (alarm,) = watched.monitor(rows.assign(late=-rows.late), "month").alarms

@@ -10,7 +10,7 @@ import polars as pl
 
 from leastloss.batch.columns import EXPLAINING, enum_column, float_column, reason_columns, rule_column
 from leastloss.batch.mismatch import check_sample, check_stream
-from leastloss.batch.summary import BatchSummary, BatchTotals, uses_of
+from leastloss.batch.summary import BatchSummary, BatchTotals, BlockFacts, uses_of
 from leastloss.explain.reasons import DecidedRows, check_count, reason_texts
 from leastloss.io.stream import Block, Stream
 from leastloss.io.write import AnyPath, is_atomic, write_tables
@@ -25,10 +25,10 @@ from leastloss.policy.plans.next_test import next_tests
 from leastloss.policy.score import ScoreScale, scores
 from leastloss.problem.limits import FLOATS_AT_ONCE
 from leastloss.problem.sections import STOP
-from leastloss.tables import Features, RowNotes, Table
+from leastloss.tables import CountAndFirst, Features, RowNotes, Table
 from leastloss.theory.constraints.options import RowOptions
 from leastloss.theory.loss_table import LossTable
-from leastloss.utils import Floats, InputError, LocalBlocks, Message, add, find, progress
+from leastloss.utils import InputError, LocalBlocks, Message, add, find, progress
 
 if TYPE_CHECKING:
     from leastloss.policy.quantity.totals import NumberLimits
@@ -47,10 +47,10 @@ class Extras(NamedTuple):
     score: ScoreScale | None = None
 
 
-def decide_block(policy: PolicyBase, block: Block, extras: Extras, limits: Limits) -> tuple[pl.DataFrame, Floats]:
+def decide_block(policy: PolicyBase, block: Block, extras: Extras, limits: Limits) -> tuple[pl.DataFrame, BlockFacts]:
     """Return a frame with the decision for each row of one block, after its id and the columns to keep.
 
-    With it come its `BatchTotals.uses`. Without `limits`, the block is a batch of its own.
+    Without `limits`, the block is a batch of its own.
     """
     check_priced(policy)
     keep, reasons, intervals, _ = extras
@@ -61,21 +61,21 @@ def decide_block(policy: PolicyBase, block: Block, extras: Extras, limits: Limit
 
         if intervals:
             policy.problem.check_has_no_numbers("--intervals")
-        added, uses = number_columns(policy, block, limits, reasons)
+        added, facts = number_columns(policy, block, limits, reasons)
     else:
-        added, uses = _class_columns(cast(PolicyCore, policy), block, extras, cast(BatchLimits | None, limits))
+        added, facts = _class_columns(cast(PolicyCore, policy), block, extras, cast(BatchLimits | None, limits))
     for series in copied:
         if find(series.name, (each.name for each in added)):
             raise InputError("duplicate", "{source}: the decisions have a column {name!r} too. Rename yours.").format(
                 source=table.source, name=series.name
             )
-    return pl.DataFrame([*copied, *added]), uses
+    return pl.DataFrame([*copied, *added]), facts
 
 
 def _class_columns(
     policy: PolicyCore, block: Block, extras: Extras, limits: BatchLimits | None
-) -> tuple[list[pl.Series], Floats]:
-    """Return a block's columns from the action on, and its `BatchTotals.uses`, for classes and named actions."""
+) -> tuple[list[pl.Series], BlockFacts]:
+    """Return a block's columns from the action on, and its facts, for classes and named actions."""
     (_, reasons, intervals, score), table, sign = extras, block.table, policy.losses.sign
     decided, losses, notes = decide_table(policy, table)
     if policy.problem.capacity is not None or policy.problem.totals:
@@ -95,10 +95,12 @@ def _class_columns(
         notes.series(),
         *advice,
     ]
+    undecided = CountAndFirst.of_rejected(table, notes)
     if not losses.constraints:
-        return added, np.zeros((0, 3))
+        return added, BlockFacts(np.zeros((0, 3)), undecided)
     weights = batch_weights(policy, table)
-    return added, uses_of(losses, decided.actions, np.nan_to_num(decided.posterior) * weights, weights)
+    uses = uses_of(losses, decided.actions, np.nan_to_num(decided.posterior) * weights, weights)
+    return added, BlockFacts(uses, undecided)
 
 
 def frame(policy: PolicyBase, whole: Stream, extras: Extras) -> pl.DataFrame:
@@ -125,8 +127,8 @@ def write(
     def frames() -> Iterator[pl.DataFrame]:
         """Yield each block's decisions, and add them to the running total, which is the only item of `totals`."""
         for block in blocks.each():
-            decided, uses = decide_block(policy, block, extras, limits)
-            totals[:] = [reduce(add, [*totals, BatchTotals.of(policy, block.table, decided, uses)])]
+            decided, facts = decide_block(policy, block, extras, limits)
+            totals[:] = [reduce(add, [*totals, BatchTotals.of(policy, block.table, decided, facts)])]
             yield decided
         check_sample(policy, totals[0].sample, stream.head.source, accepted)
 

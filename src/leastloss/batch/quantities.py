@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from leastloss.batch.columns import EXPLAINING, enum_column, float_column, reason_columns, rule_column
-from leastloss.batch.summary import uses_of
+from leastloss.batch.summary import BlockFacts, uses_of
 from leastloss.explain.quantity.reasons import DecidedNumbers, number_reason_texts
 from leastloss.io.stream import Block, Stream
 from leastloss.jit import threads
@@ -14,7 +14,7 @@ from leastloss.policy.quantity.decide import ESTIMATES, NumberDecisions, block_r
 from leastloss.policy.quantity.losses import NumberLosses
 from leastloss.policy.quantity.options import NumberRows
 from leastloss.policy.quantity.totals import NumberLimits
-from leastloss.tables import Features
+from leastloss.tables import CountAndFirst, Features
 from leastloss.theory.constraints.options import RowOptions
 from leastloss.theory.loss_table import LossTable
 from leastloss.utils import Flags, Floats, Ints, LocalBlocks, progress
@@ -31,8 +31,8 @@ def number_limits(policy: PolicyBase, stream: Stream) -> BatchLimits | NumberLim
 
 def number_columns(
     policy: PolicyBase, block: Block, limits: BatchLimits | NumberLimits | None, reasons: int
-) -> tuple[list[pl.Series], Floats]:
-    """Return a block's columns from the action on, and its `BatchTotals.uses`. Only named actions have a margin.
+) -> tuple[list[pl.Series], BlockFacts]:
+    """Return a block's columns from the action on, and its facts. Only named actions have a margin.
 
     Without `limits`, the block is a batch of its own.
     """
@@ -57,7 +57,7 @@ def number_columns(
     if reasons:
         rows = DecidedNumbers(table, Features.read(table, policy.columns), losses, decided.actions, held_by)
         columns += _reason_columns(policy, rows, ~notes.rejected, reasons)
-    return columns, uses
+    return columns, BlockFacts(uses, CountAndFirst.of_rejected(table, notes))
 
 
 def _hold_named(

@@ -1,8 +1,8 @@
 """The totals and summary of a batch of decisions."""
 
 from collections import Counter
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -68,6 +68,15 @@ class ChoiceSummary(BatchSummary):
     """The summary of a batch whose actions are numbers."""
 
 
+class BlockFacts(NamedTuple):
+    """What the totals need to know of a block, beyond its frame of decisions."""
+
+    uses: Floats
+    """As in `BatchTotals`."""
+    undecided: CountAndFirst
+    """Its reason can be translated, as that in the frame cannot."""
+
+
 @dataclass(frozen=True)
 class BatchTotals(Additive):
     """Totals for one or more blocks of decisions; combine with `+`."""
@@ -88,10 +97,9 @@ class BatchTotals(Additive):
     """For each requirement, what is used of it, the most that could be, and its price × rows: (n_requirements, 3)."""
 
     @classmethod
-    def of(cls, policy: PolicyBase, table: Table, decided: pl.DataFrame, uses: Floats) -> Self:
-        """Return the totals of one block, from its table, its frame of decisions and their `uses`."""
-        sign, undecided = policy.losses.sign, decided["action"].is_null().arg_true()
-        first = (undecided[0], decided["note"][undecided[0]]) if len(undecided) else (0, "")
+    def of(cls, policy: PolicyBase, table: Table, decided: pl.DataFrame, facts: BlockFacts) -> Self:
+        """Return the totals of one block, from its table and what `decide_block` gives."""
+        sign = policy.losses.sign
         weights, losses = batch_weights(policy, table), decided["expected_loss" if sign > 0 else "expected_gain"]
         return cls(
             len(table),
@@ -100,12 +108,12 @@ class BatchTotals(Additive):
             if policy.problem.choice
             else _totals(decided["action"], len(policy.actions), weights),
             sign * float((losses * pl.Series(weights)).sum()),
-            CountAndFirst.of(table, len(undecided), *first),
+            replace(facts.undecided, count=decided["action"].null_count()),
             decided["note"].count(),
             _totals(decided["next_test"], len(tests) + 1, weights) if (tests := policy.problem.tests) else np.zeros(1),
             BatchSample.of(policy, table, decided["note"]),
             Counter(table.notes),
-            uses,
+            facts.uses,
         )
 
     def summary(self, policy: PolicyBase) -> BatchSummary:

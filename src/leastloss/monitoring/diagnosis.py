@@ -210,7 +210,7 @@ class Diagnosis:
             self._is_refuted = bool(along < min(wanted / 2, wanted - 2 * math.hypot(seen.errors[mix.test], mix.error)))
         share, least = self._rate_tests(RATES)
         rate = self._strongest(self._outcomes, windows, lambda each: each.rates, share, lambda _: least)
-        rate = None if self.policy.problem.is_minimax else rate
+        rate = self._since_its_start(rate) if rate and not self.policy.problem.is_minimax else None
         finding = self._rate_in_words(rate) if rate else None  # a refit mends the rate too, but it must be told
         if column := self._changed_column(windows, rate):
             name = self.policy.columns[column.test].name
@@ -218,7 +218,7 @@ class Diagnosis:
         whole = self._strongest(self._outcomes, windows, lambda each: each.slopes, 2 * WHOLE_SLOPE, _least_of_whole)
         if whole and (rate is None or whole.change < _COLLAPSED):
             return [alarms.slope_alarm(period, 1 + whole.change, finding)]
-        return [] if rate is None else [self._rate_alarm(period, rate, windows[rate.size])]
+        return [] if rate is None else [self._rate_alarm(period, rate)]
 
     def _changed_column(self, windows: dict[int, OutcomeWindow], rate: Finding | None) -> Finding | None:
         """Return the column whose slope has fallen to nothing or below, if any has. A changed `rate` lowers the bar."""
@@ -228,17 +228,23 @@ class Diagnosis:
         least = partial(_least_of_columns, is_naive, min(each.slopes.z[-1] for each in windows.values()))
         return self._strongest(self._outcomes, windows, lambda each: each.slopes, share / count, least)
 
+    def _since_its_start(self, rate: Finding) -> Finding:
+        """Return a finding with its window cut to the likeliest start, as earlier periods would dilute the new rate."""
+        z = [self._joined_outcomes(self._outcomes[-size:]).rates.z[rate.test] for size in range(1, rate.size + 1)]
+        return rate._replace(size=1 + int(np.argmax(np.sign(rate.z) * np.array(z))))
+
     def _rate_in_words(self, rate: Finding) -> Message:
         known, happened, promised = np.sum(self._totals[-rate.size :], axis=0)[:, rate.test]
         if not self.policy.states:
             return alarms.share_of_numbers(rate.test, happened / known)
         return alarms.rate_from_outcomes(self.policy.states[rate.test], happened / known, promised / known)
 
-    def _rate_alarm(self, period: str, rate: Finding, window: OutcomeWindow) -> Alarm:
+    def _rate_alarm(self, period: str, rate: Finding) -> Alarm:
         finding = self._rate_in_words(rate)
         if (prior := self.training.prior) is None:
             return alarms.coverage_alarm(period, finding)
-        rates, late = prior * window.factors(), [alarms.MAY_BE_LATE] * (self.may_be_late and rate.change < 0)
+        rates = prior * self._joined_outcomes(self._outcomes[-rate.size :]).factors()
+        late = [alarms.MAY_BE_LATE] * (self.may_be_late and rate.change < 0)
         return alarms.rate_alarm(period, self.policy, finding, rates / rates.sum(), *late)
 
 
