@@ -111,6 +111,7 @@ def test_names_and_quoted_text_are_left_alone(text):
         ("1~2만원", "cannot be read"),
         ("1만여원", "cannot be read"),
         ("1e-3만", "cannot be read"),
+        ("대출금 * 10%", "no percentage"),
         ("5m", "cannot be read"),
         ("0.6 amount", "cannot be read"),
     ],

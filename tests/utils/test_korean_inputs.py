@@ -83,10 +83,15 @@ def test_a_cell_is_cited_in_korean_even_from_a_sample():
     assert said.startswith("데이터 2번째 행, '건수' 열의 값 '-1': 가중치로 쓸 수 없습니다.")
 
 
+def test_a_slip_of_one_letter_in_hangul_gets_a_suggestion():
+    rows = {"결과": ["가", "나"], "소득": [1, 2]}
+    assert korean_error(lambda: ll.Problem("결괴").fit(rows)).endswith("혹시 '결과'인가요?")
+
+
 def test_an_error_within_a_message_does_not_follow_the_language():
     with speaking("ko"):
         message = Message("{error}", error=ll.InputError("bad_value", "Correct it."))
-        assert (message, localised(message)) == ("Correct it.", "이 부분을 고치세요.")
+        assert (message, localised(message)) == ("Correct it.", "고쳐서 다시 시도하세요.")
 
 
 @pytest.mark.slow

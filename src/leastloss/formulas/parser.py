@@ -41,13 +41,13 @@ _QUOTED_OR_LISTED = re.compile(r"""'[^']*'|"[^"]*"|\bIN\s*\((?![^)]*,0\d)[^)']*\
 
 def checked_tree(text: str, place: str) -> exp.Expr:
     """Return a formula's syntax tree, and refuse slips of notation and any SQL that is not allowed."""
-    tree = _parsed(text, place)
     unquoted = _QUOTED_OR_LISTED.sub(" x ", text)
     for pattern, complaint in _SLIPS.items():
         if slip := re.search(pattern, unquoted):
             raise InputError("bad_formula", "{place}: in a formula, {slip!r} {complaint}.").format(
                 place=place, slip=slip[0], complaint=complaint
             )
+    tree = _parsed(text, place)
     for node in tree.walk():
         if node.depth > MOST_LEVELS:
             raise _too_deep(place)

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -219,10 +220,15 @@ def suggestion(name: object, valid: Iterable[str]) -> Message:
     """Return a sentence that offers the nearest valid name, or lists the valid names when none is near."""
     choices: dict[str, str] = {}
     for choice in valid:
-        choices.setdefault(choice.casefold(), choice)
-    if near := get_close_matches(str(name).casefold(), choices, n=1):
+        choices.setdefault(_letters(choice), choice)
+    if near := get_close_matches(_letters(str(name)), choices, n=1):
         return Message("Did you mean {name!r}?", name=choices[near[0]])
     return Message("Choose from {names:list}.", names=choices.values())
+
+
+def _letters(name: str) -> str:
+    """Return a name as it is typed, with Hangul in its letters, so that 결괴 is one slip from 결과."""
+    return unicodedata.normalize("NFD", name).casefold()
 
 
 _PLACES = (
