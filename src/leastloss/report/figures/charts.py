@@ -108,7 +108,8 @@ def _log_odds_axes(axes: Axes, chances: Sequence[float]) -> tuple[float, float]:
     low = max(min(chances) / 3, _LEAST_CHANCE / 2)
     high = 1 - max((1 - max(chances)) / 3, _LEAST_CHANCE / 2)
     ticks = [tick for tick in _CHANCE_TICKS if low <= tick <= high]
-    ticks = ticks if len(ticks) <= 6 else ticks[ticks.index(0.5) % 2 :: 2]
+    if len(ticks) > 4:  # labels such as 99.99% would touch
+        ticks = ticks[_CHANCE_TICKS.index(ticks[0]) % 2 == 0 :: 2]
     axes.set(xscale="logit", yscale="logit", xlim=(low, high), ylim=(low, high))
     axes.minorticks_off()
     for axis in (axes.xaxis, axes.yaxis):
