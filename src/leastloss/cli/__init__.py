@@ -14,7 +14,7 @@ from leastloss.cli.help import Command, Group, usage_error_text
 from leastloss.cli.language import speaking_throughout, split_language
 from leastloss.cli.options import with_reading_options
 from leastloss.cli.signals import stopping_cleanly
-from leastloss.utils import InputError, is_failed_write, tr
+from leastloss.utils import InputError, complaint, is_failed_write, tr
 
 _UsageError: Any = typer.BadParameter.__base__  # Typer does not export it
 
@@ -97,6 +97,6 @@ def _give_up_output(error: OSError) -> None:
         echo_err(
             tr(
                 "Error: the output cannot be written: {reason}. Free some space, or send it elsewhere.",
-                reason=error.strerror,
+                reason=complaint(error),
             )
         )

@@ -11,7 +11,7 @@ from leastloss.cli.options import Json, output_option
 from leastloss.io.write import atomic_write, write_table
 from leastloss.report.formatting import as_json, escape_controls, percent, table
 from leastloss.report.html import write_report
-from leastloss.utils import InputError, Message, tr
+from leastloss.utils import InputError, Message, complaint, tr
 
 _APPLICANTS = 6
 _CREDIT = Message("German credit: 1,000 loans, by Hans Hofmann (1994), doi:10.24432/C5NC77, CC BY 4.0.")
@@ -73,7 +73,7 @@ def _copy_inputs(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError("unwritable", "The folder {folder} cannot be made: {reason}. Choose another.").format(
-            folder=folder, reason=error.strerror
+            folder=folder, reason=complaint(error)
         ) from None
     for name, content in contents.items():
         if not (folder / name).exists():

@@ -13,9 +13,27 @@ from rich.cells import cell_len
 from typer.core import TyperCommand, TyperGroup
 
 from leastloss.report.formatting import escape_controls, sections
-from leastloss.utils import Message, tr
+from leastloss.utils import tr
+from leastloss.utils.messages import Template, recognised
 
 _WIDEST_TERM = 24
+_MISTAKES = (
+    Template("Missing argument {name}."),
+    Template("Missing option {name}."),
+    Template("No such command {name}. Did you mean {near}?"),
+    Template("No such command {name}."),
+    Template("No such option: {name} (Possible options: {near})"),
+    Template("No such option: {name}"),
+    Template("Option {name} requires an argument."),
+    Template("Option {name} does not take a value."),
+    Template("Got unexpected extra argument(s) ({names})"),
+    Template("Invalid value for {name}: Input should be a valid integer, unable to parse string as an integer"),
+    Template("Invalid value for {name}: Input should be a valid number, unable to parse string as a number"),
+    Template("Invalid value for {name}: Input should be greater than or equal to {least}"),
+    Template("Invalid value for {name}: Input should be less than or equal to {most}"),
+    Template("Invalid value for {name}: {reason}"),
+)
+"""The words of Typer for mistakes of usage. The first that fits is taken."""
 
 
 class _Translated:
@@ -51,39 +69,16 @@ class Group(_Translated, TyperGroup):
 
 def usage_error_text(error: Any) -> str:
     """Return what to print for one of Typer's errors of usage. One that is not known here stays in English."""
-    text = escape_controls(tr("Error: {message}", message=_recognised(error.format_message())))
+    text = escape_controls(tr("Error: {message}", message=recognised(error.format_message(), _MISTAKES)))
     if error.ctx is None:
         return text
     hint = tr("Try '{command} -h' for help.", command=error.ctx.command_path)
     return sections([_usage(error.ctx), hint], [text])
 
 
-def _recognised(text: str) -> str:
-    """Return a text of Typer's as the message whose template it fits, or else as it is."""
-    for known in (
-        Message("Missing argument {name}."),
-        Message("Missing option {name}."),
-        Message("No such command {name}. Did you mean {near}?"),
-        Message("No such command {name}."),
-        Message("No such option: {name} (Possible options: {near})"),
-        Message("No such option: {name}"),
-        Message("Option {name} requires an argument."),
-        Message("Option {name} does not take a value."),
-        Message("Got unexpected extra argument(s) ({names})"),
-        Message("Invalid value for {name}: Input should be a valid integer, unable to parse string as an integer"),
-        Message("Invalid value for {name}: Input should be a valid number, unable to parse string as a number"),
-        Message("Invalid value for {name}: Input should be greater than or equal to {least}"),
-        Message("Invalid value for {name}: Input should be less than or equal to {most}"),
-        Message("Invalid value for {name}: {reason}"),
-    ):
-        if match := re.fullmatch(re.sub(r"\\{(\w+)\\}", r"(?P<\1>.+)", re.escape(known.template)), text, re.DOTALL):
-            return Message(known.template, **match.groupdict())
-    return text
-
-
 def _usage(ctx: Any) -> str:
     pieces = " ".join(ctx.command.collect_usage_pieces(ctx)).replace("[[", "[").replace("]]", "]")
-    return tr("Usage: {command}", command=f"{ctx.command_path} {re.sub('[{}]', '', pieces)}")
+    return tr("Usage: {command} {arguments}", command=ctx.command_path, arguments=re.sub("[{}]", "", pieces))
 
 
 def _described(parameter: Any) -> str:

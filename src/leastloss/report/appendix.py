@@ -42,6 +42,7 @@ _LEADS = {
     ),
     "category pair": (Message("Pairs of categories"), Message("A row takes the line of its two categories.")),
 }
+_CALIBRATING = Message("Each part's evidence e counts as slope × e + asinh slope × 2 asinh(e / 2).")
 _AVERAGING = Message(
     "A row with an unknown column gets the average over that column, from a regression on the known ones. Its "
     "coefficients are in the JSON alone."
@@ -140,7 +141,7 @@ def _constants(whole: WholeModel, compared: _Compared) -> Chapter:
             lines: list[Sequence[object]] = [[Message("part"), Message("slope"), Message("asinh slope")]]
             lines += [[_NAMES[part.kind], number(slope, 4), number(bend, 4)] for part, slope, bend in slopes if slope]
             shifts = ", ".join(f"{state} {x:+.3f}" for state, x in zip(whole.states, stage.shifts, strict=True))
-            remarks = [Message("Shifts: {shifts}.", shifts=shifts)]
+            remarks = [_CALIBRATING, Message("Shifts: {shifts}.", shifts=shifts)]
             remarks += [
                 Message("For rows that have: {needs}.", needs=joined(map(_NAMES.get, stage.needs), ", "))
             ] * bool(stage.needs)

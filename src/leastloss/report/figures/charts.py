@@ -109,7 +109,7 @@ def _log_odds_axes(axes: Axes, chances: Sequence[float]) -> tuple[float, float]:
     high = 1 - max((1 - max(chances)) / 3, _LEAST_CHANCE / 2)
     ticks = [tick for tick in _CHANCE_TICKS if low <= tick <= high]
     if len(ticks) > 4:  # labels such as 99.99% would touch
-        ticks = ticks[_CHANCE_TICKS.index(ticks[0]) % 2 == 0 :: 2]
+        ticks = [tick for tick in _CHANCE_TICKS[1::2] if tick in ticks]
     axes.set(xscale="logit", yscale="logit", xlim=(low, high), ylim=(low, high))
     axes.minorticks_off()
     for axis in (axes.xaxis, axes.yaxis):
