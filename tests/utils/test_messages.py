@@ -22,14 +22,35 @@ MECHANISM = ("errors.py", "messages.py", "complaints.py", "remedies.py", "conver
 def written_messages():
     """The place, the template and the arguments of every error and message in the source."""
     for path in Path(ll.__file__).parent.rglob("*.py"):
-        calls = [node for node in ast.walk(ast.parse(path.read_text("utf-8"))) if isinstance(node, ast.Call)]
+        nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
+        calls = [node for node in nodes if isinstance(node, ast.Call)]
+        dicts = [node for node in nodes if isinstance(node, ast.Dict)]
+        keyed = {
+            key.value: value
+            for each in dicts
+            for key, value in zip(each.keys, each.values, strict=True)
+            if isinstance(key, ast.Constant)
+        }
         filled = {call.func.value: call.keywords for call in calls if getattr(call.func, "attr", "") == "format"}
         for call in calls if path.name not in MECHANISM else ():
             place, name = f"{path.name}:{call.lineno}", getattr(call.func, "id", "")
             if name == "InputError":
                 yield place, call.args[1], filled.get(call, [])
             elif name in ("Message", "tr"):
-                yield place, call.args[0], call.keywords
+                yield place, call.args[0], unpacked(call, keyed)
+
+
+def fields_of(template):
+    return {name for _, name, _, _ in Formatter().parse(template.value) if name}
+
+
+def unpacked(call, keyed):
+    """A call's arguments. Those given by `**` are the fields that are keys of some dict in its module."""
+    named = [argument for argument in call.keywords if argument.arg]
+    if len(named) == len(call.keywords) or not isinstance(call.args[0], ast.Constant):
+        return named
+    rest = fields_of(call.args[0]) - {argument.arg for argument in named}
+    return [*named, *(ast.keyword(name, keyed[name]) for name in rest if name in keyed)]
 
 
 def test_every_template_is_a_literal_whose_fields_are_its_arguments():
@@ -37,7 +58,7 @@ def test_every_template_is_a_literal_whose_fields_are_its_arguments():
     assert len(messages) > 200
     for place, template, arguments in messages:
         assert isinstance(template, ast.Constant), f"{place}: gettext can extract only a literal"
-        fields = {name for _, name, _, _ in Formatter().parse(template.value) if name}
+        fields = fields_of(template)
         is_verbatim = not arguments and "as {" in template.value  # it shows how to write a mapping
         assert is_verbatim or fields == {argument.arg for argument in arguments}, place
 

@@ -108,7 +108,7 @@ def outlined(dataset: Dataset, options: ColumnOptions) -> tuple[Dataset, Outline
     given = tuple(options.column(each.name, "date") if each.name in dates.packed else each for each in given)
     if repeated and sample.group is None:
         dataset = dataset.map(partial(replace, group=repeated[0].name))
-    left_out = dict.fromkeys(ids, LOOKS_LIKE_AN_ID) | dict.fromkeys(dates.own, OWN_DATE)
+    left_out: dict[str, str] = {**dict.fromkeys(ids, LOOKS_LIKE_AN_ID), **dict.fromkeys(dates.own, OWN_DATE)}
     dataset = dataset.map(partial(LabelledRows.with_gaps, gaps=dates.gaps)) if dates.gaps else dataset
     return dataset, Outline(options, given, left_out, dates, in_doubt)
 
