@@ -15,7 +15,7 @@ from leastloss.utils.errors import Code
 from leastloss.utils.messages import Message, suggestion
 
 CODES = {code for group in get_args(Code) for code in get_args(group)}
-MECHANISM = ("errors.py", "messages.py", "complaints.py", "remedies.py", "conversion.py", "html.py")
+MECHANISM = ("errors.py", "messages.py", "complaints.py", "remedies.py", "conversion.py", "html.py", "help.py")
 """The modules that make a message from a template that is given to them."""
 
 
@@ -31,6 +31,9 @@ def written_messages():
             for key, value in zip(each.keys, each.values, strict=True)
             if isinstance(key, ast.Constant)
         }
+        for node in (node for node in nodes if isinstance(node, ast.Assign)):
+            if isinstance(key := getattr(node.targets[0], "slice", None), ast.Constant):
+                keyed[key.value] = node.value
         filled = {call.func.value: call.keywords for call in calls if getattr(call.func, "attr", "") == "format"}
         for call in calls if path.name not in MECHANISM else ():
             place, name = f"{path.name}:{call.lineno}", getattr(call.func, "id", "")
