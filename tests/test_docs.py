@@ -58,7 +58,9 @@ def workplace(run):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.name)
-def test_commands_print_what_the_page_says(page, run):
+def test_commands_print_what_the_page_says(page, run, monkeypatch):
+    monkeypatch.setenv("LEASTLOSS_LANG", "ko" if ".ko" in page.suffixes else "en")
+
     def replay(block):
         return "".join(f"$ {command}\n{output(run, command)}" for command in re.findall(r"^\$ (.*)", block[0], re.M))
 
