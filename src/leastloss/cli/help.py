@@ -13,7 +13,7 @@ from rich.cells import cell_len
 from typer.core import TyperCommand, TyperGroup
 
 from leastloss.report.formatting import escape_controls, sections
-from leastloss.utils import tr
+from leastloss.utils import localised, tr
 from leastloss.utils.messages import Template, recognised
 
 _WIDEST_TERM = 24
@@ -48,14 +48,16 @@ class _Translated:
             ("--lang en|ko", tr("The language. By default that of LEASTLOSS_LANG, or else the locale's.")),
             ("-h, --help", tr("Show this message and exit.")),
         ]
-        commands = [(name, tr(each.help).split("\n")[0]) for name, each in getattr(self, "commands", {}).items()]
+        commands = [
+            (name, _in_language(each.help).split("\n")[0]) for name, each in getattr(self, "commands", {}).items()
+        ]
         return sections(
             [_usage(ctx)],
-            *(_wrapped(each, "  ") for each in tr(self.help).split("\n\n")),
+            *(_wrapped(each, "  ") for each in _in_language(self.help).split("\n\n")),
             _definitions(tr("Arguments:"), arguments),
             _definitions(tr("Options:"), options),
             _definitions(tr("Commands:"), commands),
-            _wrapped(tr(self.epilog), "  ") if self.epilog else [],
+            _wrapped(_in_language(self.epilog), "  ") if self.epilog else [],
         )
 
 
@@ -76,6 +78,11 @@ def usage_error_text(error: Any) -> str:
     return sections([_usage(error.ctx), hint], [text])
 
 
+def _in_language(text: str) -> str:
+    """Return a command's docstring or an option's help in the current language."""
+    return localised(Template(text).filled())
+
+
 def _usage(ctx: Any) -> str:
     pieces = " ".join(ctx.command.collect_usage_pieces(ctx)).replace("[[", "[").replace("]]", "]")
     return tr("Usage: {command} {arguments}", command=ctx.command_path, arguments=re.sub("[{}]", "", pieces))
@@ -89,7 +96,7 @@ def _described(parameter: Any) -> str:
         *([tr("default: {value}", value=parameter.default)] if has_default else []),
         *([tr("required")] if parameter.required else []),
     ]
-    return tr(parameter.help) + (f" [{'; '.join(facts)}]" if facts else "")
+    return _in_language(parameter.help) + (f" [{'; '.join(facts)}]" if facts else "")
 
 
 def _definitions(heading: str, rows: Sequence[tuple[str, str]]) -> list[str]:
