@@ -83,6 +83,15 @@ def test_each_kind_of_change_is_as_fitted(loans, loan_keys, change):
 
 
 @pytest.mark.slow
+def test_costs_that_would_turn_a_monotone_model_need_a_refit(make_loans, loan_keys):
+    keys, rows = loan_keys | {"monotone": {"income": "good"}}, make_loans(300)
+    what_if, _ = opened(keys, rows)
+    with pytest.raises(ll.InputError, match="Fit it again"):
+        what_if.under(ll.Problem(**keys | {"loss": losses(0.5)}))
+    assert_as_fitted(what_if, keys | {"loss": losses(3)}, rows)
+
+
+@pytest.mark.slow
 def test_with_tests_and_with_drift(make_loans, loan_keys):
     keys, rows = loan_keys | {"tests": {"bureau": {"reveals": ["debt"], "cost": 0.05}}}, make_loans(400)
     assert_as_fitted(opened(keys, rows)[0], keys | {"loss": losses(3)}, rows)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from leastloss.datasets.problem_columns import checked_formula_kinds
+from leastloss.datasets.problem_columns import checked_formula_kinds, column_options
 from leastloss.evaluation.action_changes import ActionChanges, TakenActions
 from leastloss.evaluation.curves import Charts
 from leastloss.evaluation.forward import Measurement, centred_ranks, has_drift
@@ -96,7 +96,7 @@ class WhatIf:
         return fit(problem, self._data, self._reading, True, None, fitter)
 
     def _measure(self, problem: ProblemSpec) -> tuple[FittedPolicy, Evaluation, Measurement]:
-        if _bearing_on_reading(problem, self.fitted.states) != self._rows.bearing:
+        if _bearing_on_reading(problem, self.fitted.states) != self._rows.bearing or self._moves_stakes(problem):
             self._rows = self._read(problem)
         rows = self._rows
         policy = replace(
@@ -108,11 +108,20 @@ class WhatIf:
             holdout = _Replay(rows.trainer, policy, fitter=self._models, rows=rows)
         return measured_policy(policy, holdout, rows.folds, partial(rows.summary, holdout))
 
+    def _moves_stakes(self, problem: ProblemSpec) -> bool:
+        """Return whether errors are now costliest in other states. Under `[monotone]`, that bears on the model."""
+        if not problem.monotone:
+            return False
+        sample, both = self._rows.trainer.dataset.sample, (self._rows.policy.problem, problem)
+        before, after = (column_options(each, sample, [each.model_spec]).costliest_states for each in both)
+        return before != after
+
     def _read(self, problem: ProblemSpec) -> "_TrainingRows":
         """Return the rows as a fit of this problem reads them, and refuse them unless they give the fitted model."""
         fitted, trainer = self.fitted, trainer_of(problem, self._data, self._reading, problem.model_spec)[0]
         policy = trainer.policy(fitted.model)
         is_same = policy.digest == fitted.digest and np.array_equal(policy.counts, fitted.counts)
+        is_same &= [each.adverse_state for each in policy.columns] == [each.adverse_state for each in fitted.columns]
         if not (is_same and [*map(key, policy.states)] == [*map(key, fitted.states)]):
             raise InputError(
                 "needs_refit",
