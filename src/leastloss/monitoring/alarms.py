@@ -81,10 +81,11 @@ def rate_alarm(period: str, policy: PolicyBase, finding: Message, rates: Floats,
     rounded[most] = round(1 - sum(rounded) + rounded[most], 12)
     prior = dict(zip(policy.states, rounded, strict=True))
     entries = ", ".join(f"{json.dumps(state, ensure_ascii=False)} = {rate}" for state, rate in prior.items())
+    line = f"prior = {{ {entries} }}"
     command = "leastloss revise POLICY PROBLEM" + " --on DATA" * policy.problem.has_prices + " -o POLICY"
     advice = Message(
         "Revise the prior to {line} in the problem file, with no refit. Then run: {command}",
-        line=f"prior = {{ {entries} }}",
+        line=line,
         command=command,
     )
     return Alarm("rate", "revise", (), joined([finding, *more]), advice, period, prior)
