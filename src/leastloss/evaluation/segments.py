@@ -132,7 +132,7 @@ class Segmenter:
             return _written(position)
         band, edges = int(position), list(map(_written, self.edges))
         if band in (0, len(edges)):
-            return f">= {edges[-1]}" if band else f"< {edges[0]}"
+            return Message(">= {low}", low=edges[-1]) if band else Message("< {high}", high=edges[0])
         return Message("{low} to < {high}", low=edges[band - 1], high=edges[band])
 
 
