@@ -77,3 +77,15 @@ def test_calibration_undoes_overconfidence_unless_rows_are_few(rows, slope, tole
         [np.array([0 * log_odds, 3 * log_odds])], states, np.ones(rows), CalibrationPrior([1], 0.15, 0.15, [False])
     )
     assert found.slopes[0] == pytest.approx(slope, abs=tolerance)
+
+
+@pytest.mark.parametrize("states", [2, 3, 12])
+@pytest.mark.parametrize("asinh_slope", [0.0, 0.4])
+def test_one_row_is_calibrated_as_it_is_in_a_batch(states, asinh_slope):
+    rng = np.random.default_rng(states)
+    calibration = Calibration(
+        slopes=np.array([0.7]), asinh_slopes=np.array([asinh_slope]), shift=rng.normal(size=states)
+    )
+    evidence = rng.normal(0, 20, (states, 50))
+    alone = np.hstack([calibration.__call__([evidence[:, [i]]]) for i in range(50)])
+    np.testing.assert_allclose(alone, calibration.__call__([evidence]), rtol=1e-14, atol=1e-14)

@@ -19,6 +19,7 @@ from leastloss.policy.losses import check_no_totals
 from leastloss.policy.minimax import ONLY_A_DEVICE
 from leastloss.policy.plans.cases import Cases
 from leastloss.policy.plans.next_test import TestValue, TestValues, plan_of, value_tests
+from leastloss.policy.quick import choice_for
 from leastloss.policy.rules import rules_applied
 from leastloss.tables import unfamiliar_note
 from leastloss.theory.belief import Belief
@@ -168,12 +169,11 @@ class Answer(TestValues, CaseSummary):
 
 def ask(policy: PolicyCore, case: Case) -> Answer:
     """Return the answer for one case, decided by the same kernels as a batch."""
-    check_no_totals(policy, Message("ask sees one case"))
+    if policy.problem.requirements:
+        check_no_totals(policy, Message("ask sees one case"))
     losses, belief, actions = case.losses(), final_belief(policy, case), policy.actions
-    posterior = belief.probabilities[:, None].copy()
-    chosen = losses.choose(posterior)
-    action, answer = chosen.actions.item(), Answer.__new__(Answer)
-    expected, margin = losses.expected(posterior)[:, 0].tolist(), chosen.margins.item()
+    action, expected, margin = choice_for(losses, belief.probabilities)
+    answer = Answer.__new__(Answer)
     vars(answer).update(
         action=actions[action],
         posterior=belief,

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ At these odds the likeliest state's probability still shows as under 1.
 ASINH_SCALE = 2.0
 """The log odds around which the asinh term turns from a line to a logarithm."""
 _LEAST_SLOPE = 1e-3
+_FEW_STATES = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,12 +91,25 @@ class Calibration:
         """Return calibrated evidence from each part's, all (n_states, n_rows). An unused part's may be None."""
         if self._changes_nothing and evidence[0] is not None:
             return evidence[0]
+        if len(evidence) == 1 and evidence[0] is not None and evidence[0].size == len(self.shift) <= _FEW_STATES:
+            return self._of_one_row(evidence[0][:, 0].tolist())
         terms = (
             slope * each if not asinh_slope else slope * (even := log_softmax(each)) + asinh_slope * _asinh(even)
             for slope, asinh_slope, each in zip(self.slopes, self.asinh_slopes, evidence, strict=True)
             if each is not None
         )
         return sum(terms, self.shift[:, None])
+
+    def _of_one_row(self, logs: list[float]) -> Floats:
+        """Return the same, to the last bit, for one row of a lone part. Python does so few sums sooner than NumPy."""
+        slope, asinh_slope, shift = self.slopes.item(), self.asinh_slopes.item(), self.shift.tolist()
+        if not asinh_slope:
+            return np.array([[first + slope * each] for first, each in zip(shift, logs, strict=True)])
+        top = max(logs)
+        log_total = float(np.log(reduce(add, np.exp([each - top for each in logs]).tolist())))
+        even = [each - top - log_total for each in logs]
+        terms = zip(shift, even, np.arcsinh([each / ASINH_SCALE for each in even]).tolist(), strict=True)
+        return np.array([first + (slope * x + asinh_slope * (ASINH_SCALE * y)) for first, x, y in terms])[:, None]
 
     def gain(self, part: int, even: Floats) -> Floats:
         """Return the factor by which an error in a part's evidence for each state is passed on: (n_states, n_rows).

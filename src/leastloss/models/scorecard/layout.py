@@ -121,7 +121,9 @@ class TableLayout:
 
     def scores(self, entries: Floats, cells: Floats) -> Floats:
         """Return the sum of all tables at each row: (n_rows, width). `entries` is as the kernels take it."""
-        scores = aligned_zeros(cells.shape[1], entries.shape[1])
+        shape = cells.shape[1], entries.shape[1]
+        # One row gains less from aligned memory than aligning it costs.
+        scores = np.zeros(shape) if shape[0] == 1 else aligned_zeros(*shape)
         kernels.add_scores(self.packed, entries, self.indexing, cells, scores, lanes_for(entries.shape[1]))
         return scores
 

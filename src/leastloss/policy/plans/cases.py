@@ -12,7 +12,7 @@ from leastloss.problem import entries
 from leastloss.problem.sections import NO_RESULT
 from leastloss.tables import Features, Row, Table
 from leastloss.theory.loss_table import LossTable
-from leastloss.utils import Flags, Floats, Ints, Message, find, key
+from leastloss.utils import Flags, Floats, Ints, Message, find, joined, key
 
 
 class Cases(NamedTuple):
@@ -75,7 +75,7 @@ def failed_tests(policy: PolicyCore, table: Table) -> Flags:
     by_label = np.zeros((len(policy.problem.tests), len(labels) + 1), bool)
     for code in np.unique(codes[codes >= 0]).tolist():
         by_label[:, code] = named_tests(
-            policy, [labels[code]], f"{table.place(int((codes == code).argmax()))}, {NO_RESULT}"
+            policy, [labels[code]], joined([table.place(int((codes == code).argmax())), NO_RESULT], ", ")
         )
     return by_label[:, codes]
 
