@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from leastloss.models.calibration import CalibrationPrior, fit_calibration
+from leastloss.models.calibration import Calibration, CalibrationPrior, fit_calibration
 from leastloss.models.cross_validation import make_folds
 from leastloss.models.training_set import Clusters, TrainingSet
 from leastloss.tables.features import Features

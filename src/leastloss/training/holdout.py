@@ -1,7 +1,7 @@
 """Measuring a policy on rows held out from all the work of fitting it: in folds, and forward in time."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -70,6 +70,8 @@ class Holdout:
     """The time that each fit has taken."""
     fitter: FoldFitter | None = None
     """What gives each fold's model in the trainer's place, so as to keep the models or to reuse them."""
+    column_ranks: Callable[[RowLosses], Iterable[Floats] | None] = field(default=lambda _: None)
+    """What gives the held-out rows' `centred_ranks`, where those are kept from one problem to the next."""
 
     def measure(self, folds: Folds) -> Measurement:
         """Return the losses in these folds, and forward in time too if the rows have a date or drift in their order."""
@@ -176,7 +178,8 @@ class Holdout:
         return Folds(weights, times, "latest") if np.count_nonzero(sample.less(weights[0]).counts) > 1 else None
 
     def _has_drift(self, held_out: RowLosses, times: Floats) -> bool:
-        return has_drift(held_out, self.trainer.clustered.to_test, times, self._dates is not None)
+        training, is_dated = self.trainer.clustered.to_test, self._dates is not None
+        return has_drift(held_out, training, times, is_dated, columns=self.column_ranks(held_out))
 
     def _beliefs(self, held_out: RowLosses) -> Floats:
         """Return the figures by which two models' beliefs about the same rows are compared: (n, n_rows)."""

@@ -46,7 +46,8 @@ class NumberHoldout(Holdout):
             return super()._has_drift(held_out, times)
         follows_level = isinstance(model, QuantityModel) and LEVEL in model.predictors.parts
         training, ranks = self.trainer.clustered.to_test, held_out.ranks.mean(axis=0)
-        return follows_level or has_drift(held_out, training, times, self._dates is not None, ranks)
+        is_dated = self._dates is not None
+        return follows_level or has_drift(held_out, training, times, is_dated, ranks, self.column_ranks(held_out))
 
     def _beliefs(self, held_out: RowLosses) -> Floats:
         """Return each action's expected loss beyond the mean of them all, which is all that a share depends on."""

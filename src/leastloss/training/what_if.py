@@ -15,7 +15,7 @@ import numpy as np
 from leastloss.datasets.problem_columns import checked_formula_kinds, column_options
 from leastloss.evaluation.action_changes import ActionChanges, TakenActions
 from leastloss.evaluation.curves import Charts
-from leastloss.evaluation.forward import Measurement, centred_ranks, has_drift
+from leastloss.evaluation.forward import Measurement, centred_ranks
 from leastloss.evaluation.leakage import giveaways
 from leastloss.evaluation.row_losses import HeldOutFold, Method, RowLosses
 from leastloss.evaluation.sensitivity import Sensitivity
@@ -103,9 +103,9 @@ class WhatIf:
             rows.policy, problem=problem, formula_kinds=checked_formula_kinds(problem, rows.trainer.dataset)[0]
         )
         if problem.has_numbers:
-            holdout = holdout_of(rows.trainer, policy, self._models)
+            holdout = replace(holdout_of(rows.trainer, policy, self._models), column_ranks=rows.column_ranks)
         else:
-            holdout = _Replay(rows.trainer, policy, fitter=self._models, rows=rows)
+            holdout = _Replay(rows.trainer, policy, fitter=self._models, column_ranks=rows.column_ranks, rows=rows)
         return measured_policy(policy, holdout, rows.folds, partial(rows.summary, holdout))
 
     def _moves_stakes(self, problem: ProblemSpec) -> bool:
@@ -165,6 +165,11 @@ class _TrainingRows:
         result: Kept = self._kept[name][1]
         return result
 
+    def column_ranks(self, held_out: RowLosses) -> list[Floats]:
+        """Return the `centred_ranks` of some held-out rows."""
+        training, rows = self.trainer.clustered.to_test, held_out.rows
+        return self.kept("ranks", rows.tobytes(), lambda: [*centred_ranks(training, rows)])
+
     def summary(self, holdout: Holdout, policy: FittedPolicy, measured: Measurement) -> Evaluation:
         """Return the evaluation without its charts, and without the rules that cannot be the best simple one."""
         dataset, training, notes = self.trainer.dataset, self.trainer.clustered.to_test, holdout.method_notes
@@ -174,7 +179,7 @@ class _TrainingRows:
         if policy.problem.has_numbers:
             from leastloss.evaluation.quantity.summary import summarise_numbers
 
-            return summarise_numbers(policy, dataset, training, measured, notes, leaks)
+            return summarise_numbers(policy, dataset, training, measured, notes, leaks, is_brief=True)
         rules = named_rules(policy, dataset, measured.leading)
 
         def simple(rows: RowLosses) -> dict[str, Floats]:
@@ -186,7 +191,7 @@ class _TrainingRows:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Replay(Holdout):
-    """A holdout of classes that works out each fold's evidence, and the columns' ranks, only once for all problems."""
+    """A holdout of classes that works out each fold's evidence only once for all problems."""
 
     rows: _TrainingRows
 
@@ -208,8 +213,3 @@ class _Replay(Holdout):
     def _untested(self, weights: Floats, log_prior: Floats) -> Floats | None:
         # Of the simple rules, only one that must obey the problem's rules needs the beliefs before any test.
         return super()._untested(weights, log_prior) if self.policy.problem.rules else None
-
-    def _has_drift(self, held_out: RowLosses, times: Floats) -> bool:
-        training, rows = self.trainer.clustered.to_test, held_out.rows
-        columns = self.rows.kept("ranks", rows.tobytes(), lambda: [*centred_ranks(training, rows)])
-        return has_drift(held_out, training, times, self._dates is not None, columns=columns)

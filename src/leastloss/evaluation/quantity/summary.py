@@ -33,14 +33,18 @@ def summarise_numbers(
     measured: Measurement,
     method_notes: Sequence[str | None],
     leaks: Sequence[Giveaway] | None = None,
+    is_brief: bool = False,
 ) -> Evaluation:
-    """Return the evaluation of these held-out rows, which come from `training`, the dataset's sample."""
+    """Return the evaluation of these held-out rows, which come from `training`, the dataset's sample.
+
+    If it `is_brief`, it has no coverage, and only the rules that can be the best simple one.
+    """
     held_out, problem = measured.leading, policy.problem
     assert isinstance(held_out, NumberRowLosses)
     rules = _chosen_rules(policy, held_out) if held_out.chosen else named_rules(policy, dataset, held_out)
 
     def baselines_on(rows: RowLosses) -> dict[str, Floats]:
-        found = rules.losses_on(rows).items()
+        found = [each for each in rules.losses_on(rows).items() if not is_brief or each[0] in ("constant", "baseline")]
         return {"mean" if problem.number and name == "likeliest" else name: losses for name, losses in found}
 
     bins = reliability(held_out, policy.rare_state) if policy.states else []
@@ -49,7 +53,7 @@ def summarise_numbers(
     rule, rules_named = decision_rule(policy, None), rules._replace(losses_on=baselines_on)
     found = summarise(policy, dataset, training, measured, method_notes, rules_named, rule, charts, leaks=leaks)
     if problem.number:
-        found = replace(found, coverage=coverage(held_out.ranks, held_out.sample))
+        found = replace(found, coverage=() if is_brief else coverage(held_out.ranks, held_out.sample))
         if policy.clock and dataset.sample.table.find(policy.clock.name):
             times = policy.clock(dataset.sample.table)
             for rows in [held_out, *filter(None, [measured.forward] * (measured.drifts and found.method != "latest"))]:
