@@ -8,6 +8,7 @@ import shutil
 import sys
 import tempfile
 import threading
+import time
 from statistics import median, quantiles
 
 import uvicorn
@@ -37,11 +38,12 @@ KINDS = {
 DRAG = """async () => {
   const slider = document.querySelector("[type=range]"), frame = () => new Promise(requestAnimationFrame);
   const lags = [], plans = [], first = Number(slider.value);
-  let moved = [], sent = [], asked = performance.now();
+  let moved = [], sent = [], asked = performance.now(), pictures = 0;
   document.addEventListener("formdata", () => sent.push(...moved.splice(0)));
   document.addEventListener("replied", async ({ detail }) => {
     if (Object.keys(detail.errors).length) lags.push(NaN);
     if (detail.parts.plan) plans.push(-asked + (asked = performance.now()));
+    if (detail.parts.picture) pictures++;
     const shown = detail.parts.picture ? sent.splice(0) : [];
     await frame();
     lags.push(...shown.map((time) => performance.now() - time));
@@ -53,7 +55,7 @@ DRAG = """async () => {
     await frame();
   }
   while (document.body.hasAttribute("data-busy")) await frame();
-  return [lags, plans];
+  return [lags, plans, pictures];
 }"""
 
 
@@ -62,11 +64,14 @@ def measure(page, address: str, name: str) -> bool:
     with page.expect_navigation():
         page.click(f"[value={name}]")
     page.locator("body:not([data-busy])").wait_for()
-    lags, plans = page.evaluate(DRAG)
+    start = time.process_time()
+    lags, plans, pictures = page.evaluate(DRAG)
+    work = 1000 * (time.process_time() - start) / pictures
     assert all(lag > 0 for lag in lags), "A move gave an error."
     plan = f"; a new plan every {median(plans):.0f} ms" if plans else ""
     verdict = "met" if median(lags) <= TARGET else "MISSED"
-    print(f"{KINDS[name]:<26}{median(lags):5.0f} ms; 90% within {quantiles(lags, n=10)[-1]:4.0f} ms; {verdict}{plan}")
+    print(f"{KINDS[name]:<26}{median(lags):5.0f} ms; 90% within {quantiles(lags, n=10)[-1]:4.0f} ms; {verdict}")
+    print(f"{'':<26}{work:5.0f} ms of the server's processor for each picture{plan}")
     return median(lags) <= TARGET
 
 

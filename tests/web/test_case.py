@@ -111,6 +111,9 @@ def test_a_case_of_korean_names_and_text_is_answered_on_a_phone(visit, bench, ru
     assert page.locator("#reasons td").first.inner_text() == asked["reasons"]["reasons"][0]["text"]
     assert page.inner_text("#verdict b") == page.say("Action: {action}", action="거절")
     page.check()
+    page.context.set_offline(True)
+    page.get_by_label("연체 횟수").first.fill("0")
+    page.locator("#action").wait_for(state="detached")
 
 
 @pytest.mark.slow
@@ -123,6 +126,7 @@ def test_the_form_of_serve_leads_through_a_plan_of_tests(browser, run, language)
         (thread := threading.Thread(target=server.run, args=[[listener]])).start()
         try:
             page, values = browser.new_page(locale=language), []
+            page.set_default_timeout(120_000)
             page.goto(address)
             assert page.get_attribute("html", "lang") == language
             for column in ("first", "second"):

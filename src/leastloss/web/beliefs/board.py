@@ -101,6 +101,10 @@ def _redrawn(work: Work, views: Fields, edited: list[str] | None) -> tuple[Reply
         text = escape_controls(work.folder.shortened(refusal(error).errors[WHOLE_FORM]))
         text = text.removeprefix(f"{work.file_name}, ") if place else text
         return Reply({"stale": part(_PICTURE, "stale")}, errors={place or "text": text}), []
+    if picture.outcome.errors and not picture.drawings:
+        return Reply(
+            {"stale": part(_PICTURE, "stale")} | _observations(policy, observed, views), errors=picture.outcome.errors
+        ), []
     parts |= _observations(policy, observed, views)
     parts["downloads"] = part("web/templates/work.html", "downloads", work, _commands(work, picture.outcome.entries))
     then = f"{work.address}/plan" if policy.problem.tests else None

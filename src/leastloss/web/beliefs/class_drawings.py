@@ -17,7 +17,7 @@ MOST_DRAWN = 12
 """The most states, actions or results that a chart tells apart."""
 _MOST_CHARTS, _MOST_BARS, _POINTS, _SIDE = 4, 60, 240, 90
 _HEIGHT = Message("prior × likelihood")
-_ERRORS = ("key-area neutral", Message("errors"))
+_ERRORS = ("key-area neutral", Message("wrong action"))
 
 
 def evidence_drawings(scene: Scene, views: Views) -> Iterator[Drawing]:
@@ -156,12 +156,11 @@ def _plane(scene: Scene, views: Views) -> Drawing:
             # A margin is 0 on a boundary, so with a sign for each side it places the boundary between grid points.
             inside = np.where(chosen.actions == index, 1, -1) * np.nan_to_num(chosen.margins, nan=1).clip(1e-300, 1e300)
             contours = contour_generator(across, up, inside.reshape(_SIDE, _SIDE), fill_type="OuterOffset")
-            rings = [
-                ring
-                for points, ends in zip(*contours.filled(0, np.inf), strict=True)
-                for ring in np.split(points, ends[1:-1])
-            ]
-            drawing.rings(rings, f"region {scene.action_styles[action]}")
+            outlines = zip(*contours.filled(0, np.inf), strict=True)
+            drawing.rings(
+                (ring for points, ends in outlines for ring in np.split(np.asarray(points), np.asarray(ends)[1:-1])),
+                f"region {scene.action_styles[action]}",
+            )
             drawing.rings(contours.lines(0), "line edge")  # type: ignore[arg-type]
             drawing.legend.append(
                 (f"key-region {scene.action_styles[action]}", Message("Action: {action}", action=action))

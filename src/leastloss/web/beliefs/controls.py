@@ -103,7 +103,7 @@ class Control:
         if self.section == "tests":
             return str(path[1])
         is_keyword = self._family or self.section in ("choose", "require", "risk_tolerance")
-        return _WORDS.get(key(last), last) if is_keyword else str(last)
+        return _WORDS.get(key(last), str(last)) if is_keyword else str(last)
 
     @property
     def is_share(self) -> bool:

@@ -62,4 +62,10 @@ document.addEventListener("click", ({ target }) => {
   if (target.closest("[data-clear]")) clear(target.closest("form"));
   if (target.closest("[data-enter]")) enterResult(target.closest("[data-enter]").dataset.enter);
 });
+// An answer that the server has not confirmed for the present values is not left to be read.
+document.addEventListener("replied", ({ detail: reply }) => {
+  if (!document.querySelector("form[data-kept]") || reply.parts?.answer) return;
+  for (const id of ["answer", "verdict"]) document.getElementById(id).replaceChildren();
+  if (reply.message) document.getElementById("alert").textContent = reply.message;
+});
 for (const form of document.querySelectorAll("form[data-kept]")) restore(form);
