@@ -67,6 +67,7 @@ def test_the_picture_has_the_boundary_and_the_frequencies_of_the_textbook():
     assert [mark.low for mark in picture.drawings[0].marks] == pytest.approx([0.600746], abs=1e-6)
     counts = [count for group in picture.frequencies.groups for count in group.counts]
     assert counts == pytest.approx([653.4, 8.087, 246.6, 91.913], abs=0.01)
+    assert [group.wholes for group in picture.frequencies.groups] == [[653, 8], [247, 92]]
     assert [stroke.style for stroke in picture.drawings[0].strokes if "errs" in stroke.style] == [
         "area errs s0",
         "area errs s1",

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leastloss.utils import Floats, Message
+from leastloss.utils import Floats, Ints, Message
 from leastloss.web.beliefs.class_drawings import MOST_DRAWN
 from leastloss.web.beliefs.scene import Scene
 
@@ -20,7 +20,9 @@ class Tallied(NamedTuple):
     result: str | None
     action: str | None
     counts: list[float]
-    """The number in each state."""
+    """The number that is expected in each state."""
+    wholes: list[int]
+    """The same, rounded so that all the groups' still add up."""
     errs: list[bool]
     """Whether the action is an error in each state."""
 
@@ -57,12 +59,12 @@ def frequencies_of(scene: Scene) -> Frequencies | None:
         shares, actions = policy.prior.probabilities[:, None] * rates, list(range(len(policy.actions)))
         results = [None] * len(actions)
     cases = _enough_cases(policy.prior.probabilities)
-    groups = zip(results, actions, (cases * shares.T).tolist(), strict=True)
+    groups = zip(results, actions, (cases * shares.T).tolist(), _rounded(cases * shares.T).tolist(), strict=True)
     return Frequencies(
         cases,
         [
-            Tallied(result, policy.actions[at], counts, losses.errors()[at].tolist())
-            for result, at, counts in groups
+            Tallied(result, policy.actions[at], counts, wholes, losses.errors()[at].tolist())
+            for result, at, counts, wholes in groups
             if any(counts)
         ],
     )
@@ -74,6 +76,13 @@ def _enough_cases(prior: Floats) -> int:
     while cases < _MOST_CASES and cases * prior[prior > 0].min() < 9.99:
         cases *= 10
     return cases
+
+
+def _rounded(counts: Floats) -> Ints:
+    """Return whole numbers with the same total, by rounding up those with the largest remainders."""
+    wholes = np.floor(counts).astype(int)
+    wholes.flat[np.argsort(wholes - counts, axis=None, kind="stable")[: round(counts.sum()) - wholes.sum()]] += 1
+    return wholes
 
 
 def _runs(start: int, end: int) -> Iterator[str]:
