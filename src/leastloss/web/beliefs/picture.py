@@ -132,6 +132,7 @@ def _roc(overview: Overview) -> Drawing | None:
         dots=[point for name, point in roc.rules.items() if name == "least_loss"],
     )
     drawing.line([0, 1], [0, 1], "neutral")
-    drawing.area(*np.array(roc.curve).T, "s0")
-    drawing.line(*np.array(roc.curve).T, "s0")
+    alarms, caught = np.array(roc.curve).T
+    drawing.area(alarms, caught, "s0")
+    drawing.line(alarms, caught, "s0")
     return drawing

@@ -62,8 +62,9 @@ def _drafted(fields: Fields) -> tuple[str, str]:
     else:
         likelihood = [{"family": "normal", "mean": 2 * at, "sd": 1} for at in range(len(states))]
     # Each action starts as the one that suits the state in its place; any more are the same in every state.
+    losses: list[dict[str, float]]
     losses = [{state: int(at != place) for place, state in enumerate(states)} for at in range(len(states))]
-    losses += [dict.fromkeys(states, 0.3)] * len(actions)  # type: ignore[list-item]
+    losses += [dict.fromkeys(states, 0.3)] * len(actions)
     sections = {
         "prior": dict(zip(states, _chances(len(states), None), strict=True)),
         "likelihood": {observation: as_table(dict(zip(states, likelihood, strict=True)))},
