@@ -9,6 +9,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from leastloss.api import Policy
+from leastloss.utils import InputError
 from leastloss.web.folder import PRIVATE
 from leastloss.web.table.fitted import SavedFit
 from leastloss.web.work import Work
@@ -16,7 +17,18 @@ from leastloss.web.work import Work
 
 def policy_of(work: Work) -> Policy:
     """Return the policy of the problem file as it now stands. Refuse work on a table that needs a fit first."""
-    return SavedFit.of(work).in_full(work.problem()) if work.job == "table" else work.problem().policy()
+    if work.job != "table":
+        return work.problem().policy()
+    saved = SavedFit.of(work)
+    try:
+        return saved.in_full(work.problem())
+    except InputError as error:
+        if error.code != "needs_refit":
+            raise
+        # The library's own words speak of commands.
+        raise InputError(
+            "needs_refit", "{name} or its table has changed in a way that needs a new fit. Fit it again."
+        ).format(name=work.file_name) from None
 
 
 def attachment(name: str, contents: bytes) -> Response:

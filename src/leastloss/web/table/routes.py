@@ -34,8 +34,9 @@ def _page(request: Request) -> Response:
     if (work := Work.of(request)).job != "table":
         return RedirectResponse(work.address)
     draft = Draft.of(work)
-    context = start.upload_context(work.folder) | {"work": work, "draft": draft, "commands": _commands(work)}
+    context: dict[str, Any] = {"work": work, "draft": draft, "commands": _commands(work)}
     context |= {"options": reading_options(work.settings), "is_fitted": SavedFit.exists(work)}
+    context |= start.upload_context(work.folder)
     return page(request, "web/table/templates/work.html", revision=work.revision, errors=draft.errors(), **context)
 
 
