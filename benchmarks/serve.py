@@ -72,7 +72,10 @@ def seconds_per_request(port, folder, seconds):
     command = ["wrk", "-t1", "-c64", f"-d{seconds}s", "--timeout=30s", "-s", folder / "post.lua"]
     said = subprocess.check_output([*command, f"http://127.0.0.1:{port}", "--", folder / "cases"], text=True)
     harness.check("Non-2xx" not in said and "Socket errors" not in said, said)
-    return 1 / float(re.search(r"Requests/sec:\s*([\d.]+)", said)[1])
+    # A last request waits for those that wrk left behind, which would else take time from the next server.
+    urlopen(f"http://127.0.0.1:{port}/decide", (folder / "cases").read_bytes().partition(b"\n")[0]).close()
+    rate = float(re.search(r"Requests/sec:\s*([\d.]+)", said)[1])
+    return 1 / rate if rate else seconds_per_request(port, folder, 2 * seconds)
 
 
 def check_answers(port, policy, cases):
