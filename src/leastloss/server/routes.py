@@ -3,7 +3,8 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import polars as pl
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -27,6 +28,8 @@ from leastloss.server.together import Decision
 from leastloss.utils import Message
 from leastloss.utils.language import speaking
 
+Result = TypeVar("Result")
+
 
 class Service:
     """A live policy with its log and its metrics, and a method for each route."""
@@ -49,10 +52,6 @@ class Service:
         ]
 
     async def decide(self, request: Request) -> Response:
-        with speaking("en"):  # programs read the answer
-            return await self._decide(request)
-
-    async def _decide(self, request: Request) -> Response:
         headers, options = dict(request.scope["headers"]), bodies.options_of(request)
         content_type = headers.get(b"content-type", b"").decode("latin-1")
         kind = JSON if content_type == JSON else bodies.kind_of(content_type, (JSON, CSV, MAIL))
@@ -60,21 +59,18 @@ class Service:
         if kind == JSON and len(body) <= SMALL_BYTES and type(given := bodies.parsed_json(body)) is dict:
             ready = decider.ready(values := decider.values(given), options)
             decision = await decider.together(ready) if ready else None
-            decision = decision or await asyncio.to_thread(decider.alone, given, options)
+            decision = decision or await _aside(decider.alone, given, options)
             return self._one(decider, decision, values, options)
         if kind == CSV:
             wants_json = JSON.encode() in headers.get(b"accept", b"")
-            return await asyncio.to_thread(self._csv, decider, body, options, content_type, wants_json)
-        return await asyncio.to_thread(self._json if kind == JSON else self._message, decider, body, options)
+            return await _aside(self._csv, decider, body, options, content_type, wants_json)
+        return await _aside(self._json if kind == JSON else self._message, decider, body, options)
 
     async def ask(self, request: Request) -> Response:
         headers, options = dict(request.scope["headers"]), bodies.options_of(request, ("decimal", "dates"))
         kind = bodies.kind_of(request.headers.get("content-type", ""), (JSON, MAIL))
         body, decider = await bodies.read_body(request, headers, self.settings.max_bytes), self._decider()
-        with speaking("en"):
-            answer = await asyncio.to_thread(
-                lambda: decider.ask(body if kind == MAIL else bodies.parsed_json(body), options)
-            )
+        answer = await _aside(lambda: decider.ask(body if kind == MAIL else bodies.parsed_json(body), options))
         return json_response(answer)
 
     async def health(self, _: Request) -> Response:
@@ -145,3 +141,9 @@ class Service:
             raise RequestError(
                 503, "unwritable", Message("The server cannot write its log. Try again later.")
             ) from None
+
+
+async def _aside(work: Callable[..., Result], *arguments: object) -> Result:
+    """Return the result of some work that is done in a thread, and in English, as programs read the answers."""
+    with speaking("en"):
+        return await asyncio.to_thread(work, *arguments)
