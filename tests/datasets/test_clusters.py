@@ -87,7 +87,9 @@ def test_twins_are_found_in_a_table_too_large_to_compare_all_pairs(panel, monkey
 
 def test_repeated_measurements_are_held_out_together(panel):
     noisy = panel.drop(columns="y") + np.random.default_rng(2).normal(0, 0.1, (900, 11))
-    assert_joins(clusters(noisy.assign(y=panel.y.to_numpy())).to_test, panel.index)
+    assert_joins(clusters(rows := noisy.assign(y=panel.y.to_numpy())).to_test, panel.index)
+    notes = [" ".join(ll.Problem("y", model="naive").fit(each).evaluation.method_notes) for each in (rows, panel)]
+    assert ["near copy" in note for note in notes] == [True, False]
 
 
 @pytest.mark.parametrize("spell", [int, "name {}".format])

@@ -148,7 +148,13 @@ class Holdout:
     @property
     def method_notes(self) -> list[str | None]:
         """The sentences on which rows count as one case, and on what they are judged by."""
-        return [self.trainer.clustered.reason, *self._rows[1]]
+        rows = self.trainer.clustered
+        near_rows = Message(
+            "This figure is for new cases that have no near copy in the table. The model was tuned as if they might "
+            "have one. If they will not, give each case's rows a group, or try interactions = false: it may lose less."
+        )
+        is_tuned_apart = rows.to_tune.clusters.codes.max() > 1.1 * rows.to_test.clusters.codes.max()
+        return [rows.reason, near_rows if is_tuned_apart else None, *self._rows[1]]
 
     @cached_property
     def _rows(self) -> tuple[EvaluationSet, list[str]]:
