@@ -27,7 +27,7 @@ from leastloss.server.bodies import NO_OPTIONS
 from leastloss.server.decider import Decider
 from leastloss.server.faults import RequestError
 from leastloss.server.live import LivePolicy
-from leastloss.server.together import Gatherer
+from leastloss.server.together import Coalescer
 
 CASE = {"loan": "007", "debt": 0.25, "purpose": "car", "income": 3000, "amount": 1200, "opened": "2024-06-01"}
 ODD = [
@@ -152,7 +152,7 @@ def test_cases_that_arrive_together_are_each_decided_as_alone(loan_policy, loan_
 
 def test_one_cases_failure_does_not_reach_those_that_came_with_it():
     async def gathered():
-        inverse = Gatherer(lambda numbers: calls.append(numbers) or [1 / each for each in numbers])
+        inverse = Coalescer(lambda numbers: calls.append(numbers) or [1 / each for each in numbers])
         return await asyncio.gather(*map(inverse, (1, 0, 4)), return_exceptions=True)
 
     calls = []

@@ -20,7 +20,7 @@ from leastloss.policy.reading import read_rows
 from leastloss.server.bodies import RequestOptions
 from leastloss.server.faults import RequestError
 from leastloss.server.inputs import inputs_of
-from leastloss.server.together import Decision, Gatherer, QuickDecider, ReadyCase
+from leastloss.server.together import Coalescer, Decision, QuickDecider, ReadyCase
 from leastloss.tables import Row, Table, numeric_values
 from leastloss.utils import InputError, Message, key
 
@@ -48,7 +48,7 @@ class Decider:
     def __init__(self, policy: Policy) -> None:
         self.policy, self.version, self.inputs = policy, policy.version, inputs_of(policy)
         self.quick = QuickDecider.of(policy)
-        self.together = Gatherer[ReadyCase, Decision | None](self.quick.decide if self.quick else lambda _: [])
+        self.together = Coalescer[ReadyCase, Decision | None](self.quick.decide if self.quick else lambda _: [])
         self._required = [each.column.name for each in self.inputs.values() if each.is_required]
         self._names = {name: each.column.name for name, each in self.inputs.items()}
         self._known = {*(key(name) for name, _ in policy.problem.named_columns()), *map(key, policy.left_out)}

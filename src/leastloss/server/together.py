@@ -137,7 +137,7 @@ def _text(case: Case, name: str) -> str:
     return text if (text := case.row.cell(name)).strip() else ""
 
 
-class Gatherer(Generic[Item, Result]):
+class Coalescer(Generic[Item, Result]):
     """Does the work for all the items that are handed in during one turn of the event loop in one call.
 
     It never waits for more, so a lone item is not delayed.
