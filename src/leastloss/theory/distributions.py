@@ -252,6 +252,8 @@ class MultivariateNormal:
 
     def log_prob(self, cells: Floats) -> Floats:
         """Return log densities: (n_states, n_rows). Unknown columns are marginalised, by leaving them out."""
+        if not np.isnan(cells).any():
+            return self._logs(cells)
         logs = np.zeros((len(self.means), cells.shape[1]))
         for known, rows in patterns(~np.isnan(cells)):
             if known.any():

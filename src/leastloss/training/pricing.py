@@ -16,7 +16,7 @@ from leastloss.policy.decide import decide_table
 from leastloss.policy.losses import loss_table
 from leastloss.problem.limits import FLOATS_AT_ONCE
 from leastloss.tables import Features, Row, RowNotes, Table, case_weights
-from leastloss.theory.constraints.pricing import kept_prices
+from leastloss.theory.constraints.pricing import EXACT_PRECISION, kept_prices
 from leastloss.theory.loss_table import LossTable
 from leastloss.theory.regions import chooser
 from leastloss.theory.risk import ActionRates, Experiment
@@ -27,7 +27,6 @@ AnyPolicy = TypeVar("AnyPolicy", bound=PolicyCore)
 _MOST_DRAWS = 20_000  # per state
 _MOST_LOSSES = 1_000_000_000  # that are weighed, over all draws
 _BANDS = 400
-_EXACT_PRECISION = 1e-9
 _UNDER_THE_LIKELIHOODS = Message("under these likelihoods")
 
 
@@ -174,7 +173,7 @@ def _exactly_priced(policy: AnyPolicy) -> AnyPolicy | None:
 
         ones = np.ones(count)
         given = ones if priorities is None else priorities
-        return spread @ kept_prices(of_some, regret * ones, given, ones > 0, regret, _EXACT_PRECISION)[0]
+        return spread @ kept_prices(of_some, regret * ones, given, ones > 0, regret, EXACT_PRECISION)[0]
 
     def achieved(excess: Floats) -> list[float | None]:
         used = zip(requirements.values(), (limits + excess + 1e-12 * most).tolist(), most.tolist(), strict=True)

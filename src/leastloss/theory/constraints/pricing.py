@@ -5,6 +5,7 @@ limits, then no rule that keeps to them loses less.
 """
 
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ Outcome = Callable[[Floats], tuple[float, Floats]]
 
 LOW_PRIORITY = 1e-4
 """The factor on a limit's scale by which it gives way, if the limits cannot all be kept."""
+EXACT_PRECISION = 1e-9
+"""The relative precision of a price that rests on exact rates, and not on rows."""
 _HIGHEST, _GROWTH = 1e12, 16  # of a price, as a multiple of its scale
 _ROUNDS, _ROUNDS_PER_LIMIT, _POLISHES = 60, 25, 30
 
@@ -159,18 +162,22 @@ def _least_prices(outcome: Outcome, prices: Floats, scales: Floats, is_held: Fla
     for _ in range(_POLISHES):
         for index in np.flatnonzero(unsettled).tolist():
 
-            def keeps(price: float, index: int = index) -> bool:
-                return bool(outcome(np.where(np.arange(len(prices)) == index, price, prices))[1][index] <= 0)
+            def excess(price: float, index: int = index) -> float:
+                return float(outcome(np.where(np.arange(len(prices)) == index, price, prices))[1][index])
 
-            prices[index] = _least_price(keeps, prices[index], scales[index], precision)
+            prices[index] = _least_price(cache(excess), prices[index], scales[index], precision)
         unsettled = is_held & (outcome(prices)[1] > 0)
         if not unsettled.any() or (prices >= _HIGHEST * scales)[unsettled].any():
             break
     return prices
 
 
-def _least_price(keeps: Callable[[float], bool], guess: float, scale: float, precision: float) -> float:
+def _least_price(excess: Callable[[float], float], guess: float, scale: float, precision: float) -> float:
     """Return the least price that keeps to one limit, by bisection, or the highest that is tried if none does."""
+
+    def keeps(price: float) -> bool:
+        return excess(price) <= 0
+
     if keeps(0.0):
         return 0.0
     low = high = guess or scale
@@ -183,6 +190,13 @@ def _least_price(keeps: Callable[[float], bool], guess: float, scale: float, pre
             if high > _HIGHEST * scale:
                 return high
             low, factor = high, min(factor**2, 1e3)
+    if precision <= EXACT_PRECISION and not keeps(low):
+        from scipy.optimize import brentq
+
+        # Exact rates are mostly smooth in the price, and Brent's method then takes a third of the steps.
+        root = brentq(excess, low, high, xtol=low * precision / 8, disp=False)
+        for near in (root * (1 - precision / 3), root * (1 + precision / 3)):
+            low, high = (low, min(near, high)) if keeps(near) else (max(near, low), high)
     while high > low * (1 + precision):
         low, high = (low, middle) if keeps(middle := (low * high) ** 0.5) else (middle, high)
     # The case at the very edge must not fall one way here and the other way in another engine.
