@@ -30,11 +30,12 @@ KIND_NAMES = {
 
 
 def column_lines(model: str, columns: Mapping[str, str]) -> list[str]:
-    """Return a line that names a learned model, and its columns under each of their kinds."""
-    lines = paragraph(tr("A {model} model of {columns:# column}", model=model, columns=len(columns)), "")
+    """Return a line that names a model, and its columns under each of their kinds."""
+    name = tr("stated") if spec_named(model).is_stated else model
+    lines = paragraph(tr("A {model} model of {columns:# column}", model=name, columns=len(columns)), "")
     for kind in dict.fromkeys(columns.values()):
         lines += paragraph(
-            f"{localised(KIND_NAMES[kind])}: " + ", ".join(name for name in columns if columns[name] == kind)
+            f"{localised(KIND_NAMES[kind])}: " + ", ".join(each for each in columns if columns[each] == kind)
         )
     return lines
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator
 
+from rich.cells import cell_len
+
 from leastloss.evaluation.by_segment.figures import FEWEST_ROWS, ActionRatio, SegmentFigures
 from leastloss.evaluation.summary import Evaluation
-from leastloss.report.formatting import loss_or_gain, number, paragraph, span, table
+from leastloss.report.formatting import WIDTH, loss_or_gain, number, paragraph, span, table
 from leastloss.report.text.measures import NAMES, Rows, measure, measure_span, rate
 from leastloss.utils import Message, localised, tr
 
@@ -13,6 +15,8 @@ Cell = tuple[str, str]
 Columns = list[tuple[str, list[Cell]]]
 """The heading of each column, with its cell in each segment."""
 _MOST_IN_TERMINAL, _MOST_IN_REPORT = 3, 6
+_LONG_LABEL = 30
+"""What a user's label has beyond this width does not split a table, as each half would repeat it."""
 _SHORT_NAMES = {"ppv": Message("PPV"), "npv": Message("NPV")}
 
 
@@ -22,11 +26,19 @@ def segment_lines(summary: Evaluation, shown: Callable[[float], str]) -> list[li
         return []
     rows, loss = loss_columns(summary, shown)[:2]
     intervals = (tr("95% interval")), [(interval, "") for _, interval in loss[1]]
-    first = [rows, loss, intervals, *action_columns(summary, _MOST_IN_TERMINAL)]
-    second = calibration_columns(summary, _MOST_IN_TERMINAL - 1) + error_columns(summary, _MOST_IN_TERMINAL - 1)
-    tables = [table(_plain(summary, each)) for each in (first, second + measure_columns(summary)[:1]) if each]
+    tables = _side_by_side(summary, [rows, loss, intervals], action_columns(summary, _MOST_IN_TERMINAL))
+    errors = error_columns(summary, _MOST_IN_TERMINAL - 1) + measure_columns(summary)[:1]
+    tables += _side_by_side(summary, calibration_columns(summary, _MOST_IN_TERMINAL - 1), errors)
     tables[-1] += paragraph(" ".join(remarks(summary, _MOST_IN_TERMINAL)))
     return tables
+
+
+def _side_by_side(summary: Evaluation, left: Columns, right: Columns) -> list[list[str]]:
+    """Return one table of both sets of columns, or a table of each if one would be too wide."""
+    rows = _plain(summary, left + right)
+    excess = max(0, *(cell_len(row[0]) - _LONG_LABEL for row in rows))
+    fits = max(map(cell_len, table(rows))) - excess <= WIDTH
+    return [table(_plain(summary, each)) for each in ([left + right] if fits else [left, right]) if each]
 
 
 def _plain(summary: Evaluation, columns: Columns) -> Rows:
