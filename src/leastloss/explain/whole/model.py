@@ -106,7 +106,7 @@ def whole_model(policy: PolicyBase) -> WholeModel | None:
         ),
         relaxes_damping=model.relaxes_damping,
         least_log_odds=model.least_log_odds,
-        not_listed=tuple(map(str, unlisted + [_VERIFICATION] * model.corrects_verification)),
+        not_listed=tuple(unlisted + [_VERIFICATION] * model.corrects_verification),
     )
 
 
