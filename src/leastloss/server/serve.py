@@ -21,6 +21,9 @@ from leastloss.server.settings import Settings
 from leastloss.storage import archive
 from leastloss.utils import InputError
 
+_NEW_OBJECTS = 10_000
+"""How many objects start a collection. At Python's default, the open requests alone start one after another."""
+
 
 @dataclass(frozen=True)
 class Deployment:
@@ -50,6 +53,7 @@ class Deployment:
                 yield
 
         gc.freeze()  # or every full collection would hold up requests while it searched the libraries' objects
+        gc.set_threshold(_NEW_OBJECTS)
         return application(service, lifespan)
 
     def worker_app(self) -> Starlette:
