@@ -71,7 +71,9 @@ class TakenActions:
         largest[rows[rising]] = rising  # of equal indices, the last is assigned
         parts = largest[kept := np.flatnonzero(totals)]
         actions = chosen.numbers if chosen else held_out.choices.actions
-        return cls(policy, kept, actions[parts].astype(float), totals[kept].astype(float), held_out.sample.states[parts])
+        return cls(
+            policy, kept, actions[parts].astype(float), totals[kept].astype(float), held_out.sample.states[parts]
+        )
 
     def since(self, earlier: Self, table: Table, id_column: str | None) -> ActionChanges:
         """Return how these actions differ from earlier ones. `table` is that from which the rows were held out."""

@@ -16,11 +16,12 @@ from leastloss.policy.core import PolicyBase, PolicyCore
 from leastloss.policy.losses import check_no_totals
 from leastloss.policy.quantity.losses import NumberLosses
 from leastloss.policy.rules import rules_applied
+from leastloss.problem.choice import ESTIMATE
 from leastloss.tables import RowNotes, unfamiliar_note
 from leastloss.theory.belief import Belief
 from leastloss.theory.loss_table import LossTable
 from leastloss.theory.quantity.quadrature import Quadrature
-from leastloss.utils import Message, joined
+from leastloss.utils import Message, joined, tr
 
 _LEVELS = {"q10": 0.1, "q50": 0.5, "q90": 0.9, "median": 0.5, "low": 0.025, "high": 0.975}
 
@@ -94,6 +95,11 @@ class NumberAnswer(CaseSummary):
     unknown: tuple[str, ...]
     gains: bool
     notes: tuple[str, ...]
+
+    @property
+    def choice_label(self) -> str:
+        """The chosen number's name as people read it. Only the default name is translated."""
+        return tr("estimate") if self.choice == ESTIMATE else self.choice or ""
 
 
 def ask_number(policy: PolicyBase, case: Case) -> NumberAnswer:

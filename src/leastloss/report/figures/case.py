@@ -77,10 +77,10 @@ def _draw_losses(axes: Axes, plot: CasePlot) -> None:
     actions, losses = plot.losses
     axes.plot(actions, sign * losses, color="0.25", marker="o" if len(actions) <= 40 else "", markersize=3)
     axes.plot([answer.action], [sign * expected], "o", color=_CHOSEN, markersize=8, clip_on=False)
-    axes.set(xlabel=escape_controls(answer.choice or ""), ylabel=tr("expected {noun}", noun=noun))
+    axes.set(xlabel=escape_controls(answer.choice_label), ylabel=tr("expected {noun}", noun=noun))
     title = tr(
         "Action: {name} = {value}; expected {noun} {amount}",
-        name=answer.choice,
+        name=answer.choice_label,
         value=number(float(answer.action)),
         noun=noun,
         amount=number(sign * expected, 4),

@@ -137,7 +137,9 @@ def _update(answer: NumberAnswer, index: int, step: NumberUpdate) -> list[str]:
         _maximum(step.maximum, is_first=index == 1),
         None
         if step.action is None
-        else tr("The best {choice} is now {action}.", choice=answer.choice or tr("action"), action=_shown(step.action)),
+        else tr(
+            "The best {choice} is now {action}.", choice=answer.choice_label or tr("action"), action=_shown(step.action)
+        ),
     )
     return [*table(rows), *paragraph(closing)]
 
@@ -153,7 +155,13 @@ def _maximum(value: float | None, is_first: bool) -> str:
 
 def _brief_updates(answer: NumberAnswer, steps: Sequence[NumberUpdate]) -> list[str]:
     rows = [
-        [tr("Observation"), tr("maximum likelihood"), tr("mean"), tr("95% interval"), answer.choice or tr("action")]
+        [
+            tr("Observation"),
+            tr("maximum likelihood"),
+            tr("mean"),
+            tr("95% interval"),
+            answer.choice_label or tr("action"),
+        ]
     ]
     for step in steps:
         figures = [_shown(step.maximum), _shown(step.mean), span(step.interval, number)]
@@ -188,10 +196,12 @@ def _actions(answer: NumberAnswer) -> list[str]:
             mark = tr("best") * (name == answer.action) or tr("forbidden") * (name in answer.forbidden)
             rows.append([name, number(sign * loss), mark])
     else:
-        action = f"{answer.choice} = {_shown(answer.action, _spread(answer.estimates))}"
+        action = f"{answer.choice_label} = {_shown(answer.action, _spread(answer.estimates))}"
         for value, loss in answer.nearby:
             mark = (tr("forced") if answer.rule else tr("best")) * (value == answer.action)
-            rows.append([f"{answer.choice} = {_shown(value, _spread(answer.estimates))}", number(sign * loss), mark])
+            rows.append(
+                [f"{answer.choice_label} = {_shown(value, _spread(answer.estimates))}", number(sign * loss), mark]
+            )
         ends = zip(
             answer.bounds or (), (tr("That is the least allowed."), tr("That is the most allowed.")), strict=False
         )

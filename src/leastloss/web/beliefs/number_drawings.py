@@ -45,7 +45,7 @@ def _belief(plot: CasePlot, views: Views) -> Drawing:
         drawing.line(plot.curves["likelihood"][0], top * plot.curves["likelihood"][1], "s2")
         drawing.legend += [("key-line neutral", Message("prior")), ("key-line s2", Message("likelihood, scaled"))]
     if not isinstance(answer.action, str):
-        drawing.mark(answer.action, f"{answer.choice} = {number(answer.action, 4)}")
+        drawing.mark(answer.action, f"{answer.choice_label} = {number(answer.action, 4)}")
     return drawing
 
 
@@ -56,11 +56,11 @@ def _losses(plot: CasePlot, actions: Floats, losses: Floats, views: Views) -> Dr
     sign, name = (-1, Message("expected gain")) if answer.gains else (1, Message("expected loss"))
     actions, heights = actions[is_finite], sign * losses[is_finite]
     drawing = Drawing(
-        Message("The best choice of {name}", name=answer.choice),
-        DrawnAxis.steady("choice", answer.choice or "", actions[0], actions[-1], views),
+        Message("The best choice of {name}", name=answer.choice_label),
+        DrawnAxis.steady("choice", answer.choice_label, actions[0], actions[-1], views),
         DrawnAxis.steady("loss", name, heights.min(), heights.max(), views, room=0.2),
         dots=[(answer.action, sign * answer.expected_loss)],
     )
     drawing.line(actions, heights, "s0")
-    drawing.mark(answer.action, f"{answer.choice} = {number(answer.action, 4)}")
+    drawing.mark(answer.action, f"{answer.choice_label} = {number(answer.action, 4)}")
     return drawing
