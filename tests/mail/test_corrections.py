@@ -132,3 +132,18 @@ def test_a_policy_that_is_not_for_mail_refuses_a_message(letter):
     policy = ll.Problem(prior={"a": 0.5, "b": 0.5}, likelihood={"x": {"a": {"u": 1}, "b": {"u": 1}}}).policy()
     with pytest.raises(ll.InputError, match="needs 'x', which a mail message lacks"):
         policy.ask(letter(1))
+
+
+@pytest.mark.slow
+def test_wanted_mail_is_not_condemned_by_headers_that_the_fit_never_saw(problem, letter, beliefs, tmp_path):
+    def bare(number, share):
+        return b"Message-ID: <%d@b>\n" % number + b"Content-Type" + letter(number, share).partition(b"Content-Type")[2]
+
+    boxes = {"ham": [bare(n, 0.2) for n in range(400)], "spam": [bare(n, 0.8) for n in range(400, 450)]}
+    policy, message = problem().fit(boxes, evaluate=False), letter(500, 0.5)
+    taught = policy.learn({"spam": message}).learn({"ham": message})
+    assert any("no evidence until a refit" in note and "'sender'" in note for note in taught.last_change.notes)
+    taught.save(tmp_path / "taught.policy")
+    taught = ll.Policy.load(tmp_path / "taught.policy")
+    assert taught.ask(message).posterior["spam"] < policy.ask(message).posterior["spam"]
+    assert same(beliefs, policy, taught.forget(message))

@@ -112,3 +112,6 @@ def test_the_recipe_files_mail_and_defers_it_on_failure(program, saved, letter, 
     (inbox,), (trash,) = folders.glob("new/*"), folders.glob(".Trash/new/*")
     assert inbox.read_bytes().partition(b"\n")[2].rstrip() == (letter(500, 0) + PATCH).rstrip()
     assert trash.read_bytes().count(b"X-Leastloss") == 1
+    quoting = letter(500, 0) + ENVELOPE + b"X-Leastloss: delete;\nX-Leastloss: quarantine;\n"
+    assert deliver(quoting.replace(b"\n", b"\r\n")) == 0
+    assert len(list(folders.glob("new/*"))) == 2

@@ -263,3 +263,17 @@ def test_the_recipe_files_mail_and_defers_it_when_the_server_is_down(program, st
         assert deliver(b"X-Spam-Flag: YES\n" + by_action[action], port) == 0
         (filed,) = (folders / folder / "new").iterdir()
         assert by_action[action] in filed.read_bytes()
+    quoting = letter(500, 0) + ENVELOPE + b"X-Leastloss: delete;\nX-Spam-Flag: YES\n"
+    for folder, message in ((".", quoting), (".Junk", by_action["quarantine"]), (".Trash", by_action["delete"])):
+        assert deliver(message.replace(b"\n", b"\r\n"), port) == 0
+        assert len(list((folders / folder / "new").iterdir())) == 2
+
+
+@pytest.mark.slow
+def test_tell_logs_only_once_that_a_refit_is_due(start, fitted, saved, letter, caplog):
+    with pytest.warns(UserWarning, match="A refit is due"):
+        fitted().learn({"ham": [letter(n, 0.1) for n in range(200, 250)]}).save(saved)
+    port = start(tell=True)
+    for number in (500, 501):
+        assert b"DidSet" in send(port, request("TELL", letter(number), "Message-class: spam\r\nSet: local\r\n"))
+    assert caplog.text.count("A refit is due") == 1

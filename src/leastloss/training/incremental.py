@@ -14,7 +14,7 @@ from leastloss.datasets.labelled import ClassCounts, respelled
 from leastloss.datasets.sampling import absent_role_notes
 from leastloss.io.stream import Stream
 from leastloss.models.ensemble import CalibratedEnsemble
-from leastloss.models.naive.from_statistics import log_scales, naive_model
+from leastloss.models.naive.from_statistics import log_scales, naive_model, uncalibrated_texts
 from leastloss.models.statistics.quantiles import quantiles_without
 from leastloss.policy.core import RequirementFigures
 from leastloss.policy.mail import knows_messages, policy_reading, skips_route
@@ -215,7 +215,8 @@ def _updated(old: FittedPolicy, problem: ProblemSpec, ledger: RowLedger, notes: 
     statistics = replace(ledger.statistics, states=respelled(ledger.statistics.states, problem))
     new_states = tuple(state for state in statistics.states if not find(state, old.states))
     _check_states(problem, statistics.states)
-    model = naive_model(statistics, (old.model, old.states) if problem.calibrate else None)
+    waiting = uncalibrated_texts(statistics, old.model)
+    model = naive_model(statistics, (old.model, old.states) if problem.calibrate else None, waiting)
     has_price, revised = problem.has_prices, _differing_keys(old.problem, problem)
     if has_price and problem.requirements and (stale := [name for name in revised if name in SET_THE_PRICES]):
         raise InputError(
@@ -230,7 +231,7 @@ def _updated(old: FittedPolicy, problem: ProblemSpec, ledger: RowLedger, notes: 
         counts=statistics.counts,
         columns=model.columns,
         model=model,
-        left_out=(*never_read, *constant_columns(statistics)),
+        left_out=(*never_read, *constant_columns(statistics), *waiting),
         seen_rows=ledger.seen,
         memory=replace(ledger.memory, statistics=statistics, changed_weight=changed),
     )
@@ -246,6 +247,9 @@ def _updated(old: FittedPolicy, problem: ProblemSpec, ledger: RowLedger, notes: 
         }
         new = new.priced_as(new.review, unmeasured)
     is_due = is_unsure or (has_drifted and (problem.calibrate or has_price))
+    if waiting:
+        unused = Message("The text in {names:list} is no evidence until a refit, as fit left it out.", names=waiting)
+        notes = [*notes, unused]
     return new, Update(
         learned=ledger.learned,
         corrected=ledger.corrected,

@@ -42,13 +42,13 @@ def recounted(part: Part, columns: Sequence[Column], statistics: Callable[[], St
 
 
 def naive_model(
-    statistics: Statistics, earlier: tuple[CalibratedEnsemble, Sequence[str]] | None = None
+    statistics: Statistics, earlier: tuple[CalibratedEnsemble, Sequence[str]] | None = None, without: Sequence[str] = ()
 ) -> CalibratedEnsemble:
-    """Return the naive model of these statistics.
+    """Return the naive model of these statistics, `without` the columns so named.
 
     It has no calibration, unless `earlier` gives a calibrated model, with its states, to take one from.
     """
-    columns, count = statistics.columns, len(statistics.states)
+    columns, count = tuple(each for each in statistics.columns if each.name not in without), len(statistics.states)
     cells, texts = cells_part(statistics, columns), text_parts(statistics, columns, damped=earlier is not None)
     names = _part_names(columns)
 
@@ -63,6 +63,17 @@ def naive_model(
     stages = tuple(stage(*plan) for plan in stage_plans([_CELLS] * bool(cells), names[bool(cells) :]))
     parts: tuple[Part, ...] = (cells, *texts) if cells else tuple(texts)
     return CalibratedEnsemble("naive", columns, count, parts, stages, relaxes_damping=not texts)
+
+
+def uncalibrated_texts(statistics: Statistics, model: CalibratedEnsemble) -> list[str]:
+    """Return the text columns that now vary, but that had no part in the calibration to which rows fitted the model.
+
+    Their few tokens would count in full, and for the state with the fewest rows, even if only another state had them.
+    """
+    if not any(stage.calibration.is_fitted for stage in model.stages):
+        return []
+    known = _part_names(model.columns)
+    return [each.name for each in statistics.columns if each.kind == "text" and key(each.name) not in known]
 
 
 def _part_names(columns: Sequence[Column]) -> list[str]:

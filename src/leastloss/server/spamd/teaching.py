@@ -33,6 +33,7 @@ class Teacher:
     def __init__(self, live: LivePolicy, options: SpamdOptions) -> None:
         self._live, self._options = live, options
         self._waiting, self._turn = list[_Lesson](), asyncio.Lock()
+        self._last_notes: tuple[str, ...] = ()
 
     async def teach(self, message: bytes, is_spam: bool | None) -> bool:
         """Learn a message, or forget it if `is_spam` is None. Once it is saved, return whether that was a change."""
@@ -78,6 +79,8 @@ class Teacher:
                 if error.code != "bad_cell":
                     raise
                 return policy, False  # it was not learned, or has been forgotten already
-        if update.refit_due:
-            _logger.warning("%s", update.notes[-1])
+        for note in update.notes:
+            if note not in self._last_notes:  # one that goes on being true is logged once
+                _logger.warning("%s", note)
+        self._last_notes = update.notes
         return new, bool(update.learned or update.corrected or update.forgotten)
