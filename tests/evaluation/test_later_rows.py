@@ -82,6 +82,30 @@ def test_outcomes_of_approved_cases_alone_are_reported_as_they_are(lending, prio
     assert "cases that get 'decline'" in report.withheld[0]
 
 
+def test_a_book_of_approved_cases_does_not_show_that_groups_are_treated_alike(lending):
+    policy, new = lending.fit(lending.rows(1000), False), lending.rows(1000, 1)
+    new["group"] = np.where(new.x0 > 0, "a", "b")
+    assert min(each.action_ratios["approve"].ratio for each in policy.evaluate(new, by="group").segments.values()) < 0.8
+    book = policy.evaluate(new.assign(y=new.y.where(policy.decide(new).action == "approve")), by="group")
+    assert [each.action_ratios for each in book.segments.values()] == [{}, {}]
+    assert "cannot show whether groups are treated alike" in book.withheld[-1]
+
+
+def test_declined_cases_that_are_all_recorded_as_good_are_named(lending):
+    policy, new = lending.fit(lending.rows(1000), False), lending.rows(1000, 1)
+    is_declined = policy.decide(new).action == "decline"
+    (doubt,) = policy.evaluate(new.assign(y=new.y.mask(is_declined, "good"))).withheld
+    assert "Every case that gets 'decline' is recorded as 'good'" in doubt
+    assert policy.evaluate(new.assign(y=new.y.where(is_declined, "good"))).withheld == ()
+
+
+def test_a_negative_number_is_noted_where_training_stopped_at_0(lending):
+    rows = lending.rows(500).assign(x0=lambda rows: (1000 * rows.x0).clip(0).mask(rows.index < 20, -9))
+    policy, new = lending.fit(rows, False, codes={"x0": [-9]}), rows[:3].assign(x0=[0, -9, -7])
+    assert policy.decide(new).note.fillna("").tolist() == ["", "", "x0 is far beyond its range in training"]
+    assert [any("far beyond" in note for note in policy.ask({"x0": x}).notes) for x in new.x0] == [False, False, True]
+
+
 @pytest.mark.parametrize("signal", [0, 0.8])
 def test_a_sample_with_other_rates_is_still_reweighted(lending, signal):
     prior = {"good": 0.95, "bad": 0.05}

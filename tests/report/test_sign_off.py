@@ -55,3 +55,15 @@ def test_the_report_names_its_data_its_versions_and_its_whole_problem(tmp_path):
 def test_small_chances_are_drawn_on_a_scale_that_shows_them(chances, tick):
     bins = [ReliabilityBin(each, each * (each > 0.001), (0, 1.2 * each), 1 / 3) for each in chances]
     assert f">{tick}<" in charts.reliability("chances", bins).svg
+
+
+@pytest.mark.slow
+def test_the_report_has_the_rules_shares_the_segments_that_missed_and_no_claim_over_the_baseline(lending, tmp_path):
+    rules = {"cap": {"when": "x0 > 1", "action": "decline"}}
+    policy, new = lending.fit(lending.rows(2000), False, rules=rules, baseline="decline"), lending.rows(1000, 1)
+    new["shop"] = np.where((new.y == "bad") & (new.index % 4 == 0), "<north>", "rest")
+    ll.write_report(policy, tmp_path / "a.html", policy.evaluate(new, by="shop"))
+    page = (tmp_path / "a.html").read_text("utf-8")
+    assert f'<td>cap</td><td class="n">{(new.x0 > 1).mean():.1%}</td>' in page
+    assert re.search("In .*&lt;north&gt;.*, what the model promised lies outside", page)
+    assert "Your baseline is not drawn" in page

@@ -20,7 +20,7 @@ from leastloss.evaluation.champion.pairing import Champion
 from leastloss.evaluation.forward import Measurement
 from leastloss.evaluation.given_rows import as_one_batch, evaluation_set
 from leastloss.evaluation.segments import Segmenter
-from leastloss.evaluation.selection import selection_doubt
+from leastloss.evaluation.selection import default_doubts, selection_doubt
 from leastloss.evaluation.summary import Evaluation, summarise_losses
 from leastloss.evaluation.totals import Totals, baseline_actions, baseline_losses
 from leastloss.io.stream import Stream
@@ -112,6 +112,8 @@ def _evaluate_classes(
     sample, judged_by = evaluation_set(policy, dataset.sample, training)
     if doubt := selection_doubt(dataset, sample) or (champion and champion.selection):
         dataset, sample = dataset.doubting(doubt), replace(sample, prior=None)
+    for default in default_doubts(sample):
+        dataset = dataset.doubting(default)
     held_out = as_one_batch(sample, dataset, bool(doubt))
     breakdown, whole, sums = Breakdown.of(policy, dataset.sample, held_out, segmenter, champion), None, None
     if dataset.is_sampled and not policy.problem.requirements and not (champion and champion.policy.problem.totals):
@@ -129,8 +131,19 @@ def _evaluate_classes(
     )
     sampling = sampling if whole else Message("They are a sample of the {rows:,} rows.", rows=dataset.row_count)
     if doubt:  # the rows are not the cases that the requirements are of
-        evaluation = replace(evaluation, requirements={})
+        evaluation = _without_ratios(replace(evaluation, requirements={}))
     return replace(evaluation, sampling=sampling if dataset.is_sampled else None)
+
+
+def _without_ratios(evaluation: Evaluation) -> Evaluation:
+    """Return the evaluation of cases that were let through, whose segments would all seem to be treated alike."""
+    if not evaluation.segments:
+        return evaluation
+    segments = {label: replace(each, action_ratios={}) for label, each in evaluation.segments.items()}
+    note = Message(
+        "The segments hold only the cases that were let through, so they cannot show whether groups are treated alike."
+    )
+    return replace(evaluation, segments=segments, withheld=(*evaluation.withheld, note))
 
 
 def _checked_columns(policy: PolicyCore) -> list[str]:

@@ -4,10 +4,12 @@ import numpy as np
 
 from leastloss.datasets.sampling import Dataset
 from leastloss.evaluation.row_losses import EvaluationSet
+from leastloss.policy.core import PolicyBase
 from leastloss.policy.decide import decide_table
 from leastloss.utils import Flags, Floats, Ints, Message, joined
 
 _Z = 3  # standard errors
+_MANY_CASES = 20  # expected of a state, after which its absence is no chance
 
 
 def selection_doubt(dataset: Dataset, sample: EvaluationSet) -> str | None:
@@ -44,6 +46,43 @@ def unlabelled_actions(actions: Ints, has_state: Flags, weights: Floats) -> list
     expected = cases * (labelled / (cases + weights.mean())).max(initial=0)
     errors = np.sqrt(squares * expected / np.maximum(cases, 1e-300))
     return list(np.flatnonzero((labelled < expected / 2) & (expected - labelled > _Z * errors)))
+
+
+def default_states(policy: PolicyBase, happened: Floats, promised: Floats) -> dict[int, Message]:
+    """Return a sentence for each action whose cases seem to have a default state, as a declined loan's "good" is.
+
+    They are all in one state, which they should be in less often than the other cases, and yet those are not all in it.
+    The arrays are the cases seen and expected: (n_states, n_actions).
+    """
+    found = {}
+    for action in np.flatnonzero(np.count_nonzero(happened, axis=0) == 1).tolist():
+        state, own = int(happened[:, action].argmax()), promised[:, action]
+        seen, due = (np.delete(each, action, axis=1).sum(axis=1) for each in (happened, promised))
+        is_riskier = own[state] * due.sum() < due[state] * own.sum()
+        if is_riskier and own.sum() - own[state] >= _MANY_CASES and np.count_nonzero(seen) > 1:
+            found[action] = Message(
+                "Every case that gets {action!r} is recorded as {state!r}, though many should not be. That looks like "
+                "a default, and not an outcome. Leave the state blank where it was never seen.",
+                action=policy.actions[action],
+                state=policy.states[state],
+            )
+    return found
+
+
+def default_doubts(sample: EvaluationSet) -> list[Message]:
+    """Return the sentences of `default_states` for later rows."""
+    (fold,), rows = sample.folds, np.flatnonzero(~sample.notes.rejected)
+    assert fold.posterior is not None
+    posterior, losses = fold.posterior.take(rows, axis=1), sample.losses.take(rows)
+    actions, is_in = (
+        losses.choose(posterior).actions,
+        sample.training.states[rows] == np.arange(len(posterior))[:, None],
+    )
+    happened, promised = (
+        np.array([np.bincount(actions, line, len(sample.policy.actions)) for line in each])
+        for each in (is_in, posterior)
+    )
+    return list(default_states(sample.policy, happened, promised).values())
 
 
 def _absent_actions(sample: EvaluationSet) -> list[int]:

@@ -132,13 +132,14 @@ def usual_range(column: Column) -> tuple[float, float]:
     """Return the range of cells that need no note: seen categories, or numbers within a span's width of the span.
 
     Where all were above 0, less than a tenth of the least is unusual too, as an amount in thousands would be.
+    Where the least was 0, so is any negative number, which may be a code that `[codes]` lacks.
     """
     if not column.quantiles:
         return (0.0 if column.kind == "category" else -LARGEST_NUMBER), LARGEST_NUMBER
     values = column.quantiles if column.stand_in is None else [x for x in column.quantiles if x != column.stand_in]
     low, high = values[0], values[-1]
     least, most = column.limits or (-LARGEST_NUMBER, LARGEST_NUMBER)
-    if column.kind == "number" and low > 0 and most > 1:
+    if column.kind == "number" and low >= 0 and most > 1:
         least = max(least, low / _FAR_BELOW)
     return (least, most) if most == 1 else (max(2 * low - high, least), min(2 * high - low, most))
 

@@ -69,6 +69,16 @@ def labels(summary: Evaluation) -> list[str]:
     return [localised(label) + " *" * each.is_small for label, each in summary.segments.items()]
 
 
+def miscalibrated(summary: Evaluation) -> list[str]:
+    """Return the labels of the segments, but for small ones, in which a promised rate is outside its interval."""
+    return [
+        localised(label)
+        for label, segment in summary.segments.items()
+        if not segment.is_small
+        and any(not each.interval[0] <= each.promised <= each.interval[1] for each in segment.calibration.values())
+    ]
+
+
 def loss_columns(summary: Evaluation, shown: Callable[[float], str]) -> Columns:
     """Return the columns of rows and of the loss, and of the mean number if one is chosen."""
     (sign, noun), segments = loss_or_gain(summary.rule.gains), summary.segments.values()
