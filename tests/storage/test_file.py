@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import leastloss as ll
-from leastloss.storage import format1
+from leastloss.storage import format1, format2
 from leastloss.storage.conversion import LIVE_CLASSES, attributes
 
 TESTS = Path(__file__).parent.parent
@@ -77,7 +77,7 @@ def only_keys_of(old, new):
     return {key: only_keys_of(old[key], new[key]) for key in old} if isinstance(old, dict) else new
 
 
-@pytest.mark.parametrize("released", sorted((TESTS / "format_1").glob("*.policy")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("released", sorted(TESTS.glob("format_*/*.policy")), ids=lambda path: path.stem)
 def test_a_released_file_is_saved_again_with_nothing_lost(released, tmp_path):
     ll.Policy.load(released).save(tmp_path / "again")
     old, new = members(released), members(tmp_path / "again")
@@ -86,11 +86,12 @@ def test_a_released_file_is_saved_again_with_nothing_lost(released, tmp_path):
     assert only_keys_of(before, after) == before | {"format": 2}
 
 
-def test_the_keys_of_format_1_have_not_changed():
+@pytest.mark.parametrize(("number", "schema"), [(1, format1), (2, format2)])
+def test_the_keys_of_a_released_format_have_not_changed(number, schema):
     """To save something more, add a format: see docs/policy-file.md."""
-    records = [each for each in vars(format1).values() if type(each) is type(format1.Record)]
+    records = [each for each in vars(schema).values() if type(each) is type(format1.Record)]
     keys = {record.__name__: " ".join(record.__struct_encode_fields__) for record in records}
-    assert keys == json.loads((TESTS / "storage" / "format_1_keys.json").read_text())
+    assert keys == json.loads((TESTS / "storage" / f"format_{number}_keys.json").read_text())
 
 
 @pytest.mark.parametrize(("live", "record"), {b: a for a, b in LIVE_CLASSES.items()}.items(), ids=lambda c: c.__name__)
