@@ -2,7 +2,8 @@
 
 Loans of 30 columns are simulated, 500 a month. A few policies are fitted on 5,000 each, and every run draws new months.
 Only approved loans have an outcome. A fault starts in the fourth month, and counts as caught if the fourth or the fifth
-has the right alarm, and neither has any other. With DATA, real tables are also dealt at random into months.
+has the right alarm, and neither has any other. No problem states a `group`.
+With DATA, real tables are also dealt at random into months.
 
     python benchmarks/alarms.py [--runs 200] [--data DATA] [--only WORD...]
 """
@@ -45,16 +46,24 @@ def loans(rng, rows, rate_factor=1.0):
     return frame[rng.permutation(np.append(np.flatnonzero(is_bad)[:bad], np.flatnonzero(~is_bad)[: rows - bad]))]
 
 
-def fitted(rng, oversampled=False, customers=False):
-    rows = loans(rng, TRAINED // (4 if customers else 1), 3.3 if oversampled else 1)
-    keys = {"prior": {"bad": 0.15, "good": 0.85}} if oversampled else {"group": "customer"} if customers else {}
-    return ll.Problem("state", loss=LOSS, **keys).fit(repeated(rng, rows) if customers else rows, evaluate=False)
+def fitted(rng, kind="plain"):
+    """Return a policy of loans that are "plain" or "oversampled", or four to a customer who is "named" or "unnamed"."""
+    if kind in ("named", "unnamed"):
+        rows = repeated(rng, loans(rng, TRAINED // 4)).drop(["customer"] * (kind == "unnamed"))
+    else:
+        rows = loans(rng, TRAINED, 3.3 if kind == "oversampled" else 1)
+    keys = {"prior": {"bad": 0.15, "good": 0.85}} if kind == "oversampled" else {}
+    return ll.Problem("state", loss=LOSS, **keys).fit(rows, evaluate=False)
 
 
 def repeated(rng, rows):
     """Return each row four times over, as one customer's, with the last columns drawn anew."""
     again = pl.concat([rows.with_columns(customer=rng.integers(10**12, size=len(rows)))] * 4)
     return again.with_columns(**{f"x{j}": rng.normal(size=len(again)) for j in (20, 21)})
+
+
+def four_each(rng):
+    return repeated(rng, in_months(loans(rng, 6 * ROWS), ROWS // 4))
 
 
 def returning(rng):
@@ -132,24 +141,21 @@ def alarms_in(policy, rows):
 
 
 QUIET = {
-    "every outcome": ({}, lambda policy, rng: in_months(loans(rng, 24 * ROWS))),
+    "every outcome": ("plain", lambda policy, rng: in_months(loans(rng, 24 * ROWS))),
+    "no outcomes": ("plain", lambda policy, rng: in_months(loans(rng, 24 * ROWS)).drop("state")),
     "late outcomes of approved loans": (
-        {},
+        "plain",
         lambda policy, rng: late(rng, approved_only(policy, in_months(loans(rng, 24 * ROWS)))),
     ),
     "fitted on oversampled loans": (
-        {"oversampled": True},
+        "oversampled",
         lambda policy, rng: approved_only(policy, in_months(loans(rng, 24 * ROWS))),
     ),
-    "four rows a customer": (
-        {"customers": True},
-        lambda policy, rng: repeated(rng, in_months(loans(rng, 6 * ROWS), ROWS // 4)),
-    ),
-    "customers who return for four months": ({"customers": True}, lambda policy, rng: returning(rng)),
-    "four rows a customer, and no group": (
-        {},
-        lambda policy, rng: repeated(rng, in_months(loans(rng, 6 * ROWS), ROWS // 4)).drop("customer"),
-    ),
+    "four rows a customer, with an id": ("named", lambda policy, rng: four_each(rng)),
+    "four rows a customer, with no id": ("unnamed", lambda policy, rng: four_each(rng).drop("customer")),
+    "the same, fitted on one row a customer": ("plain", lambda policy, rng: four_each(rng).drop("customer")),
+    "customers who return, with an id": ("named", lambda policy, rng: returning(rng)),
+    "customers who return, with no id": ("unnamed", lambda policy, rng: returning(rng).drop("customer")),
 }
 FAULTS = {
     "12% of a column blanked": (blanked, "approved"),
@@ -169,14 +175,14 @@ def is_wanted(name, only):
 def simulate(runs, only):
     rng, policies = np.random.default_rng(18), {}
 
-    def policy(run, **keys):
-        if (name := (run % POLICIES, *keys)) not in policies:
-            policies[name] = fitted(rng, **keys)
+    def policy(run, kind="plain"):
+        if (name := (run % POLICIES, kind)) not in policies:
+            policies[name] = fitted(rng, kind)
         return policies[name]
 
-    for name, (keys, months) in QUIET.items():
+    for name, (kind, months) in QUIET.items():
         if is_wanted(f"Quiet: {name}", only):
-            found = [alarms_in(each := policy(run, **keys), months(each, rng)) for run in range(runs)]
+            found = [alarms_in(each := policy(run, kind), months(each, rng)) for run in range(runs)]
             kinds = ", ".join(each[0].kind for each in found if each)
             print(f"Quiet: {name:44} an alarm in {sum(map(bool, found)):3} of {runs} runs  {kinds}", flush=True)
     for name, (fault, outcomes) in FAULTS.items():

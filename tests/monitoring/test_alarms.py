@@ -147,7 +147,10 @@ def test_a_column_that_only_a_formula_reads_is_watched_and_codes_have_their_own_
     rows["amount"] *= np.where(rows.month == 2, 1000, 1)
     found = policy.monitor(rows, "month")
     assert lender.alarms(found) == {"2": [("feed", "amount")], "3": [("shift", "noise")]}
-    assert f"are the code -999, against {with_amounts(2000, 0).noise.eq(-999).mean():.0%}" in found.alarms[0].finding
+    shown = int(re.search(r"are the code -999, against (\d+)%", found.alarms[0].finding)[1])
+    assert shown == pytest.approx(
+        100 * with_amounts(2000, 0).noise.eq(-999).mean(), abs=0.501
+    )  # a half rounds either way
     assert list(policy.summarise(rows[rows.month == 3]).unlike_training) == ["noise"]
     assert "the code -999" in policy.summarise(rows[rows.month == 3]).unlike_training["noise"]
 

@@ -29,6 +29,19 @@ class ClusteredRows(NamedTuple):
     """The factor by which each row tells a model less than a row on its own would: (n_rows,)."""
     reason: str | None
     """A sentence on why the cases are fewer than they seem, if they are so by much."""
+    alike: Clusters
+    """The clusters of `to_test`, joined also where rows agree in their cells and not in their states."""
+
+
+class JoinedRows(NamedTuple):
+    """Codes that the rows of a case share, from the fewest links to the most. Each array is (n_rows,)."""
+
+    sure: Ints
+    likely: Ints
+    alike: Ints
+    """Also joined where the cells agree and the states do not. Such rows tell less of how a column is distributed."""
+    is_copy: Flags
+    """Whether chance could not repeat each row."""
 
 
 def clustered(dataset: Dataset, training: TrainingSet, is_group_stated: bool) -> ClusteredRows:
@@ -37,17 +50,21 @@ def clustered(dataset: Dataset, training: TrainingSet, is_group_stated: bool) ->
     A stated group settles the matter. Otherwise rows are joined by an id that repeats, and by agreeing too well.
     """
     sample, count = dataset.sample, len(training)
-    sure = likely = groups = np.arange(count) if sample.group is None else group_codes(sample.table, sample.group)
+    sure = likely = alike = groups = (
+        np.arange(count) if sample.group is None else group_codes(sample.table, sample.group)
+    )
     is_one_case = np.full(count, sample.group is not None or not dataset.weights_are_counts)
     patterns = pattern_codes(values := value_codes(training.features))
     if sample.group is None or not is_group_stated:
-        sure, likely, is_copy = _joined_by_content(training, groups, values, patterns)
+        sure, likely, alike, is_copy = joined_by_content(training, groups, values, patterns)
         is_one_case |= is_copy
     hashes = sample.cluster_hashes(training.columns) if dataset.is_sampled else None
 
+    def clusters(codes: Ints) -> Clusters:
+        return Clusters(codes, (np.bincount(codes, is_one_case) > 0) | (np.bincount(codes) > 1))
+
     def joined(codes: Ints) -> TrainingSet:
-        clusters = Clusters(codes, (np.bincount(codes, is_one_case) > 0) | (np.bincount(codes) > 1))
-        return replace(training, found_clusters=clusters, cluster_hashes=hashes)
+        return replace(training, found_clusters=clusters(codes), cluster_hashes=hashes)
 
     cases, by_group, reason = likely.max() + 1, count - groups.max() - 1, None
     if count - cases < _SHARE_WORTH_A_MENTION * count:
@@ -66,7 +83,8 @@ def clustered(dataset: Dataset, training: TrainingSet, is_group_stated: bool) ->
         reason = Message(
             "Rows that agree beyond chance stay together, as one case each: {cases:# case} in all.", cases=cases
         )
-    return ClusteredRows(joined(sure), joined(likely), _discounts(sure, patterns, training.states), reason)
+    discounts = _discounts(sure, patterns, training.states)
+    return ClusteredRows(joined(sure), joined(likely), discounts, reason, clusters(alike))
 
 
 def _discounts(codes: Ints, patterns: Ints, states: Ints) -> Floats:
@@ -81,8 +99,10 @@ def _discounts(codes: Ints, patterns: Ints, states: Ints) -> Floats:
     return np.asarray(1 / (1 + (np.bincount(codes[firsts])[codes] - 1) * correlation))
 
 
-def _joined_by_content(training: TrainingSet, groups: Ints, values: Ints, patterns: Ints) -> tuple[Ints, Ints, Flags]:
-    """Return the groups as merged by sure signs and by likely ones too, and which rows chance could not repeat.
+def joined_by_content(
+    training: TrainingSet, groups: Ints, values: Ints, patterns: Ints, is_thorough: bool = True
+) -> JoinedRows:
+    """Return the groups as merged where rows are copies, share a value that acts as an id, or are `linked_rows`.
 
     `values` are the value codes, (n_columns, n_rows), and the other arrays are (n_rows,).
     """
@@ -94,16 +114,18 @@ def _joined_by_content(training: TrainingSet, groups: Ints, values: Ints, patter
         _, firsts = np.unique(codes, return_index=True)
         repeating = [j for j in range(n_cells) if FEWEST_IDS <= values[j].max() + 1 <= len(states) / _LEAST_ROWS_PER_ID]
         ids = [j for j in repeating if _acts_as_an_id(dense(values[j, firsts]), is_ordered[j], states[firsts])]
-        codes = _union(codes, values[min(ids, key=lambda j: values[j].max())]) if ids else codes
+        by_id = [dense(np.where(np.isfinite(training.cells[j]), values[j], apart)) for j in ids]  # a blank is no id
+        codes = _union(codes, min(by_id, key=np.max)) if ids else codes
     firsts = np.unique(codes, return_index=True)[1]
     firsts = np.sort(firsts[np.unique(patterns[firsts], return_index=True)[1]])
     # Where most rows are chance copies, the possible rows are few and all have close neighbours.
     is_sparse = n_cells > 1 and 2 * len(firsts) > codes.max()
-    if not is_sparse or not (links := linked_rows(values[:, firsts], is_ordered, states[firsts])):
-        return codes, codes, is_copy
+    if not is_sparse or not (links := linked_rows(values[:, firsts], is_ordered, states[firsts], is_thorough)):
+        return JoinedRows(codes, codes, codes, is_copy)
     apart[firsts] = links.codes
     linked = _union(codes, apart)
-    return linked if links.are_certain else codes, linked, is_copy
+    likely = linked if links.share_states else codes
+    return JoinedRows(likely if links.are_certain else codes, likely, linked, is_copy)
 
 
 def _are_beyond_chance(training: TrainingSet, values: Ints, patterns: Ints) -> Flags:

@@ -64,7 +64,7 @@ def repeated_ids(rows: LabelledRows, names: Iterable[str], stated: str | None) -
     found, table = [], rows.table
     if stated and table.find(stated) and FOLDS <= (size := group_codes(table, stated).max() + 1) < len(table):
         found.append(RepeatedId(stated, int(size), True))
-    for column in readable_columns(table, (n for n in names if _ID_NAME.search(n) or _PERSON_NAME.search(n))):
+    for column in readable_columns(table, filter(is_named_like_an_id, names)):
         if _whole_cells(table, column) is not None:
             size, codes = len(table.categories(column.name).labels), group_codes(table, column.name)
             is_fixed = fixes_the_state(codes, rows.truth)
@@ -72,6 +72,11 @@ def repeated_ids(rows: LabelledRows, names: Iterable[str], stated: str | None) -
             if size >= FEWEST_IDS and codes.max() + 1 < len(table) and (is_fixed or may_vary):
                 found.append(RepeatedId(column.name, size, is_fixed or column.kind != "category"))
     return sorted(found, key=lambda each: each.size)
+
+
+def is_named_like_an_id(name: str) -> bool:
+    """Return whether a column's name is like that of a row's number, or of a customer's or a patient's."""
+    return bool(_ID_NAME.search(name) or _PERSON_NAME.search(name))
 
 
 def _is_a_name(rows: LabelledRows, column: Column) -> bool:

@@ -17,6 +17,7 @@ from leastloss.utils import Flags, Floats, Ints
 _FEWEST_ROWS, _MOST_COLUMNS = 60, 64
 _FEWEST_PROBES, _MOST_PROBES = 64, 256
 _CELLS_TO_PROBE, _CELLS_TO_LINK = 100_000_000, 2_000_000_000
+_CELLS_TO_LINK_ROUGHLY = 100_000_000
 _MORE_PROBES = 4  # times as many
 _MOST_TWINS = 64
 _LEAST_GAP = 3.5  # in units of the usual spacing; strangers reach it in about one row of twenty
@@ -56,21 +57,24 @@ class Links(NamedTuple):
     """A code that the rows of each case share: (n_rows,)."""
     are_certain: bool
     """Whether twins have more equal cells than chance allows, and are not merely very near each other."""
+    share_states: bool
+    """Whether twins have the same state far more often than strangers do."""
 
 
-def linked_rows(codes: Ints, is_ordered: Flags, states: Ints) -> Links | None:
+def linked_rows(codes: Ints, is_ordered: Flags, states: Ints, is_thorough: bool = True) -> Links | None:
     """Return the links among some rows, or None if they seem to be strangers.
 
-    `codes` are the value codes of distinct rows, (n_columns, n_rows), and `is_ordered` is (n_columns,).
+    `codes` are the value codes of distinct rows, (n_columns, n_rows), and `is_ordered` is (n_columns,). Twins with
+    equal cells mostly sort together, so unless it `is_thorough` the search for those is short, and may miss a few.
     """
     if len(codes) < 2 or len(states) < _FEWEST_ROWS:
         return None
     ranks = _ranks(codes, is_ordered)
     count = int(np.clip(_CELLS_TO_PROBE // ranks.below.size, _FEWEST_PROBES, _MOST_PROBES))
-    return _links(ranks, states, count, may_probe_more=count < len(states))
+    return _links(ranks, states, count, is_thorough, may_probe_more=count < len(states))
 
 
-def _links(ranks: _Ranks, states: Ints, count: int, may_probe_more: bool) -> Links | None:
+def _links(ranks: _Ranks, states: Ints, count: int, is_thorough: bool, may_probe_more: bool) -> Links | None:
     """Return `linked_rows` from so many probes; or from more, where these point to twins but are too few to be sure."""
     chosen, costs = _evenly_by_state(states, count), -np.log(np.arange(len(states) + 1).clip(1) / len(states))
     probes = list(filter(None, threads.run(lambda row: _probe(ranks, costs, row), chosen.tolist())))
@@ -82,14 +86,16 @@ def _links(ranks: _Ranks, states: Ints, count: int, may_probe_more: bool) -> Lin
     in_common = (information * (ranks.levels(rows, twins) == 0)).sum(axis=0)
     # Among n² pairs of strangers, chance gives equal cells with up to log n² of information.
     are_certain = bool(np.median(in_common) > 2 * np.log(len(states)))
-    # Rows may share a postcode's statistics and nothing else. Unless they share their states too, they do no harm.
-    if twin_differs.sum() > 0.6 * stranger_differs.sum():
+    # Rows may share a postcode's statistics and nothing else. Unless they share their states too, they may be parted.
+    share_states = bool(twin_differs.sum() <= 0.6 * stranger_differs.sum())
+    if not (share_states or are_certain):
         return None
     if not are_certain and not _passes_sign_test(stranger_differs & ~twin_differs, twin_differs & ~stranger_differs):
         is_promising = may_probe_more and stranger_differs.any()
-        return _links(ranks, states, _MORE_PROBES * count, may_probe_more=False) if is_promising else None
-    cases = _link(ranks, rows, twins, strangers, 2 * int(np.quantile(twin_counts, 0.95) + 1))
-    return Links(cases, are_certain)
+        return _links(ranks, states, _MORE_PROBES * count, is_thorough, may_probe_more=False) if is_promising else None
+    largest = 2 * int(np.quantile(twin_counts, 0.95) + 1)
+    cells = _CELLS_TO_LINK if share_states and (is_thorough or not are_certain) else _CELLS_TO_LINK_ROUGHLY
+    return Links(_link(ranks, rows, twins, strangers, largest, cells), are_certain, share_states)
 
 
 def _ranks(codes: Ints, is_ordered: Flags) -> _Ranks:
@@ -136,8 +142,8 @@ def _passes_sign_test(wins: Flags, losses: Flags) -> bool:
     return bool(wins.sum() - losses.sum() > 3 * np.sqrt(wins.sum() + losses.sum()))
 
 
-def _link(ranks: _Ranks, rows: Ints, twins: Ints, strangers: Ints, largest: int) -> Ints:
-    """Return a code for each row's case, of at most `largest` rows. The other arguments are the probes'."""
+def _link(ranks: _Ranks, rows: Ints, twins: Ints, strangers: Ints, largest: int, cells: int) -> Ints:
+    """Return a code for each row's case, of at most `largest` rows, by comparing about so many pairs of `cells`."""
     (n_columns, n_rows), rng = ranks.below.shape, np.random.default_rng(0)
 
     def log_shares(levels: Ints) -> Floats:
@@ -153,7 +159,7 @@ def _link(ranks: _Ranks, rows: Ints, twins: Ints, strangers: Ints, largest: int)
     # Only rows that sort near each other can be compared in a large table, so the surest columns sort first.
     order = np.lexsort(ranks.below[np.argsort((np.exp(of_twins) * weights).sum(axis=1), kind="stable")])
     lows, highs = (np.ascontiguousarray(each[:, order]) for each in ranks[:2])
-    window, nearness = _CELLS_TO_LINK // (n_rows * n_columns), _nearness(n_rows)
+    window, nearness = max(cells // (n_rows * n_columns), largest), _nearness(n_rows)
     parts = threads.run(
         lambda part: best_matches(lows, highs, ranks.is_ordered, nearness, weights, part.start, part.stop, window),
         threads.slices(n_rows, 1024),

@@ -85,7 +85,9 @@ def evaluate(
     dataset, doubts = new_to_champion(unseen, policy, against) if against else (unseen, ())
     left_out, dataset = unseen.row_count - dataset.row_count, _audited(policy, dataset)
     segmenter = by.segmenter(dataset, problem, [*policy.columns, policy.clock]) if by else None
-    _, training, _, reason = clustered(dataset, dataset.sample.training_set(policy.columns), problem.group is not None)
+    _, training, _, reason, _ = clustered(
+        dataset, dataset.sample.training_set(policy.columns), problem.group is not None
+    )
     if training.digest() == policy.digest and SAME_ROWS not in dataset.doubts:
         dataset = dataset.doubting(SAME_ROWS)
     champion = Champion.of(against, Contender(policy, seen), dataset, left_out, doubts) if against else None

@@ -11,11 +11,14 @@ import numpy as np
 from leastloss.batch.sample import cells_of, watched
 from leastloss.datasets.ids import group_codes
 from leastloss.datasets.sampling import Dataset
+from leastloss.datasets.value_codes import dense, pattern_codes
+from leastloss.models.training_set import Clusters
 from leastloss.monitoring.bins import MOST_BINS, ColumnBins
 from leastloss.policy.core import PolicyBase
 from leastloss.utils import Floats, Ints
 
 _COMMON = 0.03  # of the weight
+_FEW_REPEATS = 0.05  # of the rows
 
 
 @dataclass(frozen=True)
@@ -28,26 +31,41 @@ class Dependence:
     of_columns: dict[str, float]
 
     @classmethod
-    def of(cls, policy: PolicyBase, dataset: Dataset) -> Self | None:
-        """Return those of the rows that a policy was fitted on, or None if each unit of weight is a case of its own."""
+    def of(cls, policy: PolicyBase, dataset: Dataset, alike: Clusters | None) -> Self | None:
+        """Return those of the rows that a policy was fitted on, or None if each unit of weight is a case of its own.
+
+        `alike` are the clusters of the dataset's sample, if they have been looked for.
+        """
         sample, columns = dataset.sample, watched(policy)
-        if sample.group is None and dataset.weights_are_counts:
-            return None
         weights, rows = sample.weights * dataset.expansion[sample.truth], np.arange(len(sample.truth))
-        clusters = rows if sample.group is None else group_codes(sample.table, sample.group)
+        clusters = alike.codes if alike else rows if sample.group is None else group_codes(sample.table, sample.group)
+        is_joined = sample.group is not None or clusters.max() + 1 < (1 - _FEW_REPEATS) * len(rows)
+        if not is_joined and dataset.weights_are_counts:
+            return None
         cells, total = cells_of(policy, sample.table, rows)[0], dataset.counts.sum()
         bins = [ColumnBins.of(column, total)(each) for column, each in zip(columns, cells, strict=True)]
         states = np.argsort(np.argsort(-dataset.counts, kind="stable")).clip(0, MOST_BINS - 1)[sample.truth]
-        cases = effective_cases(np.array([states, *bins]), weights, weights**2, clusters)
+        is_one_case = alike.is_one_case[clusters] if alike else True
+        squares = weights * np.where(is_one_case, weights, dataset.expansion[sample.truth])
+        cases = effective_cases(np.array([states, *bins]), weights, squares, clusters)
         cases[1:] /= [_heaviest(each, weights) for each in bins]
         # A sample has fewer rows of each group than all the rows have. So this errs on the side of fewer alarms.
-        cases *= dataset.row_count / len(rows) if sample.group is None else 1
+        cases *= 1 if is_joined else dataset.row_count / len(rows)
         of_state, *others = (float(f"{each:.4g}") for each in np.maximum(total / cases, 1))
-        return cls(sample.group, of_state, {column.name: each for column, each in zip(columns, others, strict=True)})
+        ids = (c.name for c, each in zip(columns, cells, strict=True) if is_joined and _tells_apart(each, clusters))
+        group = sample.group or next(ids, None)
+        return cls(group, of_state, {column.name: each for column, each in zip(columns, others, strict=True)})
 
     def is_valid(self) -> bool:
         """Return whether values read from a file could be design effects."""
         return all(1 <= each < np.inf for each in (self.of_state, *self.of_columns.values()))
+
+
+def _tells_apart(cells: Floats, clusters: Ints) -> bool:
+    """Return whether a column's cells part the rows much as the clusters do. Both arrays are (n_rows,)."""
+    codes = dense(cells)
+    pairs = pattern_codes(np.array([codes, clusters])).max()
+    return bool(min(codes.max(), clusters.max()) >= (1 - _FEW_REPEATS) * pairs)
 
 
 def _heaviest(bins: Ints, weights: Floats) -> float:

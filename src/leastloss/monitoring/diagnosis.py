@@ -32,6 +32,7 @@ _LEAST_MOVE = 0.25  # the standard deviation of what a changed slope does to the
 _LOST, _FLIPPED, _FADED, _COLLAPSED = -0.7, -1.4, -0.3, -0.6  # changes of a slope, which should be 1
 _CLEARLY = 3.5  # standard deviations
 _RIVAL_LEVEL = 0.01  # at which a column's slope is taken to be the cause of a changed rate
+_MOST_OF_IT = 0.9
 _LONGEST = max(WINDOWS)
 Window = TypeVar("Window", ColumnWindow, OutcomeWindow)
 
@@ -104,7 +105,10 @@ class Diagnosis:
         faults = [each for each in moved if each.is_fault and each.column not in named]
         shifts = [each for each in moved if not each.is_fault and each.column not in named]
         feed = [alarms.feed_alarm(period, faults, gross)] if faults or gross else []
-        shift = [alarms.shift_alarm(period, shifts)] if shifts and not _has(found, "rate") else []
+        for revised in (alarm.prior for alarm in found if alarm.prior):
+            left = self._moved_at(latest, np.array([*revised.values()]))
+            shifts = [each for each in shifts if each.column in left]
+        shift = [alarms.shift_alarm(period, shifts)] if shifts else []
         beyond = np.abs(latest.signal.z) > critical(training.levels(self.level * WINDOWS[1]))
         return Checked([*feed, *found, *shift], latest.indices(), np.asarray(beyond.any(axis=1)))
 
@@ -134,6 +138,13 @@ class Diagnosis:
                 ranked = (moved.is_fault, float(abs(signal.z[j, test]))), moved
                 found[j] = max(found.get(j, ranked), ranked, key=lambda each: each[0])
         return [moved for _, moved in sorted(found.values(), key=lambda each: each[0], reverse=True)]
+
+    def _moved_at(self, window: ColumnWindow, rates: Floats) -> list[str]:
+        """Return the columns that would have moved, and by most of the greatest change, even at these rates."""
+        training, signal = self.training, window.signal_at(rates)
+        least = np.maximum(training.least, _MOST_OF_IT * np.abs(window.signal.changes).max(initial=0))
+        is_left = signal.passes(training.levels(self.level * WINDOWS[1]), least, [signal])
+        return [bins.column.name for bins, each in zip(training.bins, is_left, strict=True) if each.any()]
 
     def _mix(self, windows: dict[int, ColumnWindow]) -> tuple[Finding | None, Floats | None]:
         """Return any change in the rates that the evidence shows; and those rates, if they explain the columns."""
@@ -167,7 +178,7 @@ class Diagnosis:
         periods: list[Window],
         windows: dict[int, Window],
         signal_of: Callable[[Window], Signal],
-        share: float,
+        share: Floats | float,
         least_of: Callable[[Window], Floats],
     ) -> Finding | None:
         """Return the test that passes by most in any window, or None. Each has this `share` of the level."""
@@ -221,12 +232,16 @@ class Diagnosis:
         return [] if rate is None else [self._rate_alarm(period, rate)]
 
     def _changed_column(self, windows: dict[int, OutcomeWindow], rate: Finding | None) -> Finding | None:
-        """Return the column whose slope has fallen to nothing or below, if any has. A changed `rate` lowers the bar."""
-        count = max(int((2 * windows[max(windows)].spreads[:-1] >= _LEAST_MOVE).sum()), 1)
+        """Return the column whose slope has fallen to nothing or below, if any has. A changed `rate` lowers the bar.
+
+        Every column has a part of the level, and a weak one has little. It has little to lose, and much of what the
+        model learned of it is noise, so that its slope was below 1 from the start.
+        """
+        parts = np.append(np.clip(windows[max(windows)].spreads[:-1] / _LEAST_MOVE, 0.01, 1) ** 2, 1e-4)
         share = 2 * COLUMN_SLOPES if rate is None else _RIVAL_LEVEL / self.level
         is_naive = isinstance(model := self.policy.model, Model) and model.main_part.is_naive
         least = partial(_least_of_columns, is_naive, min(each.slopes.z[-1] for each in windows.values()))
-        return self._strongest(self._outcomes, windows, lambda each: each.slopes, share / count, least)
+        return self._strongest(self._outcomes, windows, lambda each: each.slopes, share * parts / parts.sum(), least)
 
     def _since_its_start(self, rate: Finding) -> Finding:
         """Return a finding with its window cut to the likeliest start, as earlier periods would dilute the new rate."""

@@ -28,7 +28,7 @@ class RowArrays:
     lots: Ints
     weights: Floats
     clusters: Ints
-    """A hash that rows of one customer share, and 0 for a row that is on its own."""
+    """A number that rows of one customer share, and 0 for a row that is on its own."""
     terms: Floats
     """See `column_terms`. They are 0 in a row with no outcome: (n_columns, n_rows)."""
 
@@ -60,6 +60,8 @@ class SampledRows(RowArrays):
     """0 for a row with no outcome; else 1 for a number, or 1 more than the index of its class."""
     groups: Ints
     """The row's action, as `OutcomeTotals` counts them."""
+    ids: Ints
+    """The hash of the row's cell in each column that may name its customer, or 0: (n_ids, n_rows)."""
     cells: Floats
     """As in a `BatchSample`: (n_watched, n_rows)."""
     beliefs: Floats

@@ -18,7 +18,7 @@ WINDOWS = {1: 0.3, 2: 0.5, 6: 0.2}
 """The number of periods in each window, and its share of that chance."""
 BLANKS, VALUES, MIX, RATES, COLUMN_SLOPES, WHOLE_SLOPE = 0.1, 0.1, 0.2, 0.15, 0.35, 0.05
 """The share of each kind of test."""
-MIX_ALONE = 0.55
+MIX_ALONE = MIX + RATES + COLUMN_SLOPES + WHOLE_SLOPE
 """The share of `MIX` if no period is judged, and the tests of outcomes need none."""
 
 

@@ -22,7 +22,7 @@ from leastloss.utils import Flags, Floats, Ints, find
 
 _WEIGHTS_ERROR = 0.3  # of what the weights change in a share
 _CLEAR = 4.0  # a difference of chi-squared
-_LOG_ODDS = np.geomspace(0.05, 4, 14)[:, None] * [-1, 1]
+_LOG_ODDS = np.geomspace(0.05, 4, 28)[:, None] * [-1, 1]
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from leastloss.datasets.seen_rows import RowKey, SeenRows
 from leastloss.io.stream import Stream
 from leastloss.monitoring.alarms import Alarm
 from leastloss.monitoring.cases import ABOVE_MEDIAN, OUTSIDE_BAND
+from leastloss.monitoring.customers import CustomerIds, with_customers
 from leastloss.monitoring.dependence import Dependence, cluster_effect
 from leastloss.monitoring.diagnosis import Checked, Diagnosis
 from leastloss.monitoring.maturity import judged_cases
@@ -158,19 +159,19 @@ def monitor(watched: Watched, data: object, reading: Reading, outcomes: object, 
     ]
     segmenter = period_segmenter(policy, head, options.by, options.period)
     wait = None if options.wait is None else entries.amount(options.wait, "--wait", 0)
-    groups = (problem.group, watched.dependence and watched.dependence.group, problem.id)
-    group = next((name for name in groups if name and head.find(name)), None)
+    ids = CustomerIds.of(policy, watched.dependence, head)
     late = None if outcomes is None else LateOutcomes.of(policy, outcomes, reading, head)
     core = policy.core
     if lacking_realised(policy, head):
         core = replace(core, problem=problem.from_keys(problem.to_keys() | {"realised": None}, problem.source))
-    found = stream.blocks.map_reduce(Gatherer(core, segmenter, group, late, _training_key(watched.seen, stream)))
+    found = stream.blocks.map_reduce(Gatherer(core, segmenter, ids.names, late, _training_key(watched.seen, stream)))
     if not found.periods:
         raise InputError(
             "too_little_data", "{source} has no row with a value in column {name!r}. Add such rows."
         ).format(source=head.source, name=segmenter.column)
     segments = in_order(found.periods, segmenter)
-    totals, is_old = [found.periods[each] for each in segments], old_enough(segments, found, wait)
+    totals = with_customers(policy, ids, [found.periods[each] for each in segments])
+    is_old = old_enough(segments, found, wait)
     judged, doubts = judged_cases([each.outcomes for each in totals], is_old, policy.states)
     dating = [segmenter.column, *([policy.clock.name] if policy.clock else [])]
     training = TrainingShares.of(policy, watched.dependence, dating)

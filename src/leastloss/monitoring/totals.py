@@ -90,8 +90,8 @@ class Gatherer:
 
     policy: PolicyBase
     segmenter: Segmenter
-    group: str | None
-    """The column that tells one customer's rows."""
+    ids: tuple[str, ...]
+    """The columns that may tell one customer's rows."""
     late: LateOutcomes | None
     trained: RowKey | None
     """The hashes of the training rows, whose outcomes would flatter the policy."""
@@ -113,7 +113,7 @@ class Gatherer:
         is_open = ~is_old & np.isfinite(cases.expected)
         is_known = is_open & np.isfinite(cases.real) & (cases.ranks is None or np.isfinite(cases.ranks[1]))
         rows = _KnownRows(policy, table, cases, np.where(is_known, states, np.nan), weights, is_open)
-        samples, respelled = rows.samples(block.first, codes, len(segments), self.group)
+        samples, respelled = rows.samples(block.first, codes, len(segments), self.ids)
         periods, latest = {}, {}
         times = table.dates(self.segmenter.column).values if self.segmenter.period else np.zeros(len(table))
         for code, segment in enumerate(segments):
@@ -186,7 +186,7 @@ class _KnownRows:
             np.array([total(each[rows], squares) for each in (cases.variances, (cases.real - cases.expected) ** 2)]),
         )
 
-    def samples(self, first: int, codes: Ints, count: int, group: str | None) -> tuple[list[PeriodSample], Flags]:
+    def samples(self, first: int, codes: Ints, count: int, ids: tuple[str, ...]) -> tuple[list[PeriodSample], Flags]:
         """Return the sample of each of `count` periods, and which columns are respelled. `codes` are the rows'."""
         policy, table, kinds = self.policy, self.table, max(len(self.policy.states), 1)
         strata = np.where(np.isnan(self.states), 0, 1 + self.states * bool(policy.states)).astype(np.intp)
@@ -200,9 +200,12 @@ class _KnownRows:
         beliefs = posterior_of(cast(PolicyCore, policy), features) if ranks is None else ranks[:, rows]
         terms[:, judged] = column_terms(policy, features.take(judged), beliefs[:, judged])
         cells, respelled = cells_of(policy, table, rows, self.cases.notes.series() if has_text else None)
-        shared = lots[rows], self.weights[rows], _clusters(policy, some, group), terms
+        shared = lots[rows], self.weights[rows], _copies(policy, some), terms
+        hashes = np.array([row_hashes.of_categories(some, name) for name in ids], np.int64).reshape(len(ids), len(rows))
         surprises = (self.cases.real - self.cases.expected)[rows]
-        sampled = SampledRows(*shared, strata[rows], self.groups(rows), cells, beliefs, surprises, np.ones(len(rows)))
+        sampled = SampledRows(
+            *shared, strata[rows], self.groups(rows), hashes, cells, beliefs, surprises, np.ones(len(rows))
+        )
         sizes = np.bincount(both, minlength=count * (kinds + 1)).reshape(count, -1)
         return [PeriodSample(sampled.take(codes[rows] == code), sizes[code], most) for code in range(count)], respelled
 
@@ -224,10 +227,8 @@ def _bounded(periods: dict[Segment, PeriodTotals]) -> dict[Segment, PeriodTotals
     return bounded
 
 
-def _clusters(policy: PolicyBase, table: Table, group: str | None) -> Ints:
-    """Return `SampledRows.clusters`: by the group, or else by the cells where chance would not repeat them."""
-    if group:
-        return row_hashes.of_categories(table, group)
+def _copies(policy: PolicyBase, table: Table) -> Ints:
+    """Return the first `SampledRows.clusters`: a hash of the cells, if chance would not repeat them."""
     if np.prod([_chance_of_a_tie(column) for column in policy.columns]) < _SELDOM:
         return row_hashes.of_cells(table, policy.columns)
     return np.zeros(len(table), np.int64)

@@ -72,7 +72,7 @@ def fit(
         each.fit() if fitter is None else fitter(each, None) for each in progress.steps(Message("Fitting"), [trainer])
     )
     policy = trainer.policy(model)
-    bands, dependence = band_totals(policy, trainer.dataset), Dependence.of(policy, trainer.dataset)
+    bands, dependence = band_totals(policy, trainer.dataset), Dependence.of(policy, trainer.dataset, trainer.alike)
     policy = replace(policy, seen_rows=trainer.seen_rows(given), bands=bands, dependence=dependence)
     if folds is None:
         return policy

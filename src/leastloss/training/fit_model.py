@@ -14,10 +14,12 @@ from leastloss.models.cross_validation import CrossValidation, Population
 from leastloss.models.ensemble import CalibratedEnsemble
 from leastloss.models.naive.from_statistics import naive_model
 from leastloss.models.registry import ModelSpec
-from leastloss.models.training_set import TrainingSet
+from leastloss.models.training_set import Clusters, TrainingSet
 from leastloss.tables import Clock
 from leastloss.training.subtractive_cv import SubtractiveCV, statistics_of
 from leastloss.utils import Floats, LocalBlocks, Message, joined
+
+_PLENTY_OF_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,11 @@ class BaseTrainer:
         """The dataset's sample, clustered for tuning."""
         return self.clustered.to_tune
 
+    @property
+    def alike(self) -> Clusters | None:
+        """The sample's rows that agree beyond chance, unless they are not worth a search."""
+        return self.clustered.alike
+
     def fit(self) -> Any:
         """Return the model of all the rows."""
         raise NotImplementedError
@@ -66,6 +73,12 @@ class BaseTrainer:
 @dataclass(frozen=True, eq=False)
 class Trainer(BaseTrainer):
     """The trainer of a model of classes."""
+
+    @property
+    def alike(self) -> Clusters | None:
+        # The search would take longer than such a fit, and so many rows give shares well however they are joined.
+        is_quick = statistics_suffice(self.spec, self.calibrate, self.dataset.counts)
+        return None if is_quick and self.dataset.row_count > _PLENTY_OF_ROWS else super().alike
 
     def fit(self) -> CalibratedEnsemble:
         """Return the model of all the rows."""
