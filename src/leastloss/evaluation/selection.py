@@ -79,7 +79,7 @@ def default_doubts(sample: EvaluationSet) -> list[Message]:
         sample.training.states[rows] == np.arange(len(posterior))[:, None],
     )
     happened, promised = (
-        np.array([np.bincount(actions, line, len(sample.policy.actions)) for line in each])
+        np.array([np.bincount(actions, line, len(sample.policy.actions)) for line in each], float)
         for each in (is_in, posterior)
     )
     return list(default_states(sample.policy, happened, promised).values())
