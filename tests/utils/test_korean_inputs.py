@@ -112,7 +112,7 @@ def test_a_policy_is_the_same_file_in_both_languages_and_keeps_its_notes(tmp_pat
     policy = ll.Policy.load(tmp_path / "en.policy")
     with speaking("ko"):
         said = " ".join(map(localised, (*policy.notes, *policy.evaluation.reading)))
-        with pytest.raises(ll.InputError, match="체중 값 '많이'는 'kg' 단위의 유한한 숫자가 아닙니다"):
+        with pytest.raises(ll.InputError, match="체중 값 '많이'는 'kg' 단위의 올바른 숫자가 아닙니다"):
             policy.ask({"체중": "많이", "지역": "서울"})
     for part in ("cp949 인코딩", "열 이름은 2번째 줄에", "상태가 없는 1행", "3번째 줄", "'kg' 단위", "혹시 '서울'"):
         assert part in said

@@ -79,7 +79,8 @@ def visit(browser, bench):
     """Opens a page of the workbench. The test fails on any script error, breach of the CSP or request to elsewhere.
 
     The page gains `say(template, ...)`, a text in its language; `settle()`, which waits until no request is under way;
-    and `check()`, which asserts that every control has a name and that nothing is wider than the window.
+    and `check()`, which asserts that every control has a name, that nothing is wider than the window, and that all text
+    has the contrast of WCAG AA. `drop(path)` drags a file from outside the browser on to it.
     """
     faults, contexts = [], []
 
@@ -93,6 +94,7 @@ def visit(browser, bench):
         page.say = lambda template, **fields: Message(template, **fields).translated(catalogue(language).get)
         page.settle = lambda: page.locator("body:not([data-busy])").wait_for()
         page.check = lambda: check(page)
+        page.drop = lambda path: drop(page, path)
         page.goto(f"{bench.url}{path}?token={TOKEN}&lang={language}")
         return page
 
@@ -102,7 +104,33 @@ def visit(browser, bench):
     assert faults == []
 
 
+def drop(page, path):
+    session, data = page.context.new_cdp_session(page), {"items": [], "files": [str(path)], "dragOperationsMask": 1}
+    for kind in ("dragEnter", "dragOver", "drop"):
+        session.send("Input.dispatchDragEvent", {"type": kind, "x": 100, "y": 300, "data": data})
+
+
+FAINT_TEXT = """() => {
+    const channels = colour => colour.match(/[\\d.]+/g).map(Number)
+        .map((c, at) => at < 3 && colour[0] == "r" ? c / 255 : c);
+    const light = colour => channels(colour).slice(0, 3)
+        .map(c => c <= 0.04045 ? c / 12.92 : ((c + 0.055) / 1.055) ** 2.4)
+        .reduce((sum, c, at) => sum + c * [0.2126, 0.7152, 0.0722][at], 0.05);
+    const ground = each => !each ? "rgb(255, 255, 255)"
+        : (channels(getComputedStyle(each).backgroundColor)[3] ?? 1) > 0.9 ? getComputedStyle(each).backgroundColor
+        : ground(each.parentElement);
+    const inks = each => [
+        [...each.childNodes].some(node => node.nodeType == 3 && node.data.trim())
+            && getComputedStyle(each)[each instanceof SVGElement ? "fill" : "color"],
+        each.placeholder && getComputedStyle(each, "::placeholder").color].filter(Boolean);
+    return [...document.body.querySelectorAll(":not(:disabled)")].filter(each => each.checkVisibility())
+        .filter(each => inks(each).some(ink => Math.abs(Math.log(light(ink) / light(ground(each)))) < Math.log(4.5)))
+        .map(each => each.outerHTML);
+}"""
+
+
 def check(page):
+    assert page.evaluate(FAINT_TEXT) == []
     unnamed = """() => [...document.querySelectorAll("input:not([type=hidden]), select, textarea, button, a, iframe")]
         .filter(each => !(each.labels?.[0]?.textContent.trim() || each.ariaLabel || each.title
             || each.getAttribute("aria-labelledby") || each.matches("a, button") && each.textContent.trim()))

@@ -48,7 +48,7 @@ def downloaded(page, selector):
 
 def begin(page, table, state):
     page.check()
-    page.set_input_files("#upload", table)
+    page.drop(table)
     page.get_by_role("radio", name=state, exact=True).check()
     page.check()
     page.click("#begin")
@@ -69,7 +69,7 @@ def test_a_cp949_table_in_korean(visit, bench, commands, make_loans, tmp_path):
     rows = rows.assign(loan="L" + rows.loan).rename(columns=names)
     rows[:600].to_csv(tmp_path / "대출 내역.csv", encoding="cp949", index=False)
     rows[600:].drop(columns="결과").to_csv(tmp_path / "신청.csv", encoding="cp949", index=False)
-    begin(page := visit("/table", "ko", 390), tmp_path / "대출 내역.csv", "결과")
+    begin(page := visit("/", "ko", 390), tmp_path / "대출 내역.csv", "결과")
     assert [page.input_value(f'[name="action.{row}"]') for row in (0, 1)] == ["연체", "정상"]
     fill(page, {"action.0": "거절", "action.1": "승인", "cell.1.0": "5"})
     assert "연체일 확률이 16.7%보다 낮으면 승인" in page.inner_text("#rule")
@@ -81,7 +81,13 @@ def test_a_cp949_table_in_korean(visit, bench, commands, make_loans, tmp_path):
     moved = sum(after["counts"]["거절"].values()) - sum(before["counts"]["거절"].values())
     assert moved > 0 and f"600건 중 {moved:.0f}건의 행동이 바뀝니다" in page.inner_text("#changes")
     fill(page, {"cell.1.0": '0.002 * "대출 금액"', "prior.0": "10%"})
-    page.set_input_files("#upload", tmp_path / "신청.csv")
+    page.get_by_role("radio", name="수량 정하기").check()
+    page.settle()
+    page.reload()
+    page.get_by_role("radio", name="행동 고르기").check()
+    page.settle()
+    assert page.input_value('[name="cell.1.0"]') == '0.002 * "대출 금액"' and "승인" in page.inner_text("#rule")
+    page.drop(tmp_path / "신청.csv")
     decisions = downloaded(page, "#download-decisions")
     page.settle()
     assert_same_figures(page, commands(page))
@@ -91,6 +97,15 @@ def test_a_cp949_table_in_korean(visit, bench, commands, make_loans, tmp_path):
     assert downloaded(page, "#download-policy") == (bench.folder / "대출_내역.policy").read_bytes()
     page.check()
     assert not re.search(r"[A-Za-z]{2,} [a-z]{2,} [a-z]{2,}", page.text_content(".bench"))
+    shown = page.inner_text("#decisions")
+    assert not re.search("[A-Za-z_]{5,}", shown + page.text_content("#method"))
+    page.reload()
+    page.settle()
+    assert page.inner_text("#decisions") == shown
+    page.click("#one-case")
+    page.wait_for_selector("#chances")
+    assert page.locator("#case label[for]").all_inner_texts()[:2] == ["부채", "용도"]
+    assert "95%" not in page.inner_text("#chances")  # as the prior is stated, and nothing is known yet
 
 
 def test_a_state_that_is_a_number_in_english(visit, bench, commands, tmp_path):
@@ -112,7 +127,13 @@ def test_a_state_that_is_a_number_in_english(visit, bench, commands, tmp_path):
         page.click("#report")
     assert page.inner_text("#saving") in report.value.inner_text("header")
 
+    assert "stock in all" in page.inner_text("#decisions")
+    fill(page, {"choose.too_low": "4 +"})
+    fill(page, {"choose.too_low": "4"})
+    assert page.locator("#download-decisions").count() == 1
+
     page.get_by_role("radio", name="A formula").check()
+    assert "LEAST(stock, demand)" in page.inner_text("#formula-hint")
     page.get_by_role("radio", name="Gains").check()
     fill(page, {"choose.0": "5 * LEAST(stock, demand) - 2 * stock", "choose.max": "90"})
     assert "Decide them again" in page.inner_text("#decisions")
@@ -148,7 +169,14 @@ def test_the_demo_survives_errors_a_cancel_and_a_restart(visit, bench, commands)
     assert (bench.folder / "credit.toml").read_text() == text.replace("bad = 7", "bad = 3")
 
     shown = page.inner_text("#result")
-    bench.restart()
+    bench.stop()
+    fill(page, {"action.0": "accept"})
+    assert "does not answer" in page.inner_text("#alert")
+    bench.start()
+    page.evaluate("dispatchEvent(new Event('focus'))")
+    page.settle()
+    assert "accept = " in (bench.folder / "credit.toml").read_text()
+    fill(page, {"action.0": "approve"})
     page.reload()
     page.settle()
     assert page.inner_text("#result") == shown
@@ -158,3 +186,9 @@ def test_the_demo_survives_errors_a_cancel_and_a_restart(visit, bench, commands)
     page.settle()
     assert page.inner_text("#fit") == "Fit again" and page.locator("#saving").count() == 0
     page.check()
+
+
+def test_faint_text_fails_the_check_of_a_page(visit):
+    (page := visit()).evaluate("document.querySelector('.lead').style.color = '#777'")
+    with pytest.raises(AssertionError, match="lead"):
+        page.check()

@@ -74,6 +74,27 @@ def test_a_number_is_chosen_by_unit_costs_by_a_formula_or_not_at_all():
     assert named == {"state": "d", "columns": {"d": "number"}, "loss": {"action 1": "d", "action 2": 7}}
 
 
+@pytest.mark.parametrize(
+    ("text", "rates", "there", "back"),
+    [
+        ("[gain]\nx = { a = 1, b = 2, c = 3 }\ny = 4", dict.fromkeys("abc", 1 / 3), "shape=number", "shape=named"),
+        ('[columns]\nd = "number"\n[gain]\nx = "d"\ny = 4', {}, "shape=number", "shape=named"),
+        ("[choose.n]\ntoo_low = 3\ntoo_high = 1\nmin = 0", {}, "shape=named", "shape=number"),
+        ("[choose.n]\ntoo_low = 3\ntoo_high = 1", {}, "basis=formula", "basis=units"),
+        ('[choose.n]\ngain = "n - d"', {}, "basis=units", "basis=formula"),
+    ],
+)
+def test_costs_of_another_kind_come_back_after_a_reload(text, rates, there, back):
+    def switched(text, change, last_typed):
+        form, document = CostsForm(tomllib.loads(text), rates, last_typed), tomlkit.parse(text)
+        form.write(document, given := form.fields | dict([change.split("=")]))
+        return tomlkit.dumps(document), form.as_typed(given)
+
+    away, last_typed = switched(text := f'state = "d"\n{text}\n', there, {})
+    before, after = (CostsForm(tomllib.loads(each), rates) for each in (text, switched(away, back, last_typed)[0]))
+    assert away != text and after.fields == before.fields
+
+
 def test_a_role_passes_from_one_column_to_another():
     document = tomlkit.parse('state = "y"\nid = "b"\nignore = ["a", "gone"]\n[monotone]\nc = "bad"\n')
     form = ColumnsForm(document.unwrap(), ["a", "b", "c", "y"])
@@ -85,8 +106,8 @@ def test_a_role_passes_from_one_column_to_another():
 @pytest.fixture
 def drafted(tmp_path):
     folder = Folder(tmp_path)
-    rows = "".join(f"{n % 12},{'abc'[n % 3]},{'good' if n % 4 else 'bad'}\n" for n in range(40))
-    folder.add("t.csv", f"amount,kind,risk\n{rows}".encode())
+    rows = "".join(f"{n % 12},{'abc'[n % 3]},{'good' if n % 4 else 'bad'},{n % 5},Kim{n % 25}\n" for n in range(40))
+    folder.add("t.csv", f"amount,kind,risk,fee (won),who\n{rows}".encode())
     return lambda text: Draft.of(Work.create(folder, "t", text, "table", file="t.csv"))
 
 
@@ -115,6 +136,26 @@ def test_the_rule_is_read_back_before_any_fit(drafted):
 def test_each_error_names_its_field(drafted, old, new, fields):
     draft = drafted(TEXT.replace(old, new))
     assert ([*draft.errors()], draft.rule) == (fields, None)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "advice"),
+    [
+        ("bad = 5", 'bad = "5 thousnd"', "Type an amount such as 30,000, or a formula such as 0.6 * amount."),
+        ("bad = 5", 'bad = "2 * fee (won)"', 'put this name in double quotes: "fee (won)"'),
+        ("[loss]", "[prior]\nbad = 5\ngood = 0\n[loss]", "such as 5% or 0.05."),
+    ],
+)
+def test_a_slip_gets_advice_that_needs_no_sql(drafted, old, new, advice):
+    (error,) = drafted(TEXT.replace(old, new)).errors().values()
+    assert error.endswith(advice)
+
+
+def test_names_that_would_be_evidence_are_pointed_out(drafted):
+    (note,) = drafted(TEXT).notes
+    assert note.startswith("'who' has 25 different values")
+    for settled in ('id = "who"', 'ignore = ["who"]', 'columns = { who = "category" }'):
+        assert drafted(f"{settled}\n{TEXT}").notes == []
 
 
 def test_an_upload_is_limited_and_overwrites_nothing(bench, client, monkeypatch):

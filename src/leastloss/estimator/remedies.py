@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from leastloss.utils import InputError, Message, Template
+from leastloss.utils import InputError, Template
+from leastloss.utils.messages import with_templates
 
 REWORDINGS = {
     "Correct or empty the cell, or give the column as": Template(
@@ -51,11 +52,7 @@ REWORDINGS = {
 
 def reworded(text: Any) -> Any:
     """Return a message, and those within it, with remedies that a user of the estimator can follow."""
-    if not isinstance(text, Message):
-        return text
-    arguments = {name: reworded(argument) for name, argument in text.arguments.items()}
-    template = next((new.text for phrase, new in REWORDINGS.items() if phrase in text.template), text.template)
-    return Message(template, **arguments)
+    return with_templates(text, REWORDINGS)
 
 
 @contextmanager

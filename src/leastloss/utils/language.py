@@ -26,9 +26,14 @@ def current_language() -> str:
     )
 
 
+def is_language_named() -> bool:
+    """Return whether the language was chosen outright, and not taken from the locale."""
+    return bool(_chosen.get() or os.environ.get("LEASTLOSS_LANG"))
+
+
 def named_language() -> str:
     """Return the language that was chosen outright, or else English. Files use it, as no locale may change them."""
-    return current_language() if _chosen.get() or os.environ.get("LEASTLOSS_LANG") else "en"
+    return current_language() if is_language_named() else "en"
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -117,6 +117,15 @@ def joined(parts: Iterable[str | None], separator: str = " ") -> Message:
     return Message(separator.join(f"{{{name}}}" for name in kept), **kept)
 
 
+def with_templates(text: Any, replacements: Mapping[str, Template]) -> Any:
+    """Return a message, and those within it, with the replacement for each template that has one of these phrases."""
+    if not isinstance(text, Message):
+        return text
+    arguments = {name: with_templates(argument, replacements) for name, argument in text.arguments.items()}
+    template = next((new.text for phrase, new in replacements.items() if phrase in text.template), text.template)
+    return Message(template, **arguments)
+
+
 def recognised(text: str, templates: Sequence[Template]) -> str:
     """Return English text as a message, by the first of these templates that could have made it, or else as it is."""
     for template in templates:
@@ -142,6 +151,17 @@ def as_place(text: str) -> str:
     Places are kept as plain text, since there is one for each row of a table and for each entry of a problem.
     """
     return text if isinstance(text, Message) or len(text) > _LONGEST_PLACE else recognised(text, _PLACES)
+
+
+def as_row_note(text: str) -> Message:
+    """Return a note or a reason from a file of decisions as the message that gave it, so that it can be translated."""
+    templates = (each for each in catalogue(current_language()) if each.startswith("{name} is ") and each[-1] != ".")
+    for template in sorted(templates, key=len, reverse=True):
+        with suppress(ValueError):  # a field for a number cannot be filled with text
+            if isinstance(found := recognised(text, [Template(template)]), Message) and found == text:
+                phrases = {name: Message(each) for name, each in found.arguments.items() if name == "what"}
+                return Message(template, **found.arguments | phrases)
+    return Message(text)
 
 
 class _Filler(Formatter):

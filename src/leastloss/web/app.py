@@ -12,16 +12,20 @@ from starlette.staticfiles import StaticFiles
 
 from leastloss.server.pages.rendering import STATIC, page
 from leastloss.utils import InputError, current_language, tr
+from leastloss.utils.language import is_language_named
 from leastloss.web import downloads
 from leastloss.web.beliefs import routes as beliefs
 from leastloss.web.folder import Folder
 from leastloss.web.guard import TokenGuard
 from leastloss.web.table import routes as table
+from leastloss.web.table.start import upload_context
+from leastloss.web.wording import worded
 from leastloss.web.work import Work
 
 
 def workbench(folder: Folder, token: str, single_use: Collection[str] = ()) -> Starlette:
-    """Return the workbench for a folder. It speaks the current language until a browser chooses another."""
+    """Return the workbench for a folder. Unless a language has been named, it speaks the browser's."""
+    language = current_language() if is_language_named() else None
     app = Starlette(
         routes=[
             *beliefs.ROUTES,
@@ -31,7 +35,7 @@ def workbench(folder: Folder, token: str, single_use: Collection[str] = ()) -> S
             *downloads.ROUTES,
             *table.ROUTES,
         ],
-        middleware=[Middleware(TokenGuard, token, current_language(), single_use)],
+        middleware=[Middleware(TokenGuard, token, language, single_use)],
         exception_handlers={InputError: _fault, 404: _fault},
     )
     app.state.folder = folder
@@ -40,9 +44,9 @@ def workbench(folder: Folder, token: str, single_use: Collection[str] = ()) -> S
 
 def _home(request: Request) -> Response:
     folder = request.app.state.folder
-    return page(request, "web/templates/home.html", folder=folder, works=Work.all_in(folder))
+    return page(request, "web/templates/home.html", folder=folder, works=Work.all_in(folder), **upload_context(folder))
 
 
 def _fault(request: Request, error: Exception) -> Response:
-    message = str(error) if isinstance(error, InputError) else tr("There is no page at this address.")
-    return page(request, "web/templates/fault.html", 404, message=request.app.state.folder.shortened(message))
+    message = error.message if isinstance(error, InputError) else tr("There is no page at this address.")
+    return page(request, "web/templates/fault.html", 404, message=worded(message, request.app.state.folder))

@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from leastloss.server.pages.rendering import HEADERS, page
+from leastloss.server.pages.rendering import HEADERS, accepted_languages, page
 from leastloss.server.pages.replies import WHOLE_FORM, Reply
 from leastloss.utils import tr
 from leastloss.utils.language import LANGUAGES, speaking
@@ -23,9 +23,10 @@ class TokenGuard:
     """Middleware that checks the host, the origin and the token, and answers in the browser's chosen language.
 
     Each of the `single_use` tokens lets one browser in. They are for command lines, which other users can read.
+    Until a browser chooses, it gets `language`; or, if that is None, the one that it asks for, or else the locale's.
     """
 
-    def __init__(self, app: ASGIApp, token: str, language: str, single_use: Collection[str] = ()) -> None:
+    def __init__(self, app: ASGIApp, token: str, language: str | None, single_use: Collection[str] = ()) -> None:
         self._app, self._token, self._language, self._single_use = app, token, language, set(single_use)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -40,7 +41,7 @@ class TokenGuard:
 
         request = Request(scope)
         chosen = (request.query_params.get("lang"), request.cookies.get(_LANGUAGE_COOKIE), self._language)
-        with speaking(next(each for each in chosen if each in LANGUAGES)):
+        with speaking(next((each for each in (*chosen, *accepted_languages(request)) if each in LANGUAGES), None)):
             return await (self._answer(request) or self._app)(scope, receive, send_with_headers)
 
     def _answer(self, request: Request) -> Response | None:

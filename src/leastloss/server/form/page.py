@@ -1,6 +1,6 @@
 """The form's page, and how `serve` shows it."""
 
-import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +14,24 @@ from leastloss.api import Policy
 from leastloss.server.faults import RequestError
 from leastloss.server.form.fields import fields_of
 from leastloss.server.form.outcome import answered
-from leastloss.server.pages.rendering import page
-from leastloss.utils import Message, current_language
+from leastloss.server.pages.rendering import accepted_languages, page
+from leastloss.utils import Message, current_language, key
 from leastloss.utils.language import LANGUAGES, speaking
 
 FORM_STATIC = Mount("/static/form", StaticFiles(directory=Path(__file__).parent / "static"))
 """It must come before the mount of /static."""
 
 
-def form_page(request: Request, policy: Policy, name: str, address: str, frame: str, **context: Any) -> Response:
-    """Return the empty form, within the template `frame`. It posts to `address`, which is to reply with `answered`."""
-    context |= {"policy": policy, "fields": fields_of(policy), "name": name, "address": address, "frame": frame}
+def form_page(
+    request: Request, policy: Policy, name: str, address: str, frame: str, order: Sequence[str] = (), **context: Any
+) -> Response:
+    """Return the empty form, within the template `frame`. It posts to `address`, which is to reply with `answered`.
+
+    The fields that are named in `order` come first, in that order.
+    """
+    places = {key(each): at for at, each in enumerate(order)}
+    fields = sorted(fields_of(policy), key=lambda each: places.get(key(each.column.name), len(places)))
+    context |= {"policy": policy, "fields": fields, "name": name, "address": address, "frame": frame}
     return page(request, "server/form/templates/page.html", **context)
 
 
@@ -45,7 +52,7 @@ async def served_answer(request: Request, policy: Policy, filled: object) -> Res
 
 def _language(request: Request) -> str:
     """Return the language in the address, or else the first of the browser's that there is, or else the server's."""
-    accepted = re.findall(r"(?:^|,)\s*([a-z]+)", request.headers.get("accept-language", "").lower())
+    accepted = accepted_languages(request)
     return next(
         each for each in (request.query_params.get("lang", ""), *accepted, current_language()) if each in LANGUAGES
     )

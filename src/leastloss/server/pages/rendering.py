@@ -1,5 +1,6 @@
 """Pages and their parts, from templates. All text is translated here, and none in the browser."""
 
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,11 @@ def render(template: str, /, **context: Any) -> str:
 def part(template: str, macro: str, /, *arguments: Any, **named: Any) -> str:
     """Return what one macro of a template gives."""
     return str(getattr(environment().get_template(template).module, macro)(*arguments, **named))
+
+
+def accepted_languages(request: Request) -> list[str]:
+    """Return the languages that the browser asks for, in its order."""
+    return re.findall(r"(?:^|,)\s*([a-z]+)", request.headers.get("accept-language", "").lower())
 
 
 def page(request: Request, template: str, /, status: int = 200, **context: Any) -> HTMLResponse:

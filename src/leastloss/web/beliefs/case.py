@@ -15,6 +15,7 @@ from leastloss.server.pages.rendering import page
 from leastloss.server.pages.replies import Fields, Reply, action
 from leastloss.utils import InputError
 from leastloss.web.downloads import policy_of
+from leastloss.web.table.source import TableFile
 from leastloss.web.work import Work
 
 
@@ -25,8 +26,10 @@ def _choices(request: Request) -> Response:
 
 
 def _form(request: Request) -> Response:
-    name, back = request.path_params["name"], {"back": Work.of(request).address} if _is_work(request) else {}
-    return form_page(request, _policy(request), name, quote(request.scope["path"]), "web/templates/base.html", **back)
+    policy, name, work = _policy(request), request.path_params["name"], Work.of(request) if _is_work(request) else None
+    order = TableFile.of(work).stream.head.names if work and work.job == "table" else ()
+    back = {"back": work.address} if work else {}
+    return form_page(request, policy, name, quote(request.scope["path"]), "web/templates/base.html", order, **back)
 
 
 def _answer(request: Request, fields: Fields) -> Reply:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count, takewhile
 from typing import Any
@@ -30,6 +30,8 @@ class CostsForm:
     keys: Mapping[str, Any]
     rates: Mapping[str, float]
     """The rate of each state in the table. There are none if the state is a number."""
+    last_typed: Mapping[str, Any] = field(default_factory=dict)
+    """What `as_typed` last gave. The file holds one kind of costs, and this restores the fields of the others."""
 
     @cached_property
     def states(self) -> list[str]:
@@ -73,7 +75,25 @@ class CostsForm:
         for row, (action, entry) in enumerate(self._rows()):
             fields |= {f"action.{row}": action, **self._cells(f"cell.{row}", entry)}
         others = ((at, state) for at, state in enumerate(self.states) if state != self.commonest)
-        return fields | {f"prior.{at}": shown(get(self.keys, "prior", state)) for at, state in others}
+        fields |= {f"prior.{at}": shown(get(self.keys, "prior", state)) for at, state in others}
+        if "action.0" in (aside := self._set_aside(fields)):
+            fields = {name: text for name, text in fields.items() if not name.startswith(("action.", "cell."))}
+        return fields | aside
+
+    def as_typed(self, given: Fields) -> dict[str, Any]:
+        """Return a filled form as data for `last_typed`."""
+        return {"states": self.states, "fields": given}
+
+    def _set_aside(self, fields: Fields) -> Fields:
+        """Return what was last typed in the fields that are now hidden."""
+        if self.last_typed.get("states") != self.states:
+            return {}
+        formulas = [f"choose.{at}" for at in range(len(self.states))]
+        if fields["shape"] == "named":
+            hidden = ["basis", "choose."]
+        else:
+            hidden = ["action.", "cell.", *(["sense", *formulas] if fields["basis"] == "units" else ["choose.too_"])]
+        return {name: text for name, text in self.last_typed["fields"].items() if name.startswith(tuple(hidden))}
 
     def places(self) -> Iterator[tuple[str, str]]:
         """Yield each field's name, with the place that an error in its key would name."""
@@ -187,7 +207,7 @@ class CostsForm:
 
     @property
     def _chosen(self) -> str:
-        return next(iter(section(self.keys, "choose")), "amount")
+        return next(iter(section(self.keys, "choose")), tr("amount"))
 
     @property
     def _choice(self) -> Mapping[str, Any]:

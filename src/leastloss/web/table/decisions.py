@@ -1,24 +1,27 @@
 """Deciding a table of new cases, and handing out the decisions."""
 
 import codecs
-import csv
-from itertools import islice
+from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import Response
 
-from leastloss.report.formatting import escape_controls
+from leastloss.batch.summary import BatchSummary, ChoiceSummary
 from leastloss.server.pages.rendering import part
 from leastloss.server.pages.replies import WHOLE_FORM, Fields, Reply
-from leastloss.utils import InputError
+from leastloss.utils import InputError, current_language, speaking
+from leastloss.utils.language import LANGUAGES
 from leastloss.web.downloads import attachment, policy_of
+from leastloss.web.table.preview import preview
 from leastloss.web.table.source import TableFile, shell_word
 from leastloss.web.table.uploads import tables_in
+from leastloss.web.wording import worded
 from leastloss.web.work import Work
 
 TEMPLATE = "web/table/templates/decisions.html"
 REASONS = 3
-_FILE, _ROWS_SHOWN = "decisions.csv", 8
+_FILE = "decisions.csv"
+_TOTALS = ("rows", "actions", "expected_loss", "undecided", "noted", "gains")
 
 
 def decide(request: Request, fields: Fields) -> Reply:
@@ -37,17 +40,30 @@ def decide(request: Request, fields: Fields) -> Reply:
     except InputError as error:
         if error.code == "shifted" and (column := error.message.arguments.get("name")):
             parts["decisions"] = part(TEMPLATE, "accept", column, "\n".join([*accepted, column]))
-        return Reply(parts, errors={WHOLE_FORM: work.folder.shortened(escape_controls(error.message))})
+        return Reply(parts, errors={WHOLE_FORM: worded(error.message, work.folder)})
     shifts = "".join(f" --accept-shift={shell_word(each)}" for each in accepted)
     decided = {"file": name, "version": policy.version, "arguments": file.arguments + shifts}
-    work.remember(decided=decided)
-    with work.private(_FILE).open(encoding="utf-8", newline="") as text:
-        heading, *rows = islice(csv.reader(text), _ROWS_SHOWN + 1)
-    notes = [work.folder.shortened(escape_controls(note)) for note in summary.notes]
-    parts["decisions"] = part(
-        TEMPLATE, "summary", work, summary, notes, heading, [[*map(_cell, heading, row)] for row in rows]
-    )
-    return Reply(parts, then=f"{work.address}/result")
+    work.remember(decided=decided | {"summary": _kept(summary, work)})
+    return Reply(parts | {"decisions": latest(work)}, then=f"{work.address}/result")
+
+
+def _kept(summary: BatchSummary, work: Work) -> dict[str, Any]:
+    """Return what the page shows of a summary, as data. Its sentences are in every language."""
+    kept = {name: getattr(summary, name) for name in _TOTALS} | {"are_sums": isinstance(summary, ChoiceSummary)}
+    for language in LANGUAGES:
+        with speaking(language):
+            kept[language] = {
+                "notes": [worded(note, work.folder) for note in summary.notes],
+                "unlike_training": {name: worded(how, work.folder) for name, how in summary.unlike_training.items()},
+            }
+    return kept
+
+
+def latest(work: Work) -> str:
+    """Return the part of the page that shows the latest decisions."""
+    if not (kept := work.settings["decided"].get("summary")) or not work.private(_FILE).exists():
+        return ""
+    return part(TEMPLATE, "summary", work, kept | kept[current_language()], *preview(work.private(_FILE)))
 
 
 def download(request: Request) -> Response:
@@ -60,12 +76,3 @@ def download(request: Request) -> Response:
     # Without the mark, Excel takes UTF-8 for the system's own encoding, and garbles Korean.
     mark = b"" if contents.isascii() else codecs.BOM_UTF8
     return attachment(f"{decided['file'].partition('.')[0]}-decisions.csv", mark + contents.removeprefix(mark))
-
-
-def _cell(column: str, text: str) -> str | float:
-    """Return a cell of the decisions for showing: a measure as a number, and all else as it is."""
-    is_measure = column.startswith(("p_", "expected_")) or column in ("margin", "mean", "q10", "q50", "q90", "action")
-    try:
-        return float(text) if is_measure and "." in text else text
-    except ValueError:
-        return text

@@ -8,6 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from leastloss.api import Problem
+from leastloss.datasets.ids import FEWEST_IDS
 from leastloss.datasets.problem_columns import checked_formula_kinds
 from leastloss.datasets.sampling import Dataset, check_present, read_dataset
 from leastloss.explain.thresholds import DecisionRule, decision_rule
@@ -16,18 +17,19 @@ from leastloss.policy.core import PolicyCore
 from leastloss.policy.losses import loss_table
 from leastloss.problem import entries
 from leastloss.problem.losses import read_amount
-from leastloss.report.formatting import escape_controls
 from leastloss.server.pages.replies import WHOLE_FORM
 from leastloss.tables import RowNotes
 from leastloss.training.draft import DataProfile
 from leastloss.utils import InputError, Message, find, localised, tr
 from leastloss.web.table.columns import ColumnsForm
 from leastloss.web.table.costs import CostsForm
-from leastloss.web.table.editing import get
-from leastloss.web.table.source import TableFile
+from leastloss.web.table.editing import get, section
+from leastloss.web.table.source import ROWS_GLANCED, TableFile
+from leastloss.web.wording import worded
 from leastloss.web.work import Work
 
 _ROWS_FOR_THE_RULE = 20_000
+_ROWS_PER_NAME = 3
 _THIS = Message("This amount")
 
 
@@ -55,13 +57,13 @@ class Draft:
         return draft
 
     @property
-    def some_number(self) -> str:
-        """A column of numbers, or else a name for one, for the example of a formula."""
+    def some_formula(self) -> str:
+        """An example of a formula, over a column of numbers if there is one."""
         assert self.profile is not None
         numbers = [name for name, kind in self.profile.kinds.items() if kind == "number"]
         distinct = {each.name: each.distinct for each in self.file.columns}
         most_varied = max(numbers, key=lambda name: distinct.get(name, 0), default="amount")
-        return self.in_formula(most_varied if self.profile.rates else self.profile.state)
+        return "0.6 * " + self.in_formula(most_varied if self.profile.rates else self.profile.state)
 
     @staticmethod
     def in_formula(name: str) -> str:
@@ -95,9 +97,9 @@ class Draft:
         named = [place for place in places if any(start + place + end in text for end in ": ,")]
         return places[max(named, key=len)] if named else None
 
-    def worded(self, error: InputError) -> str:
-        """Return an error's message for the page, on which the problem file and the folder need no naming."""
-        text = self.work.folder.shortened(escape_controls(error.message))
+    def worded(self, said: InputError | str) -> str:
+        """Return an error's message or a note for the page, on which the problem file needs no naming."""
+        text = worded(said.message if isinstance(said, InputError) else said, self.work.folder)
         return text.removeprefix(f"{self.work.file_name}, ")
 
     def _is_about_costs(self, error: InputError) -> bool:
@@ -115,7 +117,7 @@ class Draft:
         if isinstance(state := get(keys, "state"), str):
             check_present(head, state, f"{self.work.file_name}, state")
             self.profile = self.file.profile(state, is_number)
-            self.costs = CostsForm(keys, self.profile.rates)
+            self.costs = CostsForm(keys, self.profile.rates, self.work.settings.get("last_typed", {}))
             self.columns = ColumnsForm(keys, [each.name for each in self.file.columns])
         if problem is None:
             raise cast(InputError, fault)
@@ -127,6 +129,22 @@ class Draft:
             check_present(head, name, place)
         self.rule = self._rule(problem, self._dataset(problem, problem.state))
         self.problem = problem
+        self.notes += self._names_as_evidence(problem)
+
+    def _names_as_evidence(self, problem: Problem) -> Iterator[Message]:
+        """Yield a warning for each column that is evidence, though it seems only to say whom a row is about."""
+        assert self.profile is not None
+        settled = [*problem.ignore, *problem.roles.values(), *section(self.work.keys(), "columns")]
+        fewest = max(FEWEST_IDS, min(self.profile.rows, ROWS_GLANCED) / _ROWS_PER_NAME)
+        for name, _, distinct, *_ in self.file.columns:
+            if self.profile.kinds.get(name) == "category" and distinct >= fewest and not find(name, settled):
+                yield Message(
+                    "{name!r} has {count:,} different values, as names do. As evidence, they are all listed in the "
+                    "report and the policy. Under Columns, make it the Id or leave it out; to keep it, choose its "
+                    "kind.",
+                    name=name,
+                    count=distinct,
+                )
 
     def _dataset(self, problem: Problem, state: str) -> Dataset:
         dataset = self.file.dataset(state, bool(problem.number))
@@ -164,9 +182,25 @@ class Draft:
                 elif is_cell or is_chosen:
                     self._check_amount(text, may_read=fields["choose.name"] if is_chosen else "")
                 elif name.startswith("prior.") and text:
-                    entries.amount(text, Message("The rate"), 0, 1)
+                    entries.amount(text, _THIS, 0, 1)
             except InputError as error:
-                yield name, re.sub("^the ", "The ", self.worded(error).removeprefix(localised(_THIS) + ": "))
+                yield name, self._advice(name, text, error)
+
+    def _advice(self, field: str, text: str, error: InputError) -> str:
+        """Return what to say of a faulty field, to someone who may know no SQL."""
+        if field.startswith("prior."):
+            return tr("Type a rate from 0% to 100%, such as 5% or 0.05.")
+        assert self.costs is not None
+        for name in sorted((*self.file.stream.head.names, self.costs.fields["choose.name"]), key=len, reverse=True):
+            if any(map(str.isalpha, name)) and name in text and self.in_formula(name) not in text:
+                return tr("In a formula, put this name in double quotes: {name}", name=self.in_formula(name))
+        if "Write one SQL expression" in error.message.template:
+            return tr(
+                "{text!r} cannot be read. Type an amount such as 30,000, or a formula such as {formula}.",
+                text=text,
+                formula=self.some_formula,
+            )
+        return re.sub("^the ", "The ", self.worded(error).removeprefix(localised(_THIS) + ": "))
 
     def _check_amount(self, text: str, may_read: str) -> None:
         for column in getattr(read_amount(text, _THIS), "columns", ()):

@@ -45,6 +45,8 @@ def _costs(request: Request, fields: Fields) -> Reply:
         fields = with_row(fields) if "add" in fields else without_row(fields, fields["remove"])
     work = Work.of(request)
     draft, reply = _changed(request, work, Draft.of(work).costs, fields)
+    if draft.costs and draft.costs.has_grid:
+        reply.parts["formula-hint"] = part(_CONTROLS, "formula_hint", draft)
     if "add" in fields or "remove" in fields:
         reply.parts["grid"] = part(_CONTROLS, "grid", draft)
         reply.focus = f"action.{rows_in(fields)[-1]}" if "add" in fields else "add"
@@ -63,7 +65,10 @@ def _changed(request: Request, work: Work, form: CostsForm | ColumnsForm | None,
     if form is None:
         raise InputError("conflict", "The problem file cannot be read as it stands. Reload the page.")
     form.write(document := work.document(), fields)
-    revision, draft = work.save(text := tomlkit.dumps(document), shown_revision(request)), Draft.of(work)
+    revision = work.save(text := tomlkit.dumps(document), shown_revision(request))
+    if isinstance(form, CostsForm):
+        work.remember(last_typed=form.as_typed(fields))
+    draft = Draft.of(work)
     return draft, _reply(draft, revision, values={"text": text}, errors=draft.errors())
 
 
@@ -127,8 +132,9 @@ def _result(request: Request, fields: Fields) -> Reply:
     last = last if last and last.revision == work.revision else None
     parts = {"result": part(_RESULT, "result", draft, last, saved, outcome, refusal)}
     parts["downloads"] = part("web/templates/work.html", "downloads", work, _commands(work), outcome is not None)
-    if (decided := work.settings.get("decided")) and not (outcome and decided["version"] == version(outcome.policy)):
-        parts["decisions"] = part(decisions.TEMPLATE, "outdated")
+    if decided := work.settings.get("decided"):
+        is_current = outcome and decided["version"] == version(outcome.policy)
+        parts["decisions"] = decisions.latest(work) if is_current else part(decisions.TEMPLATE, "outdated")
     return Reply(parts)
 
 

@@ -11,13 +11,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from leastloss.server.pages.rendering import page
-from leastloss.server.pages.replies import Fields, Reply, beside
+from leastloss.server.pages.replies import Fields, Reply
 from leastloss.training.draft import DataProfile
-from leastloss.utils import InputError, find
+from leastloss.utils import InputError, find, tr
 from leastloss.web.folder import Folder
 from leastloss.web.table import uploads
 from leastloss.web.table.editing import inline
 from leastloss.web.table.source import ROWS_GLANCED, TableFile, reading_options
+from leastloss.web.wording import worded
 from leastloss.web.work import Work, problem_text
 
 _DEMO_CASES = 50
@@ -37,7 +38,7 @@ def first_page(request: Request) -> Response:
         file = TableFile.at(folder, given["file"], given)
         context |= {"columns": file.columns, "file": file}
     except InputError as error:
-        context["fault"] = folder.shortened(str(error))
+        context["fault"] = worded(error.message, folder)
     problems = [path.name for path in folder.files() if path.suffix == ".toml"]
     return page(request, "web/table/templates/state.html", problems=problems, glanced=ROWS_GLANCED, **context)
 
@@ -75,9 +76,11 @@ def begin(request: Request, fields: Fields) -> Reply:
         return Reply(go=work.address)
     if not (state := fields.get("state")):
         raise InputError("missing", "Choose the column that holds the state.")
-    with beside("read_as"):
+    try:
         profile = file.profile(state, {"number": True, "classes": False}.get(fields.get("read_as", "")))
-        text = _draft(profile, file.stream.head.names)
+    except InputError as error:
+        return Reply(errors={"read_as": worded(error.message, folder)})
+    text = _draft(profile, file.stream.head.names)
     settings["is_number"] = profile.values is not None
     return Reply(go=Work.create(folder, file.name.partition(".")[0], text, "table", **settings).address)
 
@@ -86,7 +89,7 @@ def _draft(profile: DataProfile, columns: Sequence[str]) -> str:
     """Return a problem file in which every error costs 1."""
     keys: dict[str, Any] = {"state": profile.state} | ({"id": profile.id} if profile.id else {})
     if profile.values is not None:
-        name = next(each for each in ("amount", "quantity", "chosen_amount") if not find(each, columns))
+        name = next(each for each in (tr("amount"), "quantity", "chosen_amount") if not find(each, columns))
         keys["choose"] = {name: {"too_low": 1, "too_high": 1} | ({"min": 0} if profile.values.min() >= 0 else {})}
     elif len(profile.rates) <= _MOST_STATES:
         keys["loss"] = {action: inline(_errors(action, profile.rates)) for action in profile.rates}

@@ -4,6 +4,7 @@
 // Forms go one at a time, each with its latest values, so a fast hand never builds up a queue.
 
 const waiting = [];
+const unsaved = new Set();
 const shownErrors = new Map();
 const shownResults = new WeakMap();
 let isSending = false;
@@ -24,7 +25,8 @@ export async function whileBusy(work) {
 export async function request(address, body, method = "POST") {
   try {
     const headers = { "X-Revision": document.body.dataset.revision };
-    return await (await fetch(address, { method, body, headers })).json();
+    const response = await fetch(address, { method, body, headers });
+    return { ...(await response.json()), isLost: response.status === 403 };
   } catch {
     return { errors: { "": document.body.dataset.offline }, isLost: true };
   }
@@ -45,6 +47,8 @@ async function sendWaiting() {
     button?.setAttribute("aria-busy", "true");
     const reply = await request(button?.getAttribute("formaction") ?? form.getAttribute("action"), JSON.stringify(fields));
     button?.removeAttribute("aria-busy");
+    if (reply.isLost && form.hasAttribute("data-live")) unsaved.add(form);
+    else unsaved.delete(form);
     apply(reply, form);
   }
   isSending = false;
@@ -73,7 +77,7 @@ function replace(element, html) {
   if (!element || waiting.some(({ form }) => element.contains(form) || form.contains(element) && element.contains(document.activeElement))) return;
   // A result that has not changed is left alone, as one of its buttons may be half way through a click.
   element.removeAttribute("aria-busy");
-  if (element.dataset.follows && shownResults.get(element) === html) return;
+  if ("follows" in element.dataset && shownResults.get(element) === html) return;
   shownResults.set(element, html);
   const open = [...element.querySelectorAll("details[id]")].map((each) => [each.id, each.open]);
   element.innerHTML = html;
@@ -152,6 +156,9 @@ document.addEventListener("input", ({ target }) => {
   });
 });
 document.addEventListener("focusout", ({ target }) => pauses.get(target.form)?.(true));
+
+// What was typed while the server was away is sent when the user comes back from starting it.
+window.addEventListener("focus", () => unsaved.forEach((form) => send(form)));
 
 document.addEventListener("click", async ({ target }) => {
   const button = target.closest("[data-copy]");
