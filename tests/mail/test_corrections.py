@@ -147,3 +147,12 @@ def test_wanted_mail_is_not_condemned_by_headers_that_the_fit_never_saw(problem,
     taught = ll.Policy.load(tmp_path / "taught.policy")
     assert taught.ask(message).posterior["spam"] < policy.ask(message).posterior["spam"]
     assert same(beliefs, policy, taught.forget(message))
+
+
+@pytest.mark.parametrize("calibrate", [pytest.param(True, marks=pytest.mark.slow), False])
+@pytest.mark.parametrize("state", ["ham", "spam"])
+def test_new_words_count_for_the_state_that_they_were_taught_as(problem, letter, tmp_path, state, calibrate):
+    boxes = {"ham": [letter(n, 0.2) for n in range(300)], "spam": [letter(n, 0.8) for n in range(300, 330)]}
+    problem(calibrate=calibrate).fit(boxes, evaluate=False).save(tmp_path / "mail.policy")
+    policy, message = ll.Policy.load(tmp_path / "mail.policy"), "Message-ID: <z@z>\n\n내일 저녁에 뵙겠습니다\n".encode()
+    assert policy.learn({state: message}).ask(message).posterior[state] > policy.ask(message).posterior[state]

@@ -22,7 +22,7 @@ from leastloss.models.network.fit import learn_networks
 from leastloss.models.scorecard.fit import learn_scorecard
 from leastloss.models.scorecard.model import Scorecard
 from leastloss.models.text.logistic import fit_token_weights, token_weights
-from leastloss.models.text.multinomial import TokenCounts
+from leastloss.models.text.multinomial import UNSEEN_LIMIT, TokenCounts
 from leastloss.models.training_set import TrainingSet
 from leastloss.models.verification import has_verification_bias, shift_to_rates
 from leastloss.utils import Floats, InputError, LocalBlocks, log_softmax
@@ -121,7 +121,10 @@ def naive(cv: CrossValidation, calibrate: bool) -> CalibratedEnsemble:
     whole = from_statistics.cells_part(cv.statistics, cv.training.columns) if cv.statistics else None
     learned = [fit_untuned(NaiveBayes.fit, cv, whole)] if len(cv.training.cells) else []
     cells = [EnsembleMember(each, is_nonlinear=True) for each in learned]
-    texts = [EnsembleMember(each, is_nonlinear=True) for each in _token_counts(cv, damped=calibrate)]
+    texts = [
+        EnsembleMember(each, is_nonlinear=True)
+        for each in _token_counts(cv, damped=calibrate, unseen_limit=UNSEEN_LIMIT)
+    ]
     return replace(_pooled(cv, calibrate, [*cells, *texts], stage_plans(cells, texts)), relaxes_damping=not texts)
 
 
@@ -184,11 +187,12 @@ def _shift_sd_of_words(cv: CrossValidation) -> float:
     return float(np.hypot(_SHIFT_SD, 1.5 * log_shares(cv.counts).std()))
 
 
-def _token_counts(cv: CrossValidation, damped: bool) -> list[FittedPart]:
+def _token_counts(cv: CrossValidation, damped: bool, unseen_limit: float | None = None) -> list[FittedPart]:
     """Return multinomial naive Bayes for each text column."""
     statistics, texts = cv.statistics, len(cv.training.features.texts)
-    wholes = from_statistics.text_parts(statistics, cv.training.columns, damped) if statistics else [None] * texts
-    return [fit_untuned(partial(TokenCounts.fit, text=j, damped=damped), cv, each) for j, each in enumerate(wholes)]
+    columns, fit = cv.training.columns, partial(TokenCounts.fit, damped=damped, unseen_limit=unseen_limit)
+    wholes = from_statistics.text_parts(statistics, columns, damped, unseen_limit) if statistics else [None] * texts
+    return [fit_untuned(partial(fit, text=j), cv, each) for j, each in enumerate(wholes)]
 
 
 def _scorecard_plans(tables: Members, words: Members) -> list[StagePlan]:

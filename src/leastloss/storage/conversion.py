@@ -105,6 +105,7 @@ LIVE_CLASSES: dict[type[format1.Record], type] = {
     format2.Curves: Curves,
     format2.Uncertainty: Uncertainty,
     format2.Scorecard: Scorecard,
+    format2.TokenCounts: TokenCounts,
     format2.TokenWeights: TokenWeights,
     format2.CalibrationUncertainty: CalibrationUncertainty,
     format2.Calibration: Calibration,

@@ -169,7 +169,11 @@ class Networks(Record, tag_field="sort", tag="networks"):
     last: Floats3
 
 
-Part = Scorecard | Naive | Mixture | Scores | format1.Trees | Networks | format1.TokenCounts | TokenWeights
+class TokenCounts(format1.TokenCounts, tag="token counts"):
+    unseen_limit: float | None = None
+
+
+Part = Scorecard | Naive | Mixture | Scores | format1.Trees | Networks | TokenCounts | TokenWeights
 
 
 class Model(format1.Model):

@@ -9,7 +9,7 @@ from leastloss.models.calibration import Calibration
 from leastloss.models.ensemble import CalibratedEnsemble, Need, Stage, stage_plans
 from leastloss.models.naive.model import NaiveBayes
 from leastloss.models.statistics.sufficient import Statistics
-from leastloss.models.text.multinomial import TokenCounts
+from leastloss.models.text.multinomial import UNSEEN_LIMIT, TokenCounts
 from leastloss.models.text.table import TokenTable
 from leastloss.tables import Column
 from leastloss.utils import Floats, Ints, key, take_or_zero
@@ -28,16 +28,18 @@ def token_tables(statistics: Statistics, columns: Sequence[Column]) -> list[Toke
     return [tokens for column in columns if (tokens := statistics.of_column(column.name).tokens)]
 
 
-def text_parts(statistics: Statistics, columns: Sequence[Column], damped: bool) -> list[TokenCounts]:
+def text_parts(
+    statistics: Statistics, columns: Sequence[Column], damped: bool, unseen_limit: float | None
+) -> list[TokenCounts]:
     """Return multinomial naive Bayes on each text column. `damped` divides its evidence by √tokens."""
     tables = enumerate(token_tables(statistics, columns))
-    return [TokenCounts(text, table, len(statistics.states), damped) for text, table in tables]
+    return [TokenCounts(text, table, len(statistics.states), damped, unseen_limit) for text, table in tables]
 
 
 def recounted(part: Part, columns: Sequence[Column], statistics: Callable[[], Statistics]) -> Part:
     """Return the same part made from other statistics, or the part itself if it does not follow from statistics."""
     if isinstance(part, TokenCounts):
-        return text_parts(statistics(), columns, part.damped)[part.text]
+        return text_parts(statistics(), columns, part.damped, part.unseen_limit)[part.text]
     return (isinstance(part, NaiveBayes) and cells_part(statistics(), columns)) or part
 
 
@@ -49,7 +51,10 @@ def naive_model(
     It has no calibration, unless `earlier` gives a calibrated model, with its states, to take one from.
     """
     columns, count = tuple(each for each in statistics.columns if each.name not in without), len(statistics.states)
-    cells, texts = cells_part(statistics, columns), text_parts(statistics, columns, damped=earlier is not None)
+    # A calibration holds only for the smoothing that it was fitted to.
+    limits = (part.unseen_limit for part in (earlier[0].parts if earlier else ()) if isinstance(part, TokenCounts))
+    texts = text_parts(statistics, columns, earlier is not None, next(limits, UNSEEN_LIMIT))
+    cells = cells_part(statistics, columns)
     names = _part_names(columns)
 
     def stage(needs: tuple[Need, ...], used: Sequence[str]) -> Stage:
@@ -68,7 +73,7 @@ def naive_model(
 def uncalibrated_texts(statistics: Statistics, model: CalibratedEnsemble) -> list[str]:
     """Return the text columns that now vary, but that had no part in the calibration to which rows fitted the model.
 
-    Their few tokens would count in full, and for the state with the fewest rows, even if only another state had them.
+    Their evidence, from the few rows that were taught, would count in full beside that of the calibrated columns.
     """
     if not any(stage.calibration.is_fitted for stage in model.stages):
         return []

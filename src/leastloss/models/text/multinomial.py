@@ -15,6 +15,8 @@ from leastloss.tables import Column, Features, Texts
 from leastloss.utils import Floats, Ints
 
 _OVERLAP = 20  # about how many tokens a word has. They come and go together, and so err as one
+UNSEEN_LIMIT = 0.5
+"""The `unseen_limit` of "naive". As it is under 1, a token that one row alone held counts for that row's state."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +36,17 @@ class TokenCounts(Part):
     state_count: int
     damped: bool
     """Whether the evidence is divided by the square root of the text's number of tokens."""
+    unseen_limit: float | None = None
+    """If given, a token that a state never had is at most as likely there as one of this count is in any other state.
+
+    A state with little text gets a smaller α to that end. With one α for all, a message that is taught as the common
+    state would come to look like the rare one.
+    """
 
     @classmethod
-    def fit(cls, rows: TrainingSet, text: int, damped: bool) -> Self:
+    def fit(cls, rows: TrainingSet, text: int, damped: bool, unseen_limit: float | None = None) -> Self:
         counts = TokenTable.counted(rows.features.texts[text], rows.states, rows.weights)
-        return cls(text, counts, rows.state_count, damped)
+        return cls(text, counts, rows.state_count, damped, unseen_limit)
 
     def evidence(self, features: Features) -> Floats:
         texts = features.texts[self.text]
@@ -58,7 +66,8 @@ class TokenCounts(Part):
 
     def is_valid(self, columns: Sequence[Column], states: int) -> bool:
         texts = sum(column.kind == "text" for column in columns)
-        return 0 <= self.text < texts and self.state_count == states and self.counts.is_valid(states)
+        is_limit_valid = self.unseen_limit in (None, UNSEEN_LIMIT)
+        return 0 <= self.text < texts and self.state_count == states and is_limit_valid and self.counts.is_valid(states)
 
     def _evidence(self, texts: Texts, starts: Ints) -> Floats:
         """Return the evidence of each run of the texts' tokens that `starts` bounds: (n_states, n_runs)."""
@@ -72,4 +81,8 @@ class TokenCounts(Part):
         # The more states share the vocabulary, the less of it each one uses.
         alpha = 0.7 / np.sqrt(self.state_count)
         totals = np.bincount(self.counts.states, self.counts.values, self.state_count)
-        return np.log1p(self.counts.values / alpha), -np.log(totals / alpha + max(len(self.counts.keys), 1))
+        vocabulary = max(len(self.counts.keys), 1)
+        alphas, rarity = np.full(self.state_count, alpha), totals / alpha + vocabulary  # 1 / p(a token never seen)
+        if self.unseen_limit and (is_low := rarity < (least := rarity.max() / (1 + self.unseen_limit / alpha))).any():
+            alphas[is_low], rarity[is_low] = np.where(totals > 0, totals, 1)[is_low] / (least - vocabulary), least
+        return np.log1p(self.counts.values / alphas[self.counts.states]), -np.log(rarity)
