@@ -50,6 +50,13 @@ def test_noise_about_repeated_customers_proves_nothing(panel, lending, how):
     assert ("same 'customer_id'" if how != "absent" else "agree beyond chance") in " ".join(str(report).split())
 
 
+@pytest.mark.parametrize("name", ["환자명", "성명", "Customer Name", "last_name"])
+def test_peoples_names_group_the_rows_and_stay_out_of_the_policy(lending, name):
+    rows = lending.rows(400).assign(**{name: [f"김{row % 250}" for row in range(400)]})
+    policy = lending.fit(rows, model="naive")
+    assert (name in [column.name for column in policy.columns], policy.evaluation.method) == (False, "groups")
+
+
 @pytest.mark.parametrize("model", ["scorecard", "naive"])
 def test_a_join_that_repeats_each_loan_does_not_mislead_the_tuning(german, lending, model):
     rng = np.random.default_rng(0)

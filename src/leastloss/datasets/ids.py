@@ -25,6 +25,10 @@ _BARE_NAME = re.compile(
     "(?i)customer|cust|client|patient|subject|member|user|borrower|applicant|account|household|family|고객|환자|회원|가구"
 )
 _PERSON_NAME = re.compile(rf"(?i)^(?:{_BARE_NAME.pattern[4:]})[\W_]?(?:id|key|code|number|num|코드|아이디)?$")
+_OWN_NAME = re.compile(
+    rf"(?i)^(?:(?:{_BARE_NAME.pattern[4:]}|신청자|차주|full|first|last|sur)[\W_]?(?:name|명|이름|성명)|이름|성명|성함)$"
+)
+"""The name of a column that holds people's names."""
 _ROWS_AT_A_GLANCE = 100
 
 
@@ -43,6 +47,8 @@ def is_row_id(dataset: Dataset, column: Column, may_number_rows: bool) -> bool:
 
     Unless `may_number_rows`, a column is an id only if its name says so too.
     """
+    if _OWN_NAME.search(column.name):  # even where they repeat, as they must not get into a policy or a report
+        return len(dataset.sample.table.categories(column.name).labels) >= FEWEST_IDS
     states, share = dataset.sample.truth, len(dataset.sample.truth) / dataset.row_count
     if (cells := _whole_cells(dataset.sample.table, column)) is None:
         return False
@@ -76,7 +82,7 @@ def repeated_ids(rows: LabelledRows, names: Iterable[str], stated: str | None) -
 
 def is_named_like_an_id(name: str) -> bool:
     """Return whether a column's name is like that of a row's number, or of a customer's or a patient's."""
-    return bool(_ID_NAME.search(name) or _PERSON_NAME.search(name))
+    return bool(_ID_NAME.search(name) or _PERSON_NAME.search(name) or _OWN_NAME.search(name))
 
 
 def _is_a_name(rows: LabelledRows, column: Column) -> bool:
