@@ -42,7 +42,7 @@ def test_the_figures_are_of_the_logged_actions_and_the_same_cases_are_compared(l
     assert (real.rates["bad"], real.expected_rates["bad"]) == pytest.approx((rate, promised))
     assert real.interval[1] - real.loss == pytest.approx(3 * 1.96 * np.sqrt(rate * (1 - rate) / real.cases), rel=0.2)
     assert "Another version of the policy decided 200 rows" in found.notes[0]
-    assert "'decline' have few outcomes or none" in found.notes[1]
+    assert "'decline' have few outcomes or none" in found.notes[-1]
 
 
 def test_cases_with_no_action_or_with_one_that_the_policy_lacks_are_noted(lender, watched):

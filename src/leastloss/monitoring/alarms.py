@@ -84,7 +84,7 @@ def rate_alarm(period: str, policy: PolicyBase, finding: Message, rates: Floats,
     line = f"prior = {{ {entries} }}"
     command = "leastloss revise POLICY PROBLEM" + " --on DATA" * policy.problem.has_prices + " -o POLICY"
     advice = Message(
-        "Revise the prior to {line} in the problem file, with no refit. Then run: {command}",
+        "Put {line} in the problem file. No refit is needed. Then run: {command}",
         line=line,
         command=command,
     )
@@ -109,6 +109,13 @@ def rate_from_outcomes(state: str, now: float, before: float) -> Message:
         now=now,
         before=before,
     )
+
+
+def over_periods(finding: Message, periods: Sequence[str]) -> Message:
+    """Return a finding on the outcomes with the periods that it pools, if those are several."""
+    if len(periods) == 1:
+        return finding
+    return joined([finding, Message("That is for {first} to {last} together.", first=periods[0], last=periods[-1])])
 
 
 MAY_BE_LATE = Message("If such outcomes are still to come, add --wait with the time that they take.")

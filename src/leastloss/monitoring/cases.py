@@ -17,6 +17,7 @@ DECIDED_AT, DECIDED_ACTION, POLICY_VERSION = "decided_at", "decided_action", "po
 """The columns that the server's log adds."""
 ABOVE_MEDIAN, OUTSIDE_BAND, BAND = 0, 1, 0.8
 """The two events by which a belief about a number is judged, and the chance that its band should hold."""
+_ROUNDED = 0.01  # the share by which a chosen number may change as it is written down
 
 
 class DecidedCases(NamedTuple):
@@ -26,6 +27,8 @@ class DecidedCases(NamedTuple):
     """The chosen number, or an index into `names`; NaN if there was no action."""
     names: tuple[str, ...]
     """The policy's actions, and then any others that a log has."""
+    own: Floats
+    """The action that the policy gives the row on its own, in the same form."""
     expected: Floats
     """The mean loss of that action under the policy's belief, or NaN if the policy cannot tell."""
     real: Floats
@@ -64,7 +67,8 @@ def decided_cases(policy: PolicyBase, table: Table, states: Floats) -> DecidedCa
         return _with_numbers(policy, table, states)
     policy, rows = cast(PolicyCore, policy), np.arange(len(table))
     decided, losses, notes = decide_table(policy, table)
-    actions, names = _taken(policy, table, np.where(decided.actions < 0, np.nan, decided.actions))
+    own = np.where(decided.actions < 0, np.nan, decided.actions)
+    actions, names = _taken(policy, table, own)
     is_priced, codes = _own_actions(policy, actions)
     truth, posterior = np.nan_to_num(states).astype(np.intp), np.nan_to_num(decided.posterior)
 
@@ -80,7 +84,7 @@ def decided_cases(policy: PolicyBase, table: Table, states: Floats) -> DecidedCa
     real = np.where(np.isnan(states), np.nan, paid[truth, rows])
     expected = (stated * decided.posterior).sum(axis=0)
     variances = ((stated - expected) ** 2 * posterior).sum(axis=0)
-    return DecidedCases(actions, names, expected, real, variances, decided.posterior, None, notes)
+    return DecidedCases(actions, names, own, expected, real, variances, decided.posterior, None, notes)
 
 
 def _with_numbers(policy: PolicyBase, table: Table, states: Floats) -> DecidedCases:
@@ -107,14 +111,32 @@ def _with_numbers(policy: PolicyBase, table: Table, states: Floats) -> DecidedCa
         for rows in in_blocks(np.flatnonzero(is_stale & (codes == code))):
             quadrature = Quadrature(beliefs_of(policy, features.take(rows)))
             expected[rows] = ExpectedLoss(quadrature, loss.stated.take(rows), None).checked(amounts[rows])
+    shared = actions, names, decided.actions, expected, real, np.zeros(len(table))
     if policy.states:
-        return DecidedCases(actions, names, expected, real, np.zeros(len(table)), decided.beliefs, None, notes)
+        return DecidedCases(*shared, decided.beliefs, None, notes)
     ranks = np.full((2, len(table)), np.nan)
     for rows in in_blocks(np.flatnonzero(is_priced & ~np.isnan(states))):
         beliefs = beliefs_of(policy, features.take(rows))
         ranks[:, rows] = [beliefs.cdf(states[None, rows], inclusive)[0] for inclusive in (False, True)]
     chances = np.tile([[0.5], [1 - BAND]], len(table))
-    return DecidedCases(actions, names, expected, real, np.zeros(len(table)), chances, ranks, notes)
+    return DecidedCases(*shared, chances, ranks, notes)
+
+
+def overridden(policy: PolicyBase, version: str, table: Table, cases: DecidedCases) -> Flags:
+    """Return which rows record one of the policy's actions, and not the one that it gives them: (n_rows,).
+
+    A row does not count if another version decided it, or if a batch, a test or a reviewer may have had the last word.
+    """
+    problem = policy.problem
+    if problem.totals or problem.tests or not table.find(DECIDED_ACTION):
+        return np.zeros(len(table), bool)
+    differs = _own_actions(policy, cases.actions)[0] & np.isfinite(cases.own)
+    differs &= ~np.isclose(cases.actions, cases.own, _ROUNDED if problem.choice else 0)
+    if problem.review:
+        differs &= cases.own != len(policy.actions) - 1
+    if table.find(POLICY_VERSION):
+        differs &= table.texts(POLICY_VERSION).is_in([version, ""]).fill_null(True).to_numpy()
+    return differs
 
 
 def _taken(policy: PolicyBase, table: Table, own: Floats) -> tuple[Floats, tuple[str, ...]]:

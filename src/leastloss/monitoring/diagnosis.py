@@ -76,6 +76,8 @@ class Diagnosis:
     _outcomes: list[OutcomeWindow] = field(default_factory=list)
     _totals: list[Floats] = field(default_factory=list)
     """For each judged period, the cases with an outcome, and what happened and was promised: (3, n_events)."""
+    _judged: list[str] = field(default_factory=list)
+    """The names of those periods."""
     _is_refuted: bool = False
     """Whether the outcomes have shown that a lasting move of the columns is no change in the rates."""
 
@@ -214,6 +216,7 @@ class Diagnosis:
         self._outcomes = [*self._outcomes, OutcomeWindow(new, trained, self.training.are_counts)][-_LONGEST:]
         sums = np.broadcast_arrays(outcomes.known @ judged, outcomes.happened @ judged, outcomes.promised @ judged)
         self._totals.append(np.array(sums))
+        self._judged.append(period)
         windows = _windows(self._outcomes, self._joined_outcomes)
         if mix is not None:
             seen = windows[max(size for size in windows if size <= mix.size)].rates
@@ -250,9 +253,11 @@ class Diagnosis:
 
     def _rate_in_words(self, rate: Finding) -> Message:
         known, happened, promised = np.sum(self._totals[-rate.size :], axis=0)[:, rate.test]
-        if not self.policy.states:
-            return alarms.share_of_numbers(rate.test, happened / known)
-        return alarms.rate_from_outcomes(self.policy.states[rate.test], happened / known, promised / known)
+        if self.policy.states:
+            finding = alarms.rate_from_outcomes(self.policy.states[rate.test], happened / known, promised / known)
+        else:
+            finding = alarms.share_of_numbers(rate.test, happened / known)
+        return alarms.over_periods(finding, self._judged[-rate.size :])
 
     def _rate_alarm(self, period: str, rate: Finding) -> Alarm:
         finding = self._rate_in_words(rate)

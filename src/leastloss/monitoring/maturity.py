@@ -5,16 +5,29 @@ declined case may never have one. Where the data cannot tell a late outcome from
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from leastloss.evaluation.selection import default_states
 from leastloss.monitoring.totals import OutcomeTotals
+from leastloss.policy.core import PolicyBase
 from leastloss.utils import Flags, Floats, Message
 
 _NEARLY, _COMPLETE = 0.95, 0.9  # of the usual share with an outcome; and as a share of all cases
 _SELDOM_KNOWN = 0.25  # of the best-known action's share. The few such outcomes are of exceptions
 _ENOUGH_ROWS, _Z = 300, 2.5
 _SKEWED, _FALLEN, _RECOVERED, _ENOUGH_EVENTS = 1.3, 0.35, 0.9, 8
+
+
+def without_defaults(policy: PolicyBase, periods: list[OutcomeTotals]) -> tuple[list[OutcomeTotals], list[Message]]:
+    """Return the totals with no outcome known for an action whose states are a mere default, and notes on that."""
+    if not policy.states or policy.problem.choice:
+        return periods, []
+    happened, promised = np.sum([(each.happened, each.promised) for each in periods], axis=0)
+    found = default_states(policy, happened, promised)
+    is_real = ~np.isin(np.arange(len(policy.actions)), list(found))
+    return [replace(each, known=each.known * is_real) for each in periods], list(found.values())
 
 
 def judged_cases(

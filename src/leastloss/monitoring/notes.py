@@ -40,6 +40,16 @@ def row_notes(
             "version's.",
             rows=others,
         )
+    if overrides := sum(each.overridden for each in totals):
+        period, most = max(found.periods.items(), key=lambda each: (each[1].overridden, each[0]))
+        yield Message(
+            "In {rows:# row}, {name!r} is not the action that the policy gives. The most are in {period}: "
+            "{share:.0%} of its rows. Check that this policy is the one in use, and who overrides it.",
+            rows=overrides,
+            name=DECIDED_ACTION,
+            period=period.label,
+            share=most.overridden / most.rows,
+        )
     if (policy.problem.totals or policy.problem.capacity is not None) and not head.find(DECIDED_ACTION):
         yield Message(
             "Each row is decided on its own here, with no limit on a batch. To judge what was really done, give it in "

@@ -1,7 +1,7 @@
 """The periods that a monitor goes by: which column gives them, their order, and their age."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -11,9 +11,11 @@ from leastloss.monitoring.signals import FEWEST_LOOKS
 from leastloss.monitoring.totals import Gathered
 from leastloss.policy.core import PolicyBase
 from leastloss.tables import Table
-from leastloss.utils import Flags, InputError, find
+from leastloss.utils import Flags, InputError, Message, find
 
 _LOOKS_IN_TWO_YEARS = {"day": 730, "week": 104}
+_FEW_ROWS, _THIN = 30, 0.2  # rows that can show nothing; and their most as a share of a usual period's
+_STRAY_DAYS = 200  # beyond any pause for holidays, and short of a year
 _YEAR_FIRST = re.compile(r"\D*(\d+\D*|\d{4}\D.*)")
 
 
@@ -49,9 +51,32 @@ def looks(segmenter: Segmenter) -> int:
     return _LOOKS_IN_TWO_YEARS.get(segmenter.period or "", FEWEST_LOOKS)
 
 
+def last_telling(segments: Sequence[Segment], found: Gathered) -> int:
+    """Return the place of the latest period, but for any at the end whose rows are too few to show a change."""
+    rows = np.array([found.periods[each].rows for each in segments])
+    return len(rows) - 1 - int(np.searchsorted(rows[::-1].cumsum(), min(_FEW_ROWS, _THIN * np.median(rows))))
+
+
+def present(segments: Sequence[Segment], found: Gathered) -> int:
+    """Return the place of the latest period, but for a few rows long after the rest, as a mistyped year gives."""
+    steps, last = np.diff([found.latest[each] for each in segments]), last_telling(segments, found)
+    strays = np.flatnonzero(steps[last:] > _STRAY_DAYS + (np.median(steps[:last]) if last else 0))
+    return last + int(strays[0]) if len(strays) else len(segments) - 1
+
+
+def stray_notes(segments: Sequence[Segment], found: Gathered) -> Iterator[Message]:
+    """Yield the note on any rows that are after the `present`."""
+    if strays := segments[(now := present(segments, found)) + 1 :]:
+        yield Message(
+            "Check the dates in {periods:list}: they are few, and long after the rest. Outcomes are aged up to {now}.",
+            periods=[each.label for each in strays],
+            now=segments[now].label,
+        )
+
+
 def old_enough(segments: Sequence[Segment], found: Gathered, wait: float | None) -> Flags | None:
-    """Return which periods ended at least `wait` before the latest row: in days, or else in periods."""
+    """Return which periods ended at least `wait` before the `present`'s latest row: in days, or else in periods."""
     if wait is None:
         return None
     ends = np.array([found.latest[each] for each in segments]) if found.segmenter.period else np.arange(len(segments))
-    return np.asarray(ends[-1] - ends >= wait)
+    return np.asarray(ends[present(segments, found)] - ends >= wait)

@@ -13,10 +13,10 @@ from leastloss.monitoring.cases import ABOVE_MEDIAN, OUTSIDE_BAND
 from leastloss.monitoring.customers import CustomerIds, with_customers
 from leastloss.monitoring.dependence import Dependence, cluster_effect
 from leastloss.monitoring.diagnosis import Checked, Diagnosis
-from leastloss.monitoring.maturity import judged_cases
+from leastloss.monitoring.maturity import judged_cases, without_defaults
 from leastloss.monitoring.notes import lacking_realised, outcome_notes, row_notes
 from leastloss.monitoring.outcomes import LateOutcomes, state_column
-from leastloss.monitoring.periods import in_order, looks, old_enough, period_segmenter
+from leastloss.monitoring.periods import in_order, last_telling, looks, old_enough, period_segmenter, stray_notes
 from leastloss.monitoring.signals import FALSE_ALARMS
 from leastloss.monitoring.stability import TrainingShares
 from leastloss.monitoring.totals import Gatherer, PeriodTotals
@@ -69,6 +69,8 @@ class PeriodFigures:
     """The rows' total weight."""
     undecided: int
     """The rows that have no action."""
+    overridden: int
+    """The rows whose recorded action is not the one that the policy gives them."""
     action_shares: dict[str, float]
     """The share of the cases that got each action. It is empty if the action is a number."""
     mean_action: float | None
@@ -164,7 +166,8 @@ def monitor(watched: Watched, data: object, reading: Reading, outcomes: object, 
     core = policy.core
     if lacking_realised(policy, head):
         core = replace(core, problem=problem.from_keys(problem.to_keys() | {"realised": None}, problem.source))
-    found = stream.blocks.map_reduce(Gatherer(core, segmenter, ids.names, late, _training_key(watched.seen, stream)))
+    trained = _training_key(watched.seen, stream)
+    found = stream.blocks.map_reduce(Gatherer(core, watched.version, segmenter, ids.names, late, trained))
     if not found.periods:
         raise InputError(
             "too_little_data", "{source} has no row with a value in column {name!r}. Add such rows."
@@ -172,18 +175,22 @@ def monitor(watched: Watched, data: object, reading: Reading, outcomes: object, 
     segments = in_order(found.periods, segmenter)
     totals = with_customers(policy, ids, [found.periods[each] for each in segments])
     is_old = old_enough(segments, found, wait)
-    judged, doubts = judged_cases([each.outcomes for each in totals], is_old, policy.states)
+    outcome_totals, defaults = without_defaults(policy, [each.outcomes for each in totals])
+    judged, doubts = judged_cases(outcome_totals, is_old, policy.states)
     dating = [segmenter.column, *([policy.clock.name] if policy.clock else [])]
     training = TrainingShares.of(policy, watched.dependence, dating)
     diagnosis = Diagnosis(policy, training, FALSE_ALARMS / looks(segmenter), accepted, wait is None, bool(judged.any()))
-    periods = []
+    periods, telling = list[PeriodFigures](), last_telling(segments, found)
     for segment, each, is_judged in zip(segments, totals, judged, strict=True):
         checked = diagnosis.check(segment.label, each, is_judged)
         if segment == segments[-1]:
-            checked = checked._replace(alarms=_with_late_news(checked.alarms, diagnosis.of_outcomes))
+            kinds = {alarm.kind for alarm in checked.alarms}
+            standing = [alarm for old in periods[telling:][:1] for alarm in old.alarms if alarm.kind not in kinds]
+            checked = checked._replace(alarms=_with_late_news([*checked.alarms, *standing], diagnosis.of_outcomes))
         periods.append(_figures(policy, training, segment.label, each, checked, is_judged))
     of_outcomes = outcome_notes(policy, head, totals, judged) if judged.any() or not doubts else ()
-    notes = (*found.notes, *doubts, *row_notes(policy, watched.version, head, found, late), *of_outcomes)
+    of_rows = (*stray_notes(segments, found), *row_notes(policy, watched.version, head, found, late))
+    notes = (*found.notes, *defaults, *doubts, *of_rows, *of_outcomes)
     return Monitoring(
         periods=tuple(periods),
         alarms=periods[-1].alarms,
@@ -227,6 +234,7 @@ def _figures(
         alarms=tuple(checked.alarms),
         cases=totals.cases,
         undecided=totals.undecided,
+        overridden=totals.overridden,
         action_shares={action: totals.actions[action] / (totals.cases or 1) for action in actions},
         mean_action=chosen / acted if is_number and acted else None,
         expected_loss=expected / priced if priced else None,

@@ -10,7 +10,14 @@ from leastloss.batch.sample import cells_of, watched
 from leastloss.datasets.seen_rows import RowKey
 from leastloss.evaluation.segments import BLANK, Segment, Segmenter
 from leastloss.io.stream import Block
-from leastloss.monitoring.cases import POLICY_VERSION, DecidedCases, decided_cases, happened_by_class, happened_by_rank
+from leastloss.monitoring.cases import (
+    POLICY_VERSION,
+    DecidedCases,
+    decided_cases,
+    happened_by_class,
+    happened_by_rank,
+    overridden,
+)
 from leastloss.monitoring.outcomes import LateOutcomes, states_in
 from leastloss.monitoring.sample import PeriodSample, SampledRows, column_terms, least_lots, posterior_of
 from leastloss.policy.core import PolicyBase, PolicyCore, batch_weights
@@ -52,6 +59,7 @@ class PeriodTotals(Additive):
     rows: int
     cases: float
     undecided: int
+    overridden: int
     actions: Counter[str]
     """The weight that got each action; nothing if the action is a number."""
     amounts: Floats
@@ -89,6 +97,7 @@ class Gatherer:
     """A function from a block of rows to what is `Gathered` of it."""
 
     policy: PolicyBase
+    version: str
     segmenter: Segmenter
     ids: tuple[str, ...]
     """The columns that may tell one customer's rows."""
@@ -112,7 +121,8 @@ class Gatherer:
             counts["trained on"] = int((is_old & np.isfinite(states)).sum())
         is_open = ~is_old & np.isfinite(cases.expected)
         is_known = is_open & np.isfinite(cases.real) & (cases.ranks is None or np.isfinite(cases.ranks[1]))
-        rows = _KnownRows(policy, table, cases, np.where(is_known, states, np.nan), weights, is_open)
+        is_overridden = overridden(policy, self.version, table, cases)
+        rows = _KnownRows(policy, table, cases, np.where(is_known, states, np.nan), weights, is_open, is_overridden)
         samples, respelled = rows.samples(block.first, codes, len(segments), self.ids)
         periods, latest = {}, {}
         times = table.dates(self.segmenter.column).values if self.segmenter.period else np.zeros(len(table))
@@ -137,6 +147,7 @@ class _KnownRows:
     weights: Floats
     is_open: Flags
     """Whether a row could be judged, were its outcome known."""
+    is_overridden: Flags
 
     def groups(self, rows: Ints) -> Ints:
         """Return the group of each of some rows' actions, or 0 for a row that cannot be judged."""
@@ -155,6 +166,7 @@ class _KnownRows:
             len(rows),
             float(weights.sum()),
             int((~has_action).sum()),
+            int(self.is_overridden[rows].sum()),
             Counter(dict(zip(names, by_action, strict=True))),
             np.array(amounts),
             Counter() if versions is None else Counter(dict(versions.alias("version").value_counts().iter_rows())),
