@@ -77,7 +77,17 @@ class OutcomeWindow:
 
     @cached_property
     def slopes(self) -> Signal:
-        """The test of each direction, with the rates left free. A change of -1 cancels one, and -2 flips it."""
+        """The test of each direction, with the rates left free. A change of -1 cancels one, and -2 flips it.
+
+        A column's term is partly noise that the model learned, which lowers its slope in new rows by about the variance
+        of that slope in training. That much of a fall is no sign of a change, and is taken out of the z.
+        """
+        z, changes, errors = self._slopes()
+        allowed = np.minimum(errors**2 * (1 - 1 / self._model_error), 1) / errors
+        allowed[-1] = 0  # the whole belief was calibrated on held-out rows
+        return Signal(z + np.clip(-z, 0, allowed), changes, errors)
+
+    def _slopes(self) -> Signal:
         rows = self.rows
         if self._is_number:
             residuals = rows.residuals - np.average(rows.residuals, weights=rows.weights)

@@ -16,9 +16,9 @@ FALSE_ALARMS, FEWEST_LOOKS = 0.05, 24
 """The chance that is allowed of any false alarm in two years, or in so many periods if that is longer."""
 WINDOWS = {1: 0.3, 2: 0.5, 6: 0.2}
 """The number of periods in each window, and its share of that chance."""
-BLANKS, VALUES, MIX, RATES, COLUMN_SLOPES, WHOLE_SLOPE = 0.1, 0.1, 0.2, 0.15, 0.35, 0.05
-"""The share of each kind of test."""
-MIX_ALONE = MIX + RATES + COLUMN_SLOPES + WHOLE_SLOPE
+BLANKS, VALUES, MIX, RATES, COLUMN_SLOPES, WHOLE_SLOPE = 0.1, 0.1, 0.2, 0.15, 0.2, 0.05
+"""The share of each kind of test. Some is left over, as the tests are only approximate so far out in their tails."""
+MIX_ALONE = 0.75
 """The share of `MIX` if no period is judged, and the tests of outcomes need none."""
 
 
