@@ -38,6 +38,7 @@ messages: .venv/.product
 bench: .venv/.bench
 	@status=0; \
 	for name in $(SIMULATED); do $(BIN)/python benchmarks/$$name.py --scale $(SCALE) || status=1; done; \
+	for name in what_if slider; do $(BIN)/python benchmarks/$$name.py || status=1; done; \
 	$(BIN)/python benchmarks/quantities.py $(if $(DATA),"$(DATA)") --scale $(SCALE) || status=1; \
 	if [ -z "$(DATA)" ]; then echo "Without DATA=folder, the reviews, the mail and the leagues were left out."; exit $$status; fi; \
 	for name in naive_text spamd league; do $(BIN)/python benchmarks/$$name.py "$(DATA)" --scale $(SCALE) || status=1; done; \

@@ -132,7 +132,7 @@ def test_errors(run, command):
 
 
 def test_the_demo_names_its_folder_harmlessly(run, monkeypatch):
-    monkeypatch.setattr("leastloss.cli.demo.write_report", lambda *_: None)
+    monkeypatch.setattr("leastloss.cli.demo.write_report", lambda *_, **__: None)
     Path(NASTY).mkdir()
     Path(NASTY, "credit.toml").write_text('state = "credit_risk"\nmodel = "naive" # \u202e\x9b', "utf-8")
     status, out, err = run("demo", "-o", NASTY)

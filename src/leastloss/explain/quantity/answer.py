@@ -102,10 +102,10 @@ class NumberAnswer(CaseSummary):
         return tr("estimate") if self.choice == ESTIMATE else self.choice or ""
 
 
-def ask_number(policy: PolicyBase, case: Case) -> NumberAnswer:
-    """Return the answer for one case, and refuse one that has no best action."""
+def ask_number(policy: PolicyBase, case: Case, working: Working | None = None) -> NumberAnswer:
+    """Return the answer for one case, and refuse one that has no best action. A caller may share its `working`."""
     check_no_totals(policy, Message("ask sees one case"))
-    problem, working = policy.problem, Working(policy, case)
+    problem, working = policy.problem, working or Working(policy, case)
     decided, nearby, bounds, forbidden = working.decision, list[tuple[float, float]](), None, tuple[str, ...]()
     expected: float | dict[str, float] = decided.expected_loss.item()
     losses: NumberLosses | LossTable

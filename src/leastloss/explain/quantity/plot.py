@@ -28,7 +28,7 @@ class CasePlot:
 
 def case_plot(policy: PolicyBase, case: Case) -> CasePlot:
     """Return the picture of a case."""
-    answer, working = ask_number(policy, case), Working(policy, case)
+    answer = ask_number(policy, case, working := Working(policy, case))
     losses = working.nearby(150) if answer.choice else None
     if policy.states:
         return CasePlot(answer, None, {}, losses)
