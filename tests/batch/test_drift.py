@@ -47,6 +47,7 @@ def test_a_change_must_be_both_large_and_beyond_chance(before, now, rows, has_dr
     assert bool(shifts(column, values.tolist())) == has_drifted
 
 
+@pytest.mark.slow
 def test_rows_drawn_as_training_was_have_no_drift():
     def rows(count, rng):
         income = np.where(rng.random(count) < 0.05, np.nan, rng.lognormal(size=count))

@@ -7,6 +7,7 @@ import pytest
 import leastloss as ll
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("with_noise", [False, True])
 def test_the_policy_that_is_saved_reviews_as_many_as_the_one_that_was_measured(graded, seed, with_noise, tmp_path):
@@ -49,6 +50,7 @@ def test_stated_likelihoods_and_revising_fill_the_queue_too(graded):
     assert [each.summarise(graded.rows(2000, 1)).actions["review"] for each in (stated, revised)] == [200, 200]
 
 
+@pytest.mark.slow
 def test_models_with_different_ties_can_be_compared(graded):
     comparison = ll.Problem(**graded.keys).compare(graded.rows(500, 0))
     least = min(each.loss for each in comparison.models.values())

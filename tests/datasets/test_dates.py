@@ -23,6 +23,7 @@ def loans(lending):
     return rows.assign(issued=days("2022-01-01", day), y=rows.y.where(rng.random(5000) < (730 - day) / 240, "good"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "written",
     [
@@ -42,6 +43,7 @@ def test_young_loans_mislead_neither_the_policy_nor_the_figure(loans, lending, w
     assert "have not had time to come" in policy.notes[0]
 
 
+@pytest.mark.slow
 def test_young_loans_are_left_out_of_a_stream_and_of_later_rows(loans, lending, small_blocks):
     policy = lending.fit(lending.rows(500, 3, 1), False)
     assert 2800 < policy.evaluate(loans).rows < 4000

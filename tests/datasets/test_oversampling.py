@@ -19,6 +19,7 @@ def smote(rows, standardised=False):
     return pd.concat([rows, made.astype(real.dtypes).assign(y="bad")]).sample(frac=1, random_state=0)
 
 
+@pytest.mark.slow
 def test_smote_on_noise_proves_nothing(lending):
     rows = lending.rows(600, columns=20, signal=0)
     policy = lending.fit(smote(rows))

@@ -11,6 +11,7 @@ def people(lending, count, seed, signal=0):
     return rows.assign(y=lending.states(rng, signal * ((rows.job < "c").to_numpy() - 0.5) - 1.6))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_age", [False, True])
 @pytest.mark.parametrize(
     "weights", [lambda r: r.integers(500, 3000, 400), lambda r: r.lognormal(6, 1, 400), lambda r: 1000]
@@ -25,12 +26,14 @@ def test_survey_weights_on_noise_prove_nothing(lending, weights, with_age):
     assert "cannot be counts" in report.method_notes[0]
 
 
+@pytest.mark.slow
 def test_the_unit_of_survey_weights_changes_nothing(lending):
     rows = people(lending, 400, 0, 2).assign(w=np.random.default_rng(1).uniform(10, 50, 400))
     small, large = (lending.fit(rows.assign(w=rows.w * unit), weight="w").evaluation for unit in (1, 1e6))
     assert small.interval == pytest.approx(large.interval, rel=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ignore", [(), "region"])
 def test_a_table_of_counts_keeps_its_full_strength(lending, ignore):
     rows = people(lending, 20_000, 0, 2)

@@ -30,6 +30,7 @@ def wide(rows, columns, seed=0):
     return sparse.csr_array((np.ones(words.size), words.ravel(), np.arange(rows + 1) * 21), (rows, columns)), y
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["scorecard", "naive", LogisticRegression()], ids=str)
 def test_a_wide_matrix_stays_sparse(model):
     (X, y), (new, truth) = wide(1500, 100_000), wide(1500, 100_000, seed=1)

@@ -80,6 +80,7 @@ def test_the_interval_covers_the_true_loss(rows, rate, prior, gap, miss, copies)
     assert np.diff(intervals).mean() < 1.5 * truth
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_random_labels_prove_no_gain(seed, loan_keys):
     rng = np.random.default_rng(seed)
@@ -89,6 +90,7 @@ def test_random_labels_prove_no_gain(seed, loan_keys):
     assert "no proven gain" in text(policy)
 
 
+@pytest.mark.slow
 def test_a_customer_is_not_recognised_across_folds():
     rng = np.random.default_rng(0)
     customer = np.repeat(np.arange(60), 8)
@@ -106,6 +108,7 @@ def test_the_latest_rows_show_a_change_over_time():
     assert "too hopeful" in text(policy)
 
 
+@pytest.mark.slow
 def test_counts_evaluate_as_their_rows_do():
     counts = pd.DataFrame({"word": ["yes", "yes", "no", "no"], "s": list("BABA"), "n": [630, 9, 70, 291]})
     weighted = ll.Problem("s", weight="n").fit(counts).evaluation
@@ -113,6 +116,7 @@ def test_counts_evaluate_as_their_rows_do():
     assert (weighted.loss, *weighted.interval) == pytest.approx((0.079, *repeated.interval))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "leak",
     [
@@ -145,6 +149,7 @@ def test_the_rule_is_read_back(make_loans, loan_keys):
     assert "No belief makes audit the best action" in words
 
 
+@pytest.mark.slow
 def test_an_action_beaten_only_by_a_mix_of_others_is_never_best():
     loss = ll.Loss.zero_one("abc").entries | {"pass": 0.7, "ask": 0.6}
     rows = {"x": np.arange(30) / 3, "s": list("abc") * 10}

@@ -24,6 +24,7 @@ def words(report):
     return " ".join(str(report).split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arrange", [lambda rows: rows, lambda rows: dated(rows).sample(frac=1, random_state=0)])
 def test_the_forward_figure_leads_where_it_is_clearly_worse(lending, arrange):
     rows = drifting(lending, 3000, 2.5)
@@ -36,6 +37,7 @@ def test_the_forward_figure_leads_where_it_is_clearly_worse(lending, arrange):
     assert f"{report.folds_loss:.2f}"[:3] in words(report)
 
 
+@pytest.mark.slow
 def test_steady_dated_rows_are_tested_forward_and_keep_the_folds_figure(lending):
     rows = drifting(lending, 1500, 0)
     report, undated = lending.fit(dated(rows)).evaluation, lending.fit(rows).evaluation
@@ -75,6 +77,7 @@ def test_customers_who_stand_together_in_the_file_are_no_drift(lending):
     assert lending.fit(rows.loc[rows.index.repeat(8)], model="naive").evaluation.forward_loss is None
 
 
+@pytest.mark.slow
 def test_compare_tests_every_model_forward(lending):
     comparison = ll.Problem("y").compare(drifting(lending, 600, 3))
     assert comparison.rows == 120

@@ -34,6 +34,7 @@ def test_an_id_that_starts_again_in_each_file_proves_no_row_old(lending):
     assert policy.evaluate(lending.rows(400, 1).assign(n=range(400))).trained_on == 0
 
 
+@pytest.mark.slow
 def test_blank_outcomes_are_seen_late_in_a_stream(lending, small_blocks):
     policy, new = lending.fit(lending.rows(500), False), lending.rows(8000, 1)
     is_known = (policy.decide(new).action == "approve") | (new.index < 1500)
@@ -45,6 +46,7 @@ def test_a_policy_can_be_saved_without_the_hashes(lending, tmp_path):
     assert ll.Policy.load(tmp_path / "p").evaluate(lending.rows(150)).trained_on == 0
 
 
+@pytest.mark.slow
 def test_they_are_left_out_of_a_stream_too(lending, small_blocks, monkeypatch):
     past, new = lending.rows(3000), lending.rows(2000, 1)
     policy = lending.fit(small_blocks(past), False, model="naive")

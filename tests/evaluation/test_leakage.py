@@ -89,6 +89,7 @@ EXPECTED = {"approve": {"good": "-0.15 * amount", "bad": "0.5 * amount"}, "decli
 REAL = {"approve": {"bad": "written_off"}}
 
 
+@pytest.mark.slow
 def test_it_decides_on_expected_amounts_and_is_judged_on_real_ones(booked, lending, tmp_path):
     past, later = booked[:1000], booked[1000:]
     lending.fit(past, loss=EXPECTED, realised=REAL).save(tmp_path / "p")

@@ -140,6 +140,7 @@ def test_a_batch_counts_rows_whatever_they_weigh(rows, later):
     assert (found.choice.mean, found.requirements["shelf"].achieved) == pytest.approx((15, 2250))
 
 
+@pytest.mark.slow
 def test_a_batch_that_cannot_meet_a_total_withholds_proof(policy, rows, later):
     keys = {"choose": {"stock": STOCK["stock"] | {"min": "promised"}}, "require": shelf_of(3000, batch=100)}
     later = later.assign(promised=np.where(np.arange(300) == 7, 3001, 0))

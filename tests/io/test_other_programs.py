@@ -61,6 +61,7 @@ def test_quotes_escaped_by_backslashes(items, size):
     assert items(text, size) == ["C:\\dir\\", "C:\\dir, x\\", "", 'a 27" monitor', 'a\\"b', '"', 'a\nb"']
 
 
+@pytest.mark.slow
 @settings(max_examples=60, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.text('x,\t"\\\n', max_size=4), max_size=5), st.sampled_from(",\t"), st.sampled_from([5, 10**6]))
 def test_whatever_is_written_with_backslashes_is_read_back(items, cells, separator, size):

@@ -140,6 +140,7 @@ def test_an_unseen_category_in_a_conjunction_is_unknown(crossed):
     assert not any("kind" in each.columns and each.log_odds for each in unseen.reasons.reasons)
 
 
+@pytest.mark.slow
 def test_sql_knows_which_screened_column_takes_unseen_categories():
     rng = np.random.default_rng(0)
     rows, is_new = pd.DataFrame(rng.choice(["u", "v"], (300, 200))).add_prefix("g"), rng.random(300) < 0.3

@@ -53,6 +53,7 @@ def test_the_order_of_independent_observations_does_not_matter(seed, observation
     assert dict(policy.ask(observations).posterior) == pytest.approx(dict(policy.ask(sorted(observations)).posterior))
 
 
+@pytest.mark.slow
 @QUICKLY
 @SEEDS
 def test_information_is_worth_from_nothing_up_to_perfect_information(seed):
@@ -91,6 +92,7 @@ def test_regions_and_risk_match_a_fine_grid(seed):
     np.testing.assert_array_equal(np.array([region.action for region in overview.regions])[found], actions)
 
 
+@pytest.mark.slow
 @QUICKLY
 @SEEDS
 def test_a_tests_value_matches_asking_for_every_result(seed):

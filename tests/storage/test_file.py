@@ -41,6 +41,7 @@ def test_saving_and_loading_change_nothing(loan_policy, path, make_loans):
     assert path.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_damage_anywhere_is_refused_or_harmless(loan_policy, path, make_loans):
     whole, rows, refused = path.read_bytes(), make_loans(5), 0
     for at in range(0, len(whole), 23):
