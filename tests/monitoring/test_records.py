@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 
 
 def test_recorded_actions_that_are_not_the_policys_are_counted(lender, watched):
@@ -23,6 +24,12 @@ def test_a_mistyped_year_neither_hides_an_alarm_nor_ages_the_outcomes(lender, wa
         assert [(alarm.kind, alarm.columns) for alarm in found.alarms] == [("feed", ("debt",))]
         assert [each.period for each in found.periods if each.judged] == ["2025-01"]
         assert any("Check the dates in '2052-01'" in note for note in found.notes) == is_stray
+
+
+@pytest.mark.parametrize("last", [3, 4])
+def test_a_month_with_no_rows_is_named(lender, watched, last):
+    rows = lender.loans(300, 1).assign(day=["2025-01-31", "2025-02-01", f"2025-0{last}-30"] * 100)
+    assert any("no rows after '2025-02'" in note for note in watched.monitor(rows, "day").notes) == (last == 4)
 
 
 def test_declined_cases_that_are_recorded_as_good_are_not_judged(lender, watched):

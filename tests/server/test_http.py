@@ -236,6 +236,7 @@ LACKING = {name: value for name, value in CASE.items() if name != "income"}
         ),
         ("/decide?reasons=-1", {"json": CASE}, (422, "bad_value", "reasons", None)),
         ("/decide?reason=1", {"json": CASE}, (422, "unknown_name", "reason", None)),
+        ("/decide?accept_shift=zz", {"json": CASE}, (422, "unknown_name", "accept_shift", None)),
         ("/ask", {"json": {"debt": "many"}}, (422, "bad_cell", "debt", None)),
         ("/ask", {"json": {"debt": [[1]]}}, (422, "bad_cell", "debt", None)),
         ("/ask", {"json": [CASE]}, (422, "bad_value", None, None)),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from leastloss.tables import Table
 from leastloss.utils import Flags, InputError, Message, find
 
 _LOOKS_IN_TWO_YEARS = {"day": 730, "week": 104}
+_MOST_DAYS = {"week": 7, "month": 31, "quarter": 92, "year": 366}  # a day with no rows may be a holiday
 _FEW_ROWS, _THIN = 30, 0.2  # rows that can show nothing; and their most as a share of a usual period's
 _STRAY_DAYS = 200  # beyond any pause for holidays, and short of a year
 _YEAR_FIRST = re.compile(r"\D*(\d+\D*|\d{4}\D.*)")
@@ -64,9 +66,17 @@ def present(segments: Sequence[Segment], found: Gathered) -> int:
     return last + int(strays[0]) if len(strays) else len(segments) - 1
 
 
-def stray_notes(segments: Sequence[Segment], found: Gathered) -> Iterator[Message]:
-    """Yield the note on any rows that are after the `present`."""
-    if strays := segments[(now := present(segments, found)) + 1 :]:
+def period_notes(segments: Sequence[Segment], found: Gathered) -> Iterator[Message]:
+    """Yield the notes on any periods that have no rows, and on any rows that are after the `present`."""
+    now, longest = present(segments, found), _MOST_DAYS.get(found.segmenter.period or "", np.inf)
+    if before_gaps := [
+        each for each, later in pairwise(segments[: now + 1]) if later.position - each.position > longest
+    ]:
+        yield Message(
+            "At least one period has no rows after {periods:list}. Check that no cases are missing.",
+            periods=[each.label for each in before_gaps],
+        )
+    if strays := segments[now + 1 :]:
         yield Message(
             "Check the dates in {periods:list}: they are few, and long after the rest. Outcomes are aged up to {now}.",
             periods=[each.label for each in strays],

@@ -16,7 +16,7 @@ from leastloss.monitoring.diagnosis import Checked, Diagnosis
 from leastloss.monitoring.maturity import judged_cases, without_defaults
 from leastloss.monitoring.notes import lacking_realised, outcome_notes, row_notes
 from leastloss.monitoring.outcomes import LateOutcomes, state_column
-from leastloss.monitoring.periods import in_order, last_telling, looks, old_enough, period_segmenter, stray_notes
+from leastloss.monitoring.periods import in_order, last_telling, looks, old_enough, period_notes, period_segmenter
 from leastloss.monitoring.signals import FALSE_ALARMS
 from leastloss.monitoring.stability import TrainingShares
 from leastloss.monitoring.totals import Gatherer, PeriodTotals
@@ -189,7 +189,7 @@ def monitor(watched: Watched, data: object, reading: Reading, outcomes: object, 
             checked = checked._replace(alarms=_with_late_news([*checked.alarms, *standing], diagnosis.of_outcomes))
         periods.append(_figures(policy, training, segment.label, each, checked, is_judged))
     of_outcomes = outcome_notes(policy, head, totals, judged) if judged.any() or not doubts else ()
-    of_rows = (*stray_notes(segments, found), *row_notes(policy, watched.version, head, found, late))
+    of_rows = (*period_notes(segments, found), *row_notes(policy, watched.version, head, found, late))
     notes = (*found.notes, *defaults, *doubts, *of_rows, *of_outcomes)
     return Monitoring(
         periods=tuple(periods),

@@ -151,6 +151,8 @@ class Decider:
         try:
             yield
         except InputError as error:
+            if error.message.arguments.get("place") == "--accept-shift":
+                raise RequestError.of(error, "accept_shift") from None
             field = next((self._names[key(name)] for name in _named(error.message) if key(name) in self._names), None)
             reason = str(error.message.arguments.get("reason", error.message))
             raise RequestError.of(error, field or self._field_in(reason)) from None
