@@ -31,6 +31,7 @@ _MOST_QUESTIONS, _MOST_TESTS = 5, 4  # along one path
 # A leaf must save this share of the worth of perfect information, and as much as is at stake in so many rows.
 _PRICE_OF_A_LEAF, _ROWS_FOR_A_LEAF = 0.004, 1.5
 _FEWEST_ROWS, _LEAST_SHARE = 5, 0.005
+_ROUNDING = 1e-10  # the relative difference within which two sums are equal
 _TINY = 1e-300
 
 CasesAfter = Callable[[Ints], Cases]
@@ -201,8 +202,8 @@ class _Grower:
         counts, shares = np.minimum(yes[-2:], no[-2:])
         if not len(ample := np.flatnonzero((counts >= _FEWEST_ROWS) & (shares >= _LEAST_SHARE))):
             return found
-        last = ample[(yes[:-2].min(axis=0) + no[:-2].min(axis=0))[ample].argmin()]
-        tried = {last: _MOST_QUESTIONS, ample[(parted[:, ample] ** 2).sum(axis=0).argmax()]: depth + 1}
+        last = ample[_first_least((yes[:-2].min(axis=0) + no[:-2].min(axis=0))[ample])]
+        tried = {last: _MOST_QUESTIONS, ample[_first_least(-(parted[:, ample] ** 2).sum(axis=0))]: depth + 1}
         for index, deeper in tried.items():
             is_yes, question = answers[:, index], self.questions[losses.asked[among[index]]]
             if not np.isnan(self.rows.after(path)[1].features.cells[question.column, rows]).any():
@@ -216,8 +217,14 @@ class _Grower:
 
 def _keep(found: Pruned, leaves: int, loss: float, step: Step) -> None:
     """Add a subtree to those found, unless it is too large or one that is no larger is as good."""
-    if leaves <= MOST_LEAVES and all(loss < other for size, (other, _) in found.items() if size <= leaves):
+    to_beat = min((other for size, (other, _) in found.items() if size <= leaves), default=np.inf)
+    if leaves <= MOST_LEAVES and loss + _ROUNDING * abs(loss) < to_beat:
         found[leaves] = loss, step
+
+
+def _first_least(values: Floats) -> int:
+    """Return the place of the least value. Many questions tie, and rounding must not choose among them."""
+    return int((values <= values.min() + _ROUNDING * np.abs(values).max()).argmax())
 
 
 def _fees(policy: PolicyCore) -> Floats:
