@@ -16,9 +16,8 @@ from leastloss.datasets.value_codes import dense
 from leastloss.models.cross_validation import make_folds
 from leastloss.models.training_set import TrainingSet
 from leastloss.policy.core import PolicyCore
-from leastloss.policy.plans.conditions import either
 from leastloss.tables import Kind, Table, numeric_values
-from leastloss.utils import Flags, Floats, Ints, Message, find, key, quoted
+from leastloss.utils import Flags, Floats, Ints, Message, either, find, key, quoted
 
 # A column that gives every state away leaves at most this share of the errors that naming the commonest state makes.
 _ERRORS_LEFT = 0.05

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
 from typing import Any
 
 import msgspec
@@ -35,11 +34,6 @@ def paragraph(text: str, indent: str = "  ") -> list[str]:
 def prose(*sentences: str | None) -> str:
     """Return the sentences that are not empty as one text, in the current language."""
     return localised(joined(sentences))
-
-
-def either(names: Iterable[str]) -> str:
-    """Return one or more names as alternatives: "a or b"."""
-    return reduce(lambda one, other: tr("{one} or {other}", one=one, other=other), names)
 
 
 def between(low: str, high: str) -> str:

@@ -10,6 +10,7 @@ from leastloss.utils.messages import (
     Template,
     as_place,
     counted,
+    either,
     joined,
     listed,
     localised,

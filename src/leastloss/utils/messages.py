@@ -117,6 +117,12 @@ def joined(parts: Iterable[str | None], separator: str = " ") -> Message:
     return Message(separator.join(f"{{{name}}}" for name in kept), **kept)
 
 
+def either(alternatives: Iterable[str]) -> Message:
+    """Return one or more alternatives with "or" between them."""
+    word = Message("or")
+    return joined([part for each in alternatives for part in (word, each)][1:])
+
+
 def with_templates(text: Any, replacements: Mapping[str, Template]) -> Any:
     """Return a message, and those within it, with the replacement for each template that has one of these phrases."""
     if not isinstance(text, Message):

@@ -1,20 +1,13 @@
 """The words for the conditions on the branches of a plan's tree."""
 
 import math
-from collections.abc import Iterable
 
 import numpy as np
 
-from leastloss.utils import Flags, Floats, Message, joined
+from leastloss.utils import Flags, Floats, Message, either
 
 WHERE_BEST = Message("where that is best")
 """The condition of a branch whose beliefs have no short description."""
-
-
-def either(conditions: Iterable[str]) -> Message:
-    """Return some alternatives with "or" between them."""
-    word = Message("or")
-    return joined([part for each in conditions for part in (word, each)][1:])
 
 
 def chances_text(state: str, chances: Floats, is_in: Flags) -> str:

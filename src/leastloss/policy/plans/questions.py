@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leastloss.policy.plans.conditions import either
 from leastloss.tables import Column
-from leastloss.utils import Flags, Floats, Message, joined
+from leastloss.utils import Flags, Floats, Message, either, joined
 
 _LEVELS = np.concatenate([[0.005, 0.02], np.linspace(0.04, 0.96, 24), [0.98, 0.995]])
 _MOST_NAMED, _MOST_ALONE = 4, 12

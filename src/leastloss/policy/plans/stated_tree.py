@@ -8,13 +8,13 @@ from functools import reduce
 
 import numpy as np
 
-from leastloss.policy.plans.conditions import WHERE_BEST, chances_text, either, range_text
+from leastloss.policy.plans.conditions import WHERE_BEST, chances_text, range_text
 from leastloss.policy.plans.stated import Context, StatedPlanner
 from leastloss.tables import Column
 from leastloss.theory.belief import log
 from leastloss.theory.plans.results import Results, hashed
 from leastloss.theory.plans.tree import Plan, PlanNode
-from leastloss.utils import Floats, Ints, Message, joined
+from leastloss.utils import Floats, Ints, Message, either, joined
 
 _MOST_NODES = 60
 _SIZE_IF_BELIEFS_DIFFER = 10  # the nodes that such a test counts for, as what follows it is hard to read

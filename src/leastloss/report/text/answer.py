@@ -11,7 +11,6 @@ from leastloss.policy.plans.next_test import TestValues
 from leastloss.problem.sections import STOP
 from leastloss.report.formatting import (
     between,
-    either,
     loss_or_gain,
     number,
     paragraph,
@@ -23,7 +22,7 @@ from leastloss.report.formatting import (
 )
 from leastloss.report.text.plan import plan_lines
 from leastloss.theory.bayes_rule import TIE
-from leastloss.utils import Message, as_text, localised, tr
+from leastloss.utils import Message, as_text, either, localised, tr
 
 _MOST_STEPS_IN_FULL = 12
 _MOST_STATES_IN_WORDS = 6

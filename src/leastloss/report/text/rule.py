@@ -8,9 +8,9 @@ from rich.cells import cell_len
 from leastloss.evaluation.summary import ChoiceFigures
 from leastloss.explain.thresholds import ActionInterval, DecisionRule
 from leastloss.problem.losses import Written
-from leastloss.report.formatting import either, loss_or_gain, number, paragraph, percent, plain, prose
+from leastloss.report.formatting import loss_or_gain, number, paragraph, percent, plain, prose
 from leastloss.theory.review import Review
-from leastloss.utils import key, tr
+from leastloss.utils import either, key, tr
 
 
 def rule_lines(rule: DecisionRule, choice: ChoiceFigures | None = None) -> list[str]:

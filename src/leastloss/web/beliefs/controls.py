@@ -12,6 +12,7 @@ from typing import Any
 
 from leastloss.problem import entries, limits
 from leastloss.problem.likelihoods import is_family
+from leastloss.tables.convert import to_text
 from leastloss.utils import InputError, Message, find, joined, key
 from leastloss.web.beliefs import stops
 
@@ -72,7 +73,7 @@ class Control:
 
     @property
     def text(self) -> str:
-        return value_text(value_at(self.keys, self.path))
+        return to_text(value_at(self.keys, self.path))
 
     @cached_property
     def number(self) -> float | None:
@@ -117,9 +118,7 @@ class Control:
         """The values of its slider, in rising order, with its own among them. A formula has none."""
         if self.number is None:
             return []
-        return [
-            self.text if each == self.number else value_text(each) for each in sorted({*self._stops(), self.number})
-        ]
+        return [self.text if each == self.number else to_text(each) for each in sorted({*self._stops(), self.number})]
 
     def _stops(self) -> list[float]:
         word, section, family = self._word, self.section, self._family
@@ -248,8 +247,3 @@ def as_number(value: object) -> float | None:
         number = entries.amount(value, "")
         return number if not number or 1 / limits.LARGEST_AMOUNT <= abs(number) <= limits.LARGEST_AMOUNT else None
     return None
-
-
-def value_text(value: object) -> str:
-    """Return a value as it stands in its box."""
-    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
