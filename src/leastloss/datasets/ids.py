@@ -21,14 +21,17 @@ MOST_ROWS_PER_ID = 30
 _ID_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|no|nr|serial)\.?$|^(?:key|index|idx|row)$|^id[\W_]|^unnamed\b)|[a-z](?:Id|ID)$|번호$|^[순연]번$"
 )
-_BARE_NAME = re.compile(
-    "(?i)customer|cust|client|patient|subject|member|user|borrower|applicant|account|household|family|고객|환자|회원|가구"
+_CUSTOMER_WORDS = (
+    "customer|cust|client|patient|subject|member|user|borrower|applicant|account|household|family|고객|환자|회원|가구"
 )
-_PERSON_NAME = re.compile(rf"(?i)^(?:{_BARE_NAME.pattern[4:]})[\W_]?(?:id|key|code|number|num|코드|아이디)?$")
-_OWN_NAME = re.compile(
-    rf"(?i)^(?:(?:{_BARE_NAME.pattern[4:]}|신청자|차주|full|first|last|sur)[\W_]?(?:name|명|이름|성명)|이름|성명|성함)$"
+_BARE_CUSTOMER = re.compile(f"(?i){_CUSTOMER_WORDS}")
+"""The name of a column that may hold a customer's id, or else an amount, such as `account`."""
+_CUSTOMER_ID = re.compile(rf"(?i)^(?:{_CUSTOMER_WORDS})[\W_]?(?:id|key|code|number|num|코드|아이디)?$")
+"""The name of a column that holds a customer's id, such as `patient_code`."""
+_PEOPLES_NAMES = re.compile(
+    rf"(?i)^(?:(?:{_CUSTOMER_WORDS}|신청자|차주|full|first|last|sur)[\W_]?(?:name|명|이름|성명)|이름|성명|성함)$"
 )
-"""The name of a column that holds people's names."""
+"""The name of a column that holds people's names, such as `patient_name`."""
 _ROWS_AT_A_GLANCE = 100
 
 
@@ -47,7 +50,7 @@ def is_row_id(dataset: Dataset, column: Column, may_number_rows: bool) -> bool:
 
     Unless `may_number_rows`, a column is an id only if its name says so too.
     """
-    if _OWN_NAME.search(column.name):  # even where they repeat, as they must not get into a policy or a report
+    if _PEOPLES_NAMES.search(column.name):  # even where they repeat, as they must not get into a policy or a report
         return len(dataset.sample.table.categories(column.name).labels) >= FEWEST_IDS
     states, share = dataset.sample.truth, len(dataset.sample.truth) / dataset.row_count
     if (cells := _whole_cells(dataset.sample.table, column)) is None:
@@ -82,12 +85,12 @@ def repeated_ids(rows: LabelledRows, names: Iterable[str], stated: str | None) -
 
 def is_named_like_an_id(name: str) -> bool:
     """Return whether a column's name is like that of a row's number, or of a customer's or a patient's."""
-    return bool(_ID_NAME.search(name) or _PERSON_NAME.search(name) or _OWN_NAME.search(name))
+    return bool(_ID_NAME.search(name) or _CUSTOMER_ID.search(name) or _PEOPLES_NAMES.search(name))
 
 
 def _is_a_name(rows: LabelledRows, column: Column) -> bool:
     """Return whether a column that is named like an id is one. A number called only "account" may be its balance."""
-    if column.kind == "category" or not _BARE_NAME.fullmatch(column.name):
+    if column.kind == "category" or not _BARE_CUSTOMER.fullmatch(column.name):
         return True
     # A state that is a number is seldom the same twice, even where the customer all but fixes it.
     is_present = ~np.isnan(cells := rows.table.numbers(column.name).values)

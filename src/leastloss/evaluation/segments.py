@@ -37,7 +37,7 @@ class Segmented(NamedTuple):
     codes: Ints
     """Each row's index into `segments`: (n_rows,)."""
     segments: tuple[Segment, ...]
-    """Those that the rows have, in order."""
+    """The segments that the rows have, in order."""
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from leastloss.utils import Flags, Floats, Ints, Message, find, joined, key
 ROUNDING = 1e-9
 """The share of their size within which two amounts count as the same."""
 CLOSE = 1e-13
-"""The same for the expected losses of two runners-up, which differ little where a belief is very sure."""
+"""The share within which two runners-up tie in expected loss. They differ little where a belief is very sure."""
 
 
 class Cause(NamedTuple):

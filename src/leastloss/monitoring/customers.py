@@ -39,7 +39,7 @@ class CustomerIds(NamedTuple):
 
     @classmethod
     def of(cls, policy: PolicyBase, dependence: Dependence | None, head: Table) -> Self:
-        """Return those of a table: the problem's, the one that tied training's rows, and any named like an id."""
+        """Return a table's id columns: the problem's, the one that tied training's rows, and any named like an id."""
         if (group := policy.problem.group) and head.find(group):
             return cls((group,), 1, True)
         evidence = [column.name for column in watched(policy)]

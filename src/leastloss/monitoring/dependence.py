@@ -32,7 +32,7 @@ class Dependence:
 
     @classmethod
     def of(cls, policy: PolicyBase, dataset: Dataset, alike: Clusters | None) -> Self | None:
-        """Return those of the rows that a policy was fitted on, or None if each unit of weight is a case of its own.
+        """Return how dependent a policy's training rows are, or None if each unit of weight is a case of its own.
 
         `alike` are the clusters of the dataset's sample, if they have been looked for.
         """

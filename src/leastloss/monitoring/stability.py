@@ -51,7 +51,7 @@ class TrainingShares:
 
     @classmethod
     def of(cls, policy: PolicyBase, dependence: Dependence | None, dating: list[str]) -> Self:
-        """Return those of a policy. Of dates, and of the `dating` columns, only the blanks are tested.
+        """Return a policy's training shares. Of dates, and of the `dating` columns, only the blanks are tested.
 
         A test's result is not tested at all, as the plan decides who has one.
         """

@@ -140,7 +140,7 @@ class Decider:
         return values | {name: cells[0] for name in texts if (cells := self._measured(row, name))}
 
     def rows_as_logged(self, table: Table) -> list[Values]:
-        """Return the same for each row of a table."""
+        """Return each row of a table with its numbers and dates as they were read, for the log."""
         names = [name for name in self._names.values() if table.find(name)]
         columns = [self._measured(table, name) or table.series(name).to_list() for name in names]
         return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)] or [{}] * len(table)

@@ -26,7 +26,7 @@ class ActionRatio:
     ratio: float
     interval: Interval
     reference: str
-    """That segment. It is never a small one."""
+    """The segment that gets the action most. It is never a small one."""
 
 
 @dataclass(frozen=True)

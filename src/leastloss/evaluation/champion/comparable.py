@@ -100,7 +100,7 @@ def as_read_by(policy: PolicyCore, dataset: Dataset) -> Dataset:
 
 
 def rows_as_read_by(policy: PolicyCore, rows: LabelledRows) -> LabelledRows:
-    """Return the same for one block of rows."""
+    """Return one block of rows as this policy reads it, with the states in its order."""
     return _read(preparation(policy), policy.states, rows)
 
 

@@ -41,7 +41,7 @@ class _Acted(NamedTuple):
     actions: Floats
     """The chosen number, or the index of the action among the champion's own."""
     held_out: RowLosses | None = None
-    """The same rows, with their tests and posteriors, where the states are classes and the actions are named."""
+    """The decided rows with their tests and posteriors, where the states are classes and the actions are named."""
 
 
 @dataclass(frozen=True, eq=False)

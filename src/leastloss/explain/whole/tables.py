@@ -26,7 +26,7 @@ class TableEntry:
     at: tuple[float | str, ...]
     """Where it is: a column's value, a pair's two positions, whether each condition holds, or two categories."""
     labels: tuple[str, ...]
-    """The same in words."""
+    """The place of the entry, in words."""
     evidence: list[float] | None
     """Each state's log odds against the first. None if a row with this entry counts the column as unknown."""
     position: float | None

@@ -32,7 +32,7 @@ class Chosen(NamedTuple):
     free: Lines
     """The disutilities of the actions but review, with no price and no rule."""
     priced: Lines
-    """The same with the requirements' prices."""
+    """The disutilities of the actions but review, with the requirements' prices."""
     charges: Lines
     """What those prices add to each loss, review's too; or nothing if they add nothing."""
     applies: dict[str, Value]

@@ -52,7 +52,7 @@ class Scene:
         return self._performance(list(range(len(self.policy.columns))))
 
     def performance_by(self, column: int) -> RulePerformance | None:
-        """Return those of the rule that sees one observation alone."""
+        """Return the risk and the rates of the rule that sees one observation alone."""
         return self.performance if len(self.policy.columns) == 1 else self._performance([column])
 
     def weighed(self, columns: list[int], cells: Floats) -> tuple[Floats, Floats]:

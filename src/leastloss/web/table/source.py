@@ -84,7 +84,7 @@ class TableFile:
 
 
 def reading_options(given: Mapping[str, str]) -> dict[str, str]:
-    """Return those of some fields that say how to read a file."""
+    """Return the fields of a form that say how to read a file, such as its encoding."""
     return {name: value for name in READING_OPTIONS if (value := given.get(name, "").strip())}
 
 
